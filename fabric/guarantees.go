@@ -1,0 +1,192 @@
+package fabric
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Unbounded is a length of time on which the fabric promises no limit.
+const Unbounded = time.Duration(math.MaxInt64)
+
+const defaultRequestLifetime = time.Minute
+
+// Guarantees is what a fabric promises. The zero value is the strictest.
+type Guarantees struct {
+	// StaleAccepted: a past holder's call may be answered ok (stale_holder).
+	StaleAccepted bool
+	// LateAccepted: a lapsed lease works until the next claim (late_holder).
+	LateAccepted bool
+	// RenewalExtends: a heartbeat never shortens a lease (renewal).
+	RenewalExtends bool
+	// Admission: a created task waits for an admit (admission).
+	Admission bool
+	// OpaqueTokens: tokens have no order (tokens).
+	OpaqueTokens bool
+	// ExpirySlack is how long past its end a lease may live (expiry_slack).
+	ExpirySlack time.Duration
+	// OfferWithin is how long a free task may go unoffered while claimers find
+	// nothing. Zero is two leases (offer_within).
+	OfferWithin time.Duration
+	// StaleReads: get and list may lag (reads).
+	StaleReads bool
+	// Tolerance is the clock error allowed in either direction (tolerance).
+	Tolerance time.Duration
+	// RequestLifetime is how long after its start an unknown call may take
+	// effect. Zero is a minute (request_lifetime).
+	RequestLifetime time.Duration
+	// DisconnectDrops: a holder's leases may end when it disconnects (on_disconnect).
+	DisconnectDrops bool
+	// OnRestart is what a restart of the target may do to leases (on_restart).
+	OnRestart Restart
+}
+
+// Restart is what a restart of the target may do to live leases.
+type Restart uint8
+
+// The effects of a restart.
+const (
+	RestartKeeps Restart = iota
+	RestartRefills
+	RestartDrops
+)
+
+// Lifetime returns RequestLifetime, or its default.
+func (g Guarantees) Lifetime() time.Duration {
+	if g.RequestLifetime == 0 {
+		return defaultRequestLifetime
+	}
+	return g.RequestLifetime
+}
+
+// Set changes one guarantee, by the key and value that scenarios and histories use.
+func (g *Guarantees) Set(key, value string) error {
+	settings := g.settings()
+	setting, known := settings[strings.ToLower(key)]
+	if !known {
+		return fmt.Errorf("unknown guarantee %q: use one of %s", key, strings.Join(slices.Sorted(maps.Keys(settings)), ", "))
+	}
+	if err := setting.set(strings.ToLower(strings.TrimSpace(value))); err != nil {
+		return fmt.Errorf("guarantee %s: %w", key, err)
+	}
+	return nil
+}
+
+// Values returns every guarantee by its key, in the form that Set reads.
+func (g Guarantees) Values() map[string]string {
+	values := map[string]string{}
+	for key, setting := range g.settings() {
+		values[key] = setting.get()
+	}
+	return values
+}
+
+// MarshalJSON writes the object that opens a history file.
+func (g Guarantees) MarshalJSON() ([]byte, error) {
+	fields := map[string]json.RawMessage{}
+	for key, value := range g.Values() {
+		fields[key] = json.RawMessage(strconv.Quote(value))
+	}
+	fields["admission"] = json.RawMessage(strconv.FormatBool(g.Admission))
+	return json.Marshal(fields)
+}
+
+// UnmarshalJSON applies the keys that are present.
+func (g *Guarantees) UnmarshalJSON(data []byte) error {
+	var fields map[string]json.RawMessage
+	if err := json.Unmarshal(data, &fields); err != nil {
+		return err
+	}
+	for _, key := range slices.Sorted(maps.Keys(fields)) {
+		if err := g.Set(key, strings.Trim(string(fields[key]), `"`)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+type setting struct {
+	get func() string
+	set func(string) error
+}
+
+func (g *Guarantees) settings() map[string]setting {
+	restarts := []string{"keeps", "refills", "drops"}
+	return map[string]setting{
+		"stale_holder":     either(&g.StaleAccepted, "refused", "accepted"),
+		"late_holder":      either(&g.LateAccepted, "refused", "accepted"),
+		"renewal":          either(&g.RenewalExtends, "reset", "extend"),
+		"admission":        either(&g.Admission, "false", "true"),
+		"tokens":           either(&g.OpaqueTokens, "increasing", "opaque"),
+		"reads":            either(&g.StaleReads, "current", "stale"),
+		"on_disconnect":    either(&g.DisconnectDrops, "keeps", "drops"),
+		"expiry_slack":     length(&g.ExpirySlack, "0s", true),
+		"offer_within":     length(&g.OfferWithin, "two leases", true),
+		"tolerance":        length(&g.Tolerance, "0s", false),
+		"request_lifetime": length(&g.RequestLifetime, "60s", false),
+		"on_restart": {
+			get: func() string { return nameOf(restarts, g.OnRestart) },
+			set: func(text string) error { return parseName(restarts, text, &g.OnRestart) },
+		},
+	}
+}
+
+func either(field *bool, off, on string) setting {
+	return setting{
+		get: func() string {
+			if *field {
+				return on
+			}
+			return off
+		},
+		set: func(text string) error {
+			var index uint8
+			err := parseName([]string{off, on}, text, &index)
+			*field = index == 1
+			return err
+		},
+	}
+}
+
+// length is a duration whose zero value is spelled as zeroMeans.
+func length(field *time.Duration, zeroMeans string, mayBeUnbounded bool) setting {
+	get := func() string {
+		switch *field {
+		case 0:
+			return zeroMeans
+		case Unbounded:
+			return "unbounded"
+		}
+		return field.String()
+	}
+	set := func(text string) error {
+		if text == zeroMeans {
+			*field = 0
+			return nil
+		}
+		if text == "unbounded" && mayBeUnbounded {
+			*field = Unbounded
+			return nil
+		}
+		withUnit := text
+		if _, err := strconv.ParseFloat(text, 64); err == nil {
+			withUnit += "s"
+		}
+		parsed, err := time.ParseDuration(withUnit)
+		if err != nil || parsed < 0 {
+			return fmt.Errorf("%q is not a length of time such as 500ms or 2s", text)
+		}
+		if zeroMeans != "0s" {
+			// An explicit zero must not turn into the default.
+			parsed = max(parsed, time.Nanosecond)
+		}
+		*field = parsed
+		return nil
+	}
+	return setting{get, set}
+}

@@ -1,0 +1,73 @@
+// Package history is the record of a run: calls and events, their compact
+// form on the wire and on disk, and JSON Lines. It does not judge them.
+package history
+
+import (
+	"time"
+
+	"github.com/leasesoak/leasesoak/fabric"
+)
+
+// Header is what is known before the first record.
+type Header struct {
+	Guarantees fabric.Guarantees `json:"guarantees"`
+	// Origin is the instant that times count from; zero if they are bare numbers.
+	Origin time.Time `json:"origin"`
+	// Complete says that every create was recorded, gaps aside.
+	Complete bool `json:"complete"`
+	// Lacks lists the calls that the driver does not offer.
+	Lacks []fabric.Op `json:"lacks,omitempty"`
+	// Tokenless says that the driver is known to have no fencing tokens.
+	Tokenless bool `json:"tokenless,omitempty"`
+}
+
+// Event is something other than a call.
+type Event uint8
+
+// The kinds of event. A record with NoEvent is a call.
+const (
+	NoEvent Event = iota
+	Restart
+	Fault
+	Disconnect
+	Work
+	Gap
+	Settle
+)
+
+// Record is one call or event. Start and End count from [Header.Origin] and
+// are already widened by their clock error; a run rounds them outward to whole
+// microseconds.
+type Record struct {
+	Start, End time.Duration
+	Agent      AgentID
+	Task       TaskID
+	// Lease is granted, or asked for where the call did not succeed.
+	Lease time.Duration
+	// Token counts only with HasToken. An opaque token is hashed.
+	Token uint64
+	// Holder is whom the answer named, if anyone.
+	Holder AgentID
+	// Deadline is what the answer said, counted from the origin but read off
+	// the target's clock. It counts only where DeadlineStep, the unit that it
+	// was rounded to, is above zero.
+	Deadline, DeadlineStep time.Duration
+	// Request is [fabric.Answer.Request].
+	Request  uint32
+	Event    Event
+	Op       fabric.Op
+	Outcome  fabric.Outcome
+	Status   fabric.Status
+	HasToken bool
+	// TargetTask is the target's id for the task. A run gives it on creates,
+	// grants and the reads of settling.
+	TargetTask string
+	Replica    string
+	// Names is set where the record came from a user's file.
+	Names *Names
+}
+
+// Names are a user's own spellings of a record's numbers.
+type Names struct {
+	Agent, Task, Holder, Token string
+}

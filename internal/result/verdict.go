@@ -1,0 +1,97 @@
+package result
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// Verdict is the answer. Its zero value is not a pass.
+type Verdict uint8
+
+// The verdicts.
+const (
+	Inconclusive Verdict = iota
+	Pass
+	Fail
+)
+
+var verdictNames = []string{"inconclusive", "pass", "fail"}
+
+func (v Verdict) String() string { return verdictNames[v] }
+
+// MarshalText returns the verdict's name.
+func (v Verdict) MarshalText() ([]byte, error) { return []byte(v.String()), nil }
+
+// UnmarshalText reads a verdict's name.
+func (v *Verdict) UnmarshalText(text []byte) error {
+	index := slices.Index(verdictNames, string(text))
+	if index < 0 {
+		return fmt.Errorf("unknown verdict %q", text)
+	}
+	*v = Verdict(index)
+	return nil
+}
+
+// ExitStatus returns the process status that stands for the verdict.
+func (v Verdict) ExitStatus() int {
+	return [...]int{Inconclusive: 3, Pass: 0, Fail: 1}[v]
+}
+
+// Decide sets the verdict and its reasons. A violation or a failed threshold
+// fails whatever else went wrong, since it was proven; short of that, any
+// doubt is inconclusive.
+func (r *Result) Decide() {
+	var failures, tested []string
+	for _, invariant := range r.Invariants {
+		if invariant.Violations > 0 {
+			failures = append(failures, fmt.Sprintf("%s was violated %s", invariant.Name, times(invariant.Violations)))
+		}
+		if invariant.Checked > 0 {
+			tested = append(tested, invariant.Name)
+		}
+	}
+	doubts := slices.Clone(r.Doubts)
+	for _, threshold := range r.Thresholds {
+		switch threshold.Verdict {
+		case Fail:
+			failures = append(failures, fmt.Sprintf("threshold failed: %s (%s)", threshold.Rule, threshold.Observed))
+		case Inconclusive:
+			doubts = append(doubts, fmt.Sprintf("threshold undecided: %s (%s)", threshold.Rule, threshold.Observed))
+		case Pass:
+		}
+	}
+	if r.Calls == 0 && len(doubts) == 0 {
+		doubts = []string{"no calls were recorded"}
+	}
+	switch {
+	case len(failures) > 0:
+		r.Verdict, r.Reasons = Fail, append(failures, doubts...)
+	case len(doubts) > 0:
+		r.Verdict, r.Reasons = Inconclusive, doubts
+	default:
+		r.Verdict = Pass
+		r.Reasons = []string{fmt.Sprintf("no violation in %d calls; %d of %d invariants were put to the test", r.Calls, len(tested), len(r.Invariants))}
+		if untested := r.Untested(); len(untested) > 0 {
+			r.Reasons = append(r.Reasons, "not tested: "+strings.Join(untested, ", "))
+		}
+	}
+}
+
+// Untested names the applicable invariants that were never put to the test.
+func (r *Result) Untested() []string {
+	var names []string
+	for _, invariant := range r.Invariants {
+		if invariant.Checked == 0 && invariant.NotApplicable == "" {
+			names = append(names, invariant.Name)
+		}
+	}
+	return names
+}
+
+func times(count uint64) string {
+	if count == 1 {
+		return "once"
+	}
+	return fmt.Sprintf("%d times", count)
+}
