@@ -1,0 +1,37 @@
+package process
+
+import (
+	"bytes"
+	"os"
+	"strconv"
+	"strings"
+	"syscall"
+)
+
+func attributes() *syscall.SysProcAttr {
+	return &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
+}
+
+// table lists the processes that can be read.
+func table() []entry {
+	// Positions in /proc/PID/stat, counted from after the name, which may hold anything.
+	const parentField, groupField, residentField = 1, 2, 21
+	folders, _ := os.ReadDir("/proc")
+	var rows []entry
+	for _, folder := range folders {
+		pid, err := strconv.Atoi(folder.Name())
+		if err != nil {
+			continue
+		}
+		stat, _ := os.ReadFile("/proc/" + folder.Name() + "/stat")
+		fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
+		if len(fields) <= residentField {
+			continue
+		}
+		parent, _ := strconv.Atoi(fields[parentField])
+		group, _ := strconv.Atoi(fields[groupField])
+		pages, _ := strconv.ParseUint(fields[residentField], 10, 64)
+		rows = append(rows, entry{pid, parent, group, pages * uint64(os.Getpagesize())})
+	}
+	return rows
+}
