@@ -1,0 +1,3 @@
+package report
+
+type figure struct{}

@@ -1,0 +1,148 @@
+package report
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/leasesoak/leasesoak/internal/check"
+	"github.com/leasesoak/leasesoak/internal/result"
+)
+
+// headline is the verdict as a report opens with it.
+func headline(r *result.Result) cell {
+	switch {
+	case !unfinished(r):
+		return cell{strings.ToUpper(r.Verdict.String()), verdictTone(r.Verdict)}
+	case r.Verdict == result.Fail:
+		return cell{"FAIL (unfinished)", bad}
+	}
+	return cell{"UNFINISHED", doubtful}
+}
+
+func unfinished(r *result.Result) bool { return r.Run != nil && r.Run.Unfinished }
+
+// subject says in one line what was tested.
+func subject(r *result.Result) string {
+	if r.Run == nil {
+		return fmt.Sprintf("%s on %s", counted(r.Calls, "call"), counted(r.Tasks, "task"))
+	}
+	line := fmt.Sprintf("%s against %s (%s): %s, %s lease",
+		r.Run.Scenario, r.Run.Target, r.Run.Driver, counted(uint64(r.Run.Agents), "agent"), span(r.Run.Lease))
+	if r.Load != nil {
+		line += ", " + span(r.Load.Seconds) + " under load"
+	}
+	return line
+}
+
+var promises = map[string]string{
+	"exclusive":   "one live lease on a task at a time",
+	"honoured":    "a holder is not refused while its lease lives",
+	"expires":     "a lapsed lease cannot be used",
+	"fenced":      "only the holder can renew, release or complete",
+	"reclaimable": "a free task can be claimed, and is offered",
+	"final":       "a finished task stays finished",
+	"conserved":   "no task is lost or invented",
+	"monotonic":   "a later grant has a greater token",
+	"truthful":    "answers agree with the history",
+}
+
+func invariantState(invariant check.Invariant) cell {
+	switch {
+	case invariant.Violations > 0:
+		return cell{"VIOLATED", bad}
+	case invariant.Checked > 0:
+		return cell{"held", good}
+	case invariant.NotApplicable != "":
+		return cell{"not applicable: " + invariant.NotApplicable, faint}
+	}
+	return cell{"not tested", doubtful}
+}
+
+func invariants(r *result.Result, d depth) section {
+	var rows [][]cell
+	for _, invariant := range r.Invariants {
+		promise := cell{Tone: faint}
+		if d == full {
+			promise.Text = promises[invariant.Name]
+		}
+		rows = append(rows, []cell{
+			say(invariant.Name), promise, say(count(invariant.Checked)), say(count(invariant.Undecided)),
+			alarm(invariant.Violations), invariantState(invariant),
+		})
+	}
+	s := section{Title: "Invariants", Table: newTable([]column{
+		words("invariant"), words("promise"), numbers("tested"), numbers("undecided"), numbers("violations"), words("result"),
+	}, rows)}
+	if r.ViolatingTasks > 0 {
+		s.Remarks = append(s.Remarks, fmt.Sprintf("%s of %s had a violation.", count(r.ViolatingTasks), counted(r.Tasks, "task")))
+	}
+	if r.Voided > 0 {
+		s.Remarks = append(s.Remarks, fmt.Sprintf("Withdrawn because a call was reported late: %s.", counted(r.Voided, "finding")))
+	}
+	return s
+}
+
+// alarm is a count that should be zero.
+func alarm(n uint64) cell {
+	if n > 0 {
+		return cell{count(n), bad}
+	}
+	return say("0")
+}
+
+func hazards(r *result.Result, _ depth) section {
+	var rows [][]cell
+	for _, hazard := range r.Hazards {
+		if hazard.Count > 0 {
+			rows = append(rows, []cell{say(hazard.Name), {count(hazard.Count), doubtful}, say(hazard.Explanation)})
+		}
+	}
+	return section{Title: "Hazards", Table: newTable([]column{words("hazard"), numbers("seen"), words("meaning")}, rows)}
+}
+
+func thresholds(r *result.Result, _ depth) section {
+	var rows [][]cell
+	for _, t := range r.Thresholds {
+		rows = append(rows, []cell{say(t.Rule), {t.Verdict.String(), verdictTone(t.Verdict)}, say(count(t.Samples)), say(t.Observed)})
+	}
+	return section{Title: "Thresholds", Table: newTable([]column{words("rule"), words("result"), numbers("samples"), words("observed")}, rows)}
+}
+
+func assumptions(r *result.Result, d depth) section {
+	if d == brief {
+		return section{}
+	}
+	values := r.Guarantees.Values()
+	var rows [][]cell
+	for _, key := range slices.Sorted(maps.Keys(values)) {
+		rows = append(rows, []cell{say(key), say(values[key])})
+	}
+	return section{Title: "Assumptions", Notes: r.Assumptions, Table: newTable([]column{words("guarantee"), words("judged as")}, rows)}
+}
+
+func evidence(r *result.Result, d depth) section {
+	s := section{Title: "Evidence"}
+	if settling := r.Settling; settling != nil && (d == full || settling.Unaccounted > 0) {
+		s.Notes = append(s.Notes, fmt.Sprintf("Settling took %s: %s drained, %s read back, %s unaccounted for.",
+			span(settling.Seconds), counted(settling.Drained, "task"), count(settling.ReadBack), count(settling.Unaccounted)))
+	}
+	if stored := r.History; stored != nil && d == full {
+		s.Notes = append(s.Notes, fmt.Sprintf("The history takes %s and has the digest %s.", humanize.Bytes(uint64(stored.Bytes)), stored.Digest))
+	}
+	if r.History != nil && r.History.DroppedCalls > 0 {
+		s.Notes = append(s.Notes, fmt.Sprintf("Judged, then dropped to keep the history under its cap: %s.", counted(r.History.DroppedCalls, "call")))
+	}
+	if run := r.Run; run != nil && d == full {
+		s.Notes = append(s.Notes, fmt.Sprintf("Run %s started at %s with seed %d, in %s on %s, under leasesoak %s. Clock error was at most %s.",
+			run.ID, run.Started.UTC().Format("2006-01-02 15:04:05 MST"), run.Seed, counted(uint64(run.Cohorts), "cohort"),
+			counted(uint64(run.Workers), "worker"), run.Version, millis(run.ClockError)))
+	}
+	if r.Run != nil && len(r.Run.Command) > 0 {
+		s.Remarks, s.Command = []string{"To repeat the run:"}, shellLine(r.Run.Command)
+	}
+	return s
+}
