@@ -1,0 +1,157 @@
+package history
+
+import (
+	"encoding"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/tidwall/gjson"
+)
+
+// field is a key of a line.
+type field uint8
+
+const (
+	fieldAgent field = iota
+	fieldOp
+	fieldTask
+	fieldStart
+	fieldEnd
+	fieldOutcome
+	fieldLease
+	fieldToken
+	fieldStatus
+	fieldHolder
+	fieldDeadline
+	fieldDeadlineStep
+	fieldTargetTask
+	fieldRequest
+	fieldReplica
+	fieldReported
+	fieldEvent
+	fieldVersion
+	fieldCount
+)
+
+var fieldNames = [fieldCount]string{
+	"agent", "op", "task", "start", "end", "outcome", "lease", "token", "status", "holder",
+	"deadline", "deadline_step", "target_task", "request", "replica", "reported", "event", "leasesoak_history",
+}
+
+func (f field) String() string { return fieldNames[f] }
+
+// fields are the values of one line, as text. Null and "" count as absent. The
+// first fault is kept, so that a caller can read on and look once.
+type fields struct {
+	values [fieldCount]string
+	// blankStatus marks a read whose answer is said to have had no status.
+	blankStatus bool
+	err         error
+}
+
+// splitFields ignores keys that it does not know: they are the user's own.
+func splitFields(line []byte) (f fields) {
+	if !json.Valid(line) {
+		f.err = fmt.Errorf("not one JSON object: %w", json.Unmarshal(line, &struct{}{}))
+		return f
+	}
+	object := gjson.ParseBytes(line)
+	if !object.IsObject() {
+		f.err = errors.New("not a JSON object: a history has one on each line")
+		return f
+	}
+	object.ForEach(func(key, value gjson.Result) bool {
+		if index := slices.Index(fieldNames[:], normalKey(key.Str)); index >= 0 {
+			f.set(field(index), value)
+		}
+		return f.err == nil
+	})
+	return f
+}
+
+func normalKey(key string) string { return strings.ToLower(strings.TrimSpace(key)) }
+
+func (f *fields) set(key field, value gjson.Result) {
+	switch {
+	case value.Type == gjson.Null:
+	case f.has(key):
+		f.fail(fmt.Errorf("%q is given twice", key))
+	case value.Type == gjson.Number:
+		f.values[key] = value.Raw
+	case value.Type == gjson.String:
+		f.values[key] = value.Str
+		f.blankStatus = f.blankStatus || key == fieldStatus && value.Str == ""
+	default:
+		f.fail(fmt.Errorf("%q must be a string or a number", key))
+	}
+	if len(f.values[key]) > maxValueBytes {
+		f.fail(fmt.Errorf("%q is longer than the limit of %d bytes", key, maxValueBytes))
+	}
+}
+
+func (f *fields) has(key field) bool { return f.values[key] != "" }
+
+func (f *fields) fail(err error) {
+	if f.err == nil {
+		f.err = err
+	}
+}
+
+// blame reports a fault in a value, if there is one.
+func (f *fields) blame(key field, err error) {
+	if err != nil {
+		f.fail(fmt.Errorf("%s %.60q %w", key, f.values[key], err))
+	}
+}
+
+func (f *fields) need(who string, keys ...field) {
+	for _, key := range keys {
+		if !f.has(key) {
+			f.fail(fmt.Errorf("%q is missing, and %s needs it", key, who))
+		}
+	}
+}
+
+// name returns a copy, so that it does not keep its whole line in memory.
+func (f *fields) name(key field) string {
+	if !utf8.ValidString(f.values[key]) {
+		f.blame(key, errors.New("is not UTF-8"))
+	}
+	return strings.Clone(f.values[key])
+}
+
+func (f *fields) word(key field, into encoding.TextUnmarshaler) {
+	if !f.has(key) {
+		return
+	}
+	if err := into.UnmarshalText([]byte(f.values[key])); err != nil {
+		f.fail(fmt.Errorf("%s %w", key, err))
+	}
+}
+
+func (f *fields) instant(key field, times *timeline) instant {
+	at, err := times.parse(strings.TrimSpace(f.values[key]))
+	f.blame(key, err)
+	return at
+}
+
+// length reads a number of seconds, or a length with its unit.
+func (f *fields) length(key field) time.Duration {
+	if !f.has(key) {
+		return 0
+	}
+	text := strings.TrimSpace(f.values[key])
+	length, _, err := parseSeconds(text)
+	if err != nil {
+		length, err = time.ParseDuration(strings.ToLower(text))
+	}
+	if err != nil || length < 0 || length > maxSpan {
+		f.blame(key, errors.New("is not a number of seconds between zero and 10 years"))
+	}
+	return length
+}
