@@ -1,0 +1,234 @@
+package agents
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"github.com/leasesoak/leasesoak/fabric"
+)
+
+// agent makes one call at a time through a client of its own.
+type agent struct {
+	*Cohort
+	identity Identity
+	number   int
+	random   *rand.Rand
+	client   fabric.Client
+	offers   [fabric.OpGet + 1]bool
+	// call is the latest call, sent and answered when it started and ended.
+	call           Call
+	sent, answered time.Duration
+	// spent is a lease that the agent has given up, kept to be tried again.
+	spent lease
+}
+
+// lease is a grant as its holder sees it.
+type lease struct {
+	fabric.Lease
+	// session tells whether the agent is still the holder that was granted it.
+	session int
+	// earliest and latest bound the deadline.
+	earliest, latest time.Duration
+}
+
+var (
+	errNotOurs   = fmt.Errorf("%w: the task offered was not one of this run's", fabric.ErrFailed)
+	errNoPermit  = fmt.Errorf("%w: the cohort may no longer send", fabric.ErrFailed)
+	errNewHolder = fmt.Errorf("%w: the agent is no longer the holder", fabric.ErrFailed)
+)
+
+func (a *agent) connect() error {
+	if a.client != nil {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), a.config.Load.Timeout)
+	defer cancel()
+	client, err := a.config.Open(ctx, a.identity, a.number)
+	if err != nil {
+		if !errors.Is(err, fabric.ErrFailed) {
+			err = fmt.Errorf("%w: %s", fabric.ErrFailed, err.Error())
+		}
+		return err
+	}
+	a.client = client
+	for op := range a.offers {
+		a.offers[op] = a.config.Profile.Offers(client, fabric.Op(op))
+	}
+	return nil
+}
+
+func (a *agent) hangUp() {
+	if a.client == nil {
+		return
+	}
+	// A failed goodbye changes nothing: the client is not used again.
+	_ = a.client.Close()
+	a.client = nil
+	if a.config.Profile.HolderPerClient {
+		a.identity.Session++
+	}
+}
+
+// send makes and records a call that was due at the given time. The call and
+// its answer are then in a.call.
+func (a *agent) send(call Call, due time.Duration) fabric.Outcome {
+	a.call = call
+	free := a.answered
+	a.call.Err = a.connect()
+	if !a.config.Recorder.Begin(a.identity) {
+		a.call.Err = errNoPermit
+		a.halt(errNoPermit)
+		return fabric.Failed
+	}
+	a.sent = a.config.Clock.Now()
+	a.call.Behind, a.call.Lag = a.sent-due, a.sent-max(due, free)
+	if a.call.Err == nil {
+		a.invoke()
+	}
+	a.answered = a.config.Clock.Now()
+
+	foreign := a.call.Op == fabric.OpClaimNext && a.call.Err == nil && !a.isOurs(a.call.Task.Key)
+	offered := fabric.Lease{Task: a.call.Task, Token: a.call.Answer.Token}
+	if foreign {
+		a.call.Task, a.call.Err = fabric.Task{}, errNotOurs
+	}
+	a.config.Recorder.End(a.identity, &a.call)
+	if foreign {
+		a.dealWithForeign(offered)
+	}
+	if errors.Is(a.call.Err, fabric.ErrClientLost) {
+		a.hangUp()
+	}
+	return fabric.OutcomeOf(a.call.Err)
+}
+
+// invoke is not tied to the run's context: cutting a call short would only
+// turn a known outcome into an unknown one.
+func (a *agent) invoke() {
+	ctx, cancel := context.WithTimeout(context.Background(), a.config.Load.Timeout)
+	defer cancel()
+	call := &a.call
+	held := fabric.Lease{Task: call.Task, Token: call.Token}
+	switch call.Op {
+	case fabric.OpCreate:
+		call.Answer, call.Err = a.client.Create(ctx, call.Task.Key, a.payload)
+		call.Task.ID = call.Answer.Task.ID
+	case fabric.OpAdmit:
+		call.Answer, call.Err = a.client.(fabric.Admitter).Admit(ctx, call.Task)
+	case fabric.OpClaim:
+		call.Answer, call.Err = a.client.(fabric.Claimer).Claim(ctx, call.Task, call.Lease)
+	case fabric.OpClaimNext:
+		if call.Answer, call.Err = a.client.ClaimNext(ctx, call.Lease); call.Err == nil {
+			call.Task = call.Answer.Task
+		}
+	case fabric.OpHeartbeat:
+		call.Answer, call.Err = a.client.(fabric.Heartbeater).Heartbeat(ctx, held, call.Lease)
+	case fabric.OpComplete:
+		call.Answer, call.Err = a.client.Complete(ctx, held)
+	case fabric.OpRelease:
+		call.Answer, call.Err = a.client.(fabric.Releaser).Release(ctx, held)
+	case fabric.OpInvalidate:
+		call.Answer, call.Err = a.client.(fabric.Invalidator).Invalidate(ctx, call.Task)
+	case fabric.OpGet:
+		call.Answer, call.Err = a.client.(fabric.Getter).Get(ctx, call.Task)
+	}
+}
+
+// create makes a new task, which may still need admitting.
+func (a *agent) create(due time.Duration) (fabric.Task, bool) {
+	key := a.config.Keys
+	key.Number += uint64(a.created.Add(1))
+	outcome := a.send(Call{Op: fabric.OpCreate, Task: fabric.Task{Key: key}}, due)
+	return a.call.Task, outcome == fabric.OK
+}
+
+// publish creates a task and makes it claimable. One whose admit is lost is
+// left for settling.
+func (a *agent) publish(due time.Duration) (fabric.Task, bool) {
+	task, ok := a.create(due)
+	if ok && a.needsAdmit() {
+		ok = a.send(Call{Op: fabric.OpAdmit, Task: task}, a.answered) == fabric.OK
+	}
+	return task, ok
+}
+
+func (a *agent) needsAdmit() bool {
+	return a.config.Profile.Guarantees.Admission && a.offers[fabric.OpAdmit]
+}
+
+// claimAny asks for whatever task is free.
+func (a *agent) claimAny(due time.Duration) (lease, bool) {
+	if items := a.config.Profile.Items; len(items) > 0 {
+		index := a.random.IntN(len(items))
+		key := fabric.Key{Run: a.config.Keys.Run, Number: uint64(index + 1)}
+		return a.claim(Call{Op: fabric.OpClaim, Task: fabric.Task{ID: items[index], Key: key}}, due)
+	}
+	return a.claim(Call{Op: fabric.OpClaimNext}, due)
+}
+
+// claimFor asks for the task by its id where the fabric allows that.
+func (a *agent) claimFor(task fabric.Task, due time.Duration, cued bool) (lease, bool) {
+	if a.offers[fabric.OpClaim] {
+		return a.claim(Call{Op: fabric.OpClaim, Task: task, Cued: cued}, due)
+	}
+	return a.claim(Call{Op: fabric.OpClaimNext, Cued: cued}, due)
+}
+
+func (a *agent) claim(call Call, due time.Duration) (lease, bool) {
+	call.Lease = a.config.Profile.Lease
+	if a.send(call, due) != fabric.OK {
+		return lease{}, false
+	}
+	held := lease{Lease: fabric.Lease{Task: a.call.Task, Token: a.call.Answer.Token}, session: a.identity.Session}
+	a.restart(&held)
+	return held, true
+}
+
+// restart moves a lease's deadline to where the latest call put it.
+func (a *agent) restart(held *lease) {
+	length := a.call.Answer.Lease
+	if length == 0 {
+		length = a.call.Lease
+	}
+	held.earliest, held.latest = a.sent+length, a.answered+length
+}
+
+// present sends a heartbeat, complete or release under a lease.
+func (a *agent) present(call Call, held *lease, due time.Duration) fabric.Outcome {
+	if held.session != a.identity.Session {
+		a.call = Call{Err: errNewHolder}
+		return fabric.Failed
+	}
+	call.Task, call.Token = held.Task, held.Token
+	if call.Op == fabric.OpHeartbeat {
+		call.Lease = a.config.Profile.Lease
+	}
+	outcome := a.send(call, due)
+	if call.Op == fabric.OpHeartbeat && outcome == fabric.OK {
+		a.restart(held)
+	}
+	return outcome
+}
+
+// between draws a time from the given multiples of a length.
+func (a *agent) between(low, high float64, length time.Duration) time.Duration {
+	return time.Duration((low + a.random.Float64()*(high-low)) * float64(length))
+}
+
+// pick draws an index by weight; with no weight at all it gives 0.
+func pick(random *rand.Rand, weights ...float64) int {
+	total := 0.0
+	for _, weight := range weights {
+		total += weight
+	}
+	drawn := random.Float64() * total
+	for index, weight := range weights {
+		if drawn -= weight; drawn < 0 {
+			return index
+		}
+	}
+	return 0
+}

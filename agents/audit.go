@@ -1,0 +1,104 @@
+package agents
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/leasesoak/leasesoak/fabric"
+)
+
+// reclaim asks for a task whose lease was left to lapse.
+func (a *agent) reclaim(ctx context.Context, due time.Duration) {
+	var held lease
+	var granted bool
+	if task, found := a.samples.draw(sampleOverdue, due, a.random.Uint64()); found {
+		held, granted = a.claimFor(task, due, false)
+	} else {
+		held, granted = a.claimAny(due)
+	}
+	if granted {
+		a.finish(ctx, &held)
+	}
+}
+
+// audit makes the calls that ordinary work never would, such as claiming a
+// finished task, and that show at once when the fabric has lost track of one.
+func (a *agent) audit(ctx context.Context, due time.Duration) {
+	kind := sampleKind(a.random.IntN(int(sampleKinds)))
+	task, found := a.samples.draw(kind, due, a.random.Uint64())
+	canRead, canClaim := found && a.offers[fabric.OpGet], found && a.offers[fabric.OpClaim]
+	switch {
+	case a.spent.Task.ID != "" && (!canRead && !canClaim || a.random.IntN(4) == 0):
+		spent := a.spent
+		a.spent = lease{}
+		a.present(Call{Op: a.holderOp()}, &spent, due)
+	case canRead && (!canClaim || a.random.IntN(2) == 0):
+		a.send(Call{Op: fabric.OpGet, Task: task}, due)
+	case canClaim:
+		if held, granted := a.claimFor(task, due, false); granted {
+			a.finish(ctx, &held)
+		}
+	}
+}
+
+type sampleKind int
+
+const (
+	sampleOverdue sampleKind = iota
+	sampleHeld
+	sampleCreated
+	sampleFinished
+	sampleKinds
+)
+
+// sampleSizes keeps held tasks recent and finished ones spread over the run.
+var sampleSizes = [sampleKinds]uint64{sampleOverdue: 256, sampleHeld: 8, sampleCreated: 256, sampleFinished: 1024}
+
+// samples remembers a bounded number of the cohort's tasks for auditing.
+type samples struct {
+	mutex sync.Mutex
+	kept  [sampleKinds][]sample
+	noted [sampleKinds]uint64
+}
+
+type sample struct {
+	task fabric.Task
+	// ripe is when the task is first worth asking about.
+	ripe time.Duration
+}
+
+func (s *samples) note(kind sampleKind, task fabric.Task, ripe time.Duration) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	s.noted[kind]++
+	size, noted := sampleSizes[kind], s.noted[kind]
+	slot := noted % size
+	if kind == sampleFinished {
+		// A reservoir: every finished task is equally likely to stay.
+		slot = (noted * 0x9e3779b97f4a7c15 >> 16) % noted
+	}
+	if uint64(len(s.kept[kind])) < size {
+		s.kept[kind] = append(s.kept[kind], sample{task, ripe})
+	} else if slot < size {
+		s.kept[kind][slot] = sample{task, ripe}
+	}
+}
+
+// draw returns a ripe task. An overdue one is handed out once only.
+func (s *samples) draw(kind sampleKind, now time.Duration, random uint64) (fabric.Task, bool) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	kept := s.kept[kind]
+	for step := range kept {
+		index := (int(random>>32) + step) % len(kept)
+		if drawn := kept[index]; drawn.ripe <= now {
+			if kind == sampleOverdue {
+				kept[index] = kept[len(kept)-1]
+				s.kept[kind] = kept[:len(kept)-1]
+			}
+			return drawn.task, true
+		}
+	}
+	return fabric.Task{}, false
+}

@@ -1,0 +1,135 @@
+package agents
+
+import (
+	"context"
+	"math"
+	"time"
+
+	"github.com/leasesoak/leasesoak/fabric"
+)
+
+func (a *agent) finish(ctx context.Context, held *lease) {
+	if due, kept := a.work(ctx, held, a.between(0.5, 1.5, a.config.Load.Work)); kept {
+		a.complete(held, due)
+	}
+}
+
+// finishLate leans on the whole lease, and half the time on a whole renewal.
+func (a *agent) finishLate(ctx context.Context, held *lease) {
+	length := a.config.Profile.Lease
+	if a.offers[fabric.OpHeartbeat] && a.random.IntN(2) == 0 {
+		due, onTime := a.pause(ctx, a.answered+length/2)
+		if onTime && a.present(Call{Op: fabric.OpHeartbeat}, held, due) == fabric.Refused {
+			return
+		}
+	}
+	due, _ := a.pause(ctx, held.earliest-a.between(0.02, 0.15, length))
+	a.complete(held, due)
+}
+
+func (a *agent) release(ctx context.Context, held *lease) {
+	if !a.offers[fabric.OpRelease] {
+		a.abandon(held)
+		return
+	}
+	due, kept := a.work(ctx, held, a.between(0, 1, a.config.Load.Work))
+	if kept && a.present(Call{Op: fabric.OpRelease}, held, due) == fabric.OK {
+		a.spent = *held
+	}
+}
+
+func (a *agent) abandon(held *lease) {
+	a.samples.note(sampleOverdue, held.Task, a.surelyLapsed(held))
+}
+
+// zombie returns anywhere from just after the lapse, when nobody may have
+// noticed it, to half a lease later, when a rival is at work.
+func (a *agent) zombie(ctx context.Context, held *lease) {
+	a.abandon(held)
+	absence := time.Duration(float64(a.config.Profile.Lease/2) * math.Pow(1000, -a.random.Float64()))
+	due := a.surelyLapsed(held) + absence
+	if !a.sleepUntil(ctx, due) {
+		return
+	}
+	op := a.holderOp()
+	if a.present(Call{Op: op}, held, due) == fabric.OK && op == fabric.OpHeartbeat {
+		a.complete(held, a.answered)
+	}
+}
+
+// surelyLapsed is when even the checker, with its margins, knows the lease is over.
+func (a *agent) surelyLapsed(held *lease) time.Duration {
+	guarantees := a.config.Profile.Guarantees
+	return held.latest + a.slack() + 2*guarantees.Tolerance + time.Millisecond
+}
+
+// slack is the target's expiry slack, or a guess where it promises none.
+func (c *Cohort) slack() time.Duration {
+	if slack := c.config.Profile.Guarantees.ExpirySlack; slack != fabric.Unbounded {
+		return slack
+	}
+	return c.config.Profile.Lease / 2
+}
+
+// holderOp draws one of the calls that need a lease.
+func (a *agent) holderOp() fabric.Op {
+	ops := [...]fabric.Op{a.finishingOp(), fabric.OpHeartbeat, fabric.OpRelease}
+	if op := ops[pick(a.random, 1, 2, 1)]; a.offers[op] {
+		return op
+	}
+	return ops[0]
+}
+
+// finishingOp is release on a fixed list, whose items must not be used up.
+func (a *agent) finishingOp() fabric.Op {
+	if len(a.config.Profile.Items) > 0 {
+		return fabric.OpRelease
+	}
+	return fabric.OpComplete
+}
+
+func (a *agent) complete(held *lease, due time.Duration) {
+	op := a.finishingOp()
+	if a.offers[op] && a.present(Call{Op: op}, held, due) == fabric.OK {
+		a.spent = *held
+		a.samples.note(sampleFinished, held.Task, 0)
+	}
+}
+
+// work spends time on a task and renews its lease on schedule. It returns when
+// the work ended, and whether the agent still believes that it is the holder.
+func (a *agent) work(ctx context.Context, held *lease, length time.Duration) (time.Duration, bool) {
+	interval := a.config.Load.Heartbeat
+	done := a.answered + length
+	for beat := a.answered + interval; beat < done && a.offers[fabric.OpHeartbeat]; beat += interval {
+		if _, onTime := a.pause(ctx, beat); !onTime {
+			break
+		}
+		if a.present(Call{Op: fabric.OpHeartbeat}, held, beat) == fabric.Refused {
+			a.noteOverwork(held, a.answered)
+			return 0, false
+		}
+	}
+	done, _ = a.pause(ctx, done)
+	a.noteOverwork(held, done)
+	return done, true
+}
+
+func (a *agent) noteOverwork(held *lease, until time.Duration) {
+	if until > held.earliest {
+		a.config.Recorder.Overworked(a.identity, held.Task, until-held.earliest)
+	}
+}
+
+// pause waits until a time, or less if the load ends first. It returns when
+// the next call is due, and whether that is the time asked for.
+func (a *agent) pause(ctx context.Context, until time.Duration) (time.Duration, bool) {
+	if until <= a.answered {
+		return until, true
+	}
+	due := min(until, max(a.config.Load.Duration(), a.answered))
+	if !a.sleepUntil(ctx, due) {
+		return a.config.Clock.Now(), false
+	}
+	return due, due == until
+}

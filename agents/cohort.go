@@ -1,0 +1,148 @@
+// Package agents decides what simulated agents do to a lease fabric, and when:
+// their behaviours, the pacing of the load, timed races, and settling.
+//
+// It is given a clock, cues and a recorder, and knows nothing of how time is
+// shared, how calls are judged, or which driver is in use.
+package agents
+
+import (
+	"context"
+	"math/rand/v2"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/leasesoak/leasesoak/fabric"
+)
+
+// Config is all that a cohort of agents needs.
+type Config struct {
+	Load    Load
+	Profile fabric.Profile
+	// Seed and an agent's number fix that agent's choices.
+	Seed uint64
+	// Position is this cohort's place among Cohorts, counted from 0.
+	Position, Cohorts int
+	// Endpoints is how many addresses the target has; rivals use different ones.
+	Endpoints int
+	// Keys is the key just before the first that this cohort may give a task.
+	Keys fabric.Key
+	// TakeOver finishes the tasks of earlier runs instead of stopping at them.
+	TakeOver bool
+	// Open connects an agent. Its number is unique across the cohorts.
+	Open     func(ctx context.Context, who Identity, number int) (fabric.Client, error)
+	Clock    Clock
+	Recorder Recorder
+	// Cues is needed only for races.
+	Cues Cues
+}
+
+// Clock is the time under load, which all cohorts share.
+type Clock interface {
+	Now() time.Duration
+	// Await returns at the given time, more exactly than a timer would. It is
+	// only asked to wait for a millisecond or two.
+	Await(at time.Duration)
+}
+
+// Cohort is a group of agents that run as goroutines of one process.
+type Cohort struct {
+	config  Config
+	payload string
+	workers []*agent
+	samples samples
+	// created counts the keys used, and hired the agents made beside the workers.
+	created, hired atomic.Int64
+	running        sync.WaitGroup
+	// halt ends the cohort's work for a cause that no agent can deal with.
+	halt   context.CancelCauseFunc
+	halted context.Context
+}
+
+// connectingAtOnce keeps thousands of handshakes from flooding the target.
+const connectingAtOnce = 32
+
+// New makes a cohort. Nothing is sent until it is told to.
+func New(config Config) *Cohort {
+	c := &Cohort{config: config, payload: strings.Repeat("x", config.Load.Payload)}
+	c.halted, c.halt = context.WithCancelCause(context.Background())
+	for number := config.Position; number < config.Load.peakAgents(); number += config.Cohorts {
+		c.workers = append(c.workers, c.newAgent(len(c.workers), number))
+	}
+	return c
+}
+
+func (c *Cohort) newAgent(index, number int) *agent {
+	return &agent{
+		Cohort:   c,
+		identity: Identity{Index: index},
+		number:   number,
+		random:   rand.New(rand.NewPCG(c.config.Seed, uint64(number))),
+	}
+}
+
+// hire makes an agent beside the workers. Its lane picks its endpoint.
+func (c *Cohort) hire(lane int) *agent {
+	serial := int(c.hired.Add(1)) - 1
+	endpoints := max(c.config.Endpoints, 1)
+	row := (c.config.Load.peakAgents()+endpoints-1)/endpoints + serial*c.config.Cohorts + c.config.Position
+	return c.newAgent(len(c.workers)+serial, row*endpoints+lane%endpoints)
+}
+
+// Connect opens the clients of the agents that work from the start, so that
+// handshakes stay out of the first latencies. It gives up at the first error:
+// agents connect again as they need to, and their failures are then recorded.
+func (c *Cohort) Connect(ctx context.Context) {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(connectingAtOnce)
+	starting, _ := c.config.Load.At(0)
+	for _, worker := range c.workers {
+		if worker.number >= starting.Agents || ctx.Err() != nil {
+			break
+		}
+		group.Go(worker.connect)
+	}
+	_ = group.Wait()
+}
+
+// Run applies the load until it ends or ctx does, lets the agents finish what
+// they hold, and disconnects them. The error is a task that is not the run's.
+func (c *Cohort) Run(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(c.halted, cancel)()
+
+	for _, worker := range c.workers {
+		c.running.Go(func() {
+			defer worker.hangUp()
+			worker.takeTurns(ctx)
+		})
+	}
+	if len(c.config.Profile.Items) == 0 {
+		c.running.Go(func() { c.produce(ctx) })
+	}
+	if c.config.Load.Races.Rate > 0 {
+		c.running.Go(func() { c.race(ctx) })
+	}
+	c.running.Wait()
+	return context.Cause(c.halted)
+}
+
+// sleepUntil reports whether the time came before ctx ended.
+func (c *Cohort) sleepUntil(ctx context.Context, at time.Duration) bool {
+	wait := at - c.config.Clock.Now()
+	if wait <= 0 {
+		return ctx.Err() == nil
+	}
+	timer := time.NewTimer(wait)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

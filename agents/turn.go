@@ -1,0 +1,104 @@
+package agents
+
+import (
+	"context"
+	"time"
+
+	"github.com/leasesoak/leasesoak/fabric"
+)
+
+// Mix weighs what an agent does on each turn.
+type Mix struct {
+	// Finish works on the task, renewing the lease, and completes it.
+	Finish float64
+	// FinishLate completes it just before the deadline.
+	FinishLate float64
+	// Release gives it back half done.
+	Release float64
+	// Abandon forgets it, and Disconnect hangs up as well.
+	Abandon, Disconnect float64
+	// Zombie comes back after the lease has lapsed and acts as its holder.
+	Zombie float64
+	// Reclaim asks for a task that was abandoned.
+	Reclaim float64
+	// Audit reads or claims a task that is overdue, held, waiting or finished.
+	Audit float64
+}
+
+const (
+	// A flooding agent skips one create in this many, so that tasks which come
+	// back after being abandoned do not pile up.
+	floodDrainEvery = 16
+	// lastZombies is how many of a cohort's agents let their last lease lapse.
+	lastZombies = 3
+)
+
+// takeTurns is a worker's life: it polls until granted a task, and then behaves
+// as the mix decides.
+func (a *agent) takeTurns(ctx context.Context) {
+	load := a.config.Load
+	due := max(a.config.Clock.Now(), 0)
+	if phase, _ := load.At(due); !phase.Flood {
+		due += a.between(0, 1, load.Poll)
+	}
+	for turn, end := 0, load.Duration(); due < end && a.sleepUntil(ctx, due); turn++ {
+		phase, _ := load.At(due)
+		if a.number < phase.Agents && a.takeTurn(ctx, due, phase.Flood, turn) {
+			due = a.config.Clock.Now()
+			continue
+		}
+		// Real pollers do not make up for polls that they missed.
+		due = max(due+a.between(0.75, 1.25, load.Poll), a.config.Clock.Now()-load.Poll)
+	}
+}
+
+// takeTurn reports whether the next turn should follow at once.
+func (a *agent) takeTurn(ctx context.Context, due time.Duration, flood bool, turn int) bool {
+	m := a.config.Load.Mix
+	holding := m.Finish + m.FinishLate + m.Release + m.Abandon + m.Disconnect + m.Zombie
+	switch pick(a.random, holding, m.Reclaim, m.Audit) {
+	case 1:
+		a.reclaim(ctx, due)
+	case 2:
+		a.audit(ctx, due)
+	default:
+		if flood && turn%floodDrainEvery != floodDrainEvery-1 && len(a.config.Profile.Items) == 0 {
+			a.publish(due)
+			due = a.answered
+		}
+		if held, granted := a.claimAny(due); granted {
+			a.behave(ctx, &held)
+			// The items of a fixed list are never used up, so holders take a rest.
+			return flood || len(a.config.Profile.Items) == 0
+		}
+	}
+	outcome := fabric.OutcomeOf(a.call.Err)
+	return flood && outcome != fabric.Failed && outcome != fabric.Unknown
+}
+
+func (a *agent) behave(ctx context.Context, held *lease) {
+	m := a.config.Load.Mix
+	a.samples.note(sampleHeld, held.Task, 0)
+	// Under load a lapsed task is reclaimed before its holder can try it. Only
+	// once the polling has stopped is expiry sure to be tested on its own.
+	if m.Zombie > 0 && a.identity.Index < lastZombies && held.earliest >= a.config.Load.Duration() {
+		a.zombie(ctx, held)
+		return
+	}
+	switch pick(a.random, m.Finish, m.FinishLate, m.Release, m.Abandon, m.Disconnect, m.Zombie) {
+	case 0:
+		a.finish(ctx, held)
+	case 1:
+		a.finishLate(ctx, held)
+	case 2:
+		a.release(ctx, held)
+	case 3:
+		a.abandon(held)
+	case 4:
+		a.config.Recorder.Disconnecting(a.identity)
+		a.hangUp()
+		a.abandon(held)
+	case 5:
+		a.zombie(ctx, held)
+	}
+}

@@ -1,0 +1,107 @@
+// Package clock gives every process of a run the same time, with an honest
+// bound on its error. It uses monotonic time only, and does not know how
+// readings travel between processes.
+package clock
+
+import (
+	"runtime"
+	"sync"
+	"time"
+)
+
+// Clock tells the time since the run's origin.
+type Clock interface {
+	// Bounds returns times between which the run clock now lies.
+	Bounds() (earliest, latest time.Duration)
+}
+
+// Local is a process's monotonic time. In the judge's process it is the run clock.
+type Local struct {
+	began time.Time
+	from  time.Duration
+}
+
+// StartingAt returns a clock that reads the given time now.
+func StartingAt(from time.Duration) Local { return Local{time.Now(), from} }
+
+// Now returns the clock's reading.
+func (l Local) Now() time.Duration { return l.from + time.Since(l.began) }
+
+// Bounds has no width, since this clock is the reference.
+func (l Local) Bounds() (earliest, latest time.Duration) {
+	now := l.Now()
+	return now, now
+}
+
+// driftDivisor allows two clocks to run 250 parts per million apart: each of
+// them off by the 100 of a poor crystal, and a margin.
+const driftDivisor = 4000
+
+// Follower estimates the run clock from round trips to it. It is safe for
+// concurrent use.
+type Follower struct {
+	local func() time.Duration
+
+	mutex sync.RWMutex
+	// At the local time taken, the run clock was ahead by between low and high.
+	taken, low, high time.Duration
+	synced           bool
+}
+
+// NewFollower follows the run clock with the given local one.
+func NewFollower(local func() time.Duration) *Follower { return &Follower{local: local} }
+
+// Sync narrows the estimate by one round trip, in which ask fetches a reading
+// of the run clock.
+func (f *Follower) Sync(ask func() (time.Duration, error)) error {
+	sent := f.local()
+	reading, err := ask()
+	if err != nil {
+		return err
+	}
+	received := f.local()
+	low, high := reading-received, reading-sent+(received-sent)/driftDivisor
+
+	f.mutex.Lock()
+	defer f.mutex.Unlock()
+	// Estimates that exclude each other mean that a clock stood still, as in a
+	// suspended machine; only the newer one can then be believed.
+	if oldLow, oldHigh := f.offsetAt(received); f.synced && oldLow <= high && low <= oldHigh {
+		low, high = max(low, oldLow), min(high, oldHigh)
+	}
+	f.taken, f.low, f.high, f.synced = received, low, high, true
+	return nil
+}
+
+func (f *Follower) offsetAt(local time.Duration) (low, high time.Duration) {
+	drift := (local - f.taken) / driftDivisor
+	return f.low - drift, f.high + drift
+}
+
+// Bounds widen as the estimate ages.
+func (f *Follower) Bounds() (earliest, latest time.Duration) {
+	f.mutex.RLock()
+	defer f.mutex.RUnlock()
+	now := f.local()
+	low, high := f.offsetAt(now)
+	return now + low, now + high
+}
+
+// Since is a clock's best guess at the time since Start, such as the start of the load.
+type Since struct {
+	Clock Clock
+	Start time.Duration
+}
+
+// Now returns the middle of the bounds.
+func (s *Since) Now() time.Duration {
+	earliest, latest := s.Clock.Bounds()
+	return earliest + (latest-earliest)/2 - s.Start
+}
+
+// Await spins, because timers fire up to a millisecond late.
+func (s *Since) Await(at time.Duration) {
+	for s.Now() < at {
+		runtime.Gosched()
+	}
+}
