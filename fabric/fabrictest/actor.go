@@ -1,0 +1,217 @@
+package fabrictest
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/leasesoak/leasesoak/fabric"
+)
+
+// actor is an agent in a scenario.
+type actor struct {
+	fabric.Client
+	stage *stage
+	name  string
+	gone  bool
+}
+
+// actor opens a new agent, and skips the scenario unless it offers the calls.
+func (s *stage) actor(needs ...fabric.Op) *actor {
+	s.Helper()
+	agent := fabric.Agent{Name: fmt.Sprintf("c1.a%d", s.agents), Number: s.agents}
+	s.agents++
+	client, err := s.driver.Open(s.call(), s.run, s.profile, agent)
+	if err != nil {
+		s.Fatalf("open: %v", err)
+	}
+	a := &actor{Client: client, stage: s, name: agent.Name}
+	s.Cleanup(a.disconnect)
+	for _, op := range needs {
+		if !a.offers(op) {
+			s.Skipf("the driver has no %v", op)
+		}
+	}
+	return a
+}
+
+func (a *actor) disconnect() {
+	if !a.gone {
+		a.gone = true
+		_ = a.Close() // The agent is gone either way.
+	}
+}
+
+func (a *actor) offers(op fabric.Op) bool {
+	if a.stage.fixedItems() && (op == fabric.OpCreate || op == fabric.OpClaimNext || op == fabric.OpComplete) {
+		return false
+	}
+	return a.stage.profile.Offers(a.Client, op)
+}
+
+// create makes a task and leaves it unadmitted.
+func (a *actor) create() fabric.Task {
+	s := a.stage
+	s.Helper()
+	s.tasks++
+	key := fabric.Key{Run: s.run.ID, Number: s.tasks}
+	answer, err := a.Create(s.call(), key, payload)
+	s.expect("create", err, fabric.OK)
+	if answer.Task.ID == "" {
+		s.Fatal("create gave the task no id")
+	}
+	return fabric.Task{ID: answer.Task.ID, Key: key}
+}
+
+// freeTask returns a task that can be claimed.
+func (a *actor) freeTask() fabric.Task {
+	s := a.stage
+	s.Helper()
+	if s.fixedItems() {
+		return fabric.Task{ID: s.profile.Items[0]}
+	}
+	task := a.create()
+	if s.profile.Guarantees.Admission {
+		a.admit(task)
+	}
+	return task
+}
+
+func (a *actor) admit(task fabric.Task) {
+	a.stage.Helper()
+	_, err := a.Client.(fabric.Admitter).Admit(a.stage.call(), task)
+	a.stage.expect("admit", err, fabric.OK)
+}
+
+// grant is a lease, and when the call that won it was sent.
+type grant struct {
+	fabric.Lease
+	sent time.Time
+}
+
+// errOtherTask is a grant of a task that the scenario did not make.
+var errOtherTask = errors.New("another task was granted")
+
+// try makes one claim for the run's only free task.
+func (a *actor) try(task fabric.Task) (grant, error) {
+	if a.stage.fixedItems() {
+		return a.tryByID(task)
+	}
+	sent := time.Now()
+	answer, err := a.ClaimNext(a.stage.call(), a.stage.run.Lease)
+	if err == nil && answer.Task != task {
+		err = fmt.Errorf("%w: %+v, want %+v", errOtherTask, answer.Task, task)
+	}
+	return grant{fabric.Lease{Task: task, Token: answer.Token}, sent}, err
+}
+
+func (a *actor) tryByID(task fabric.Task) (grant, error) {
+	sent := time.Now()
+	answer, err := a.Client.(fabric.Claimer).Claim(a.stage.call(), task, a.stage.run.Lease)
+	return grant{fabric.Lease{Task: task, Token: answer.Token}, sent}, err
+}
+
+// denied reports whether a claim was answered, and with a no.
+func denied(err error) bool {
+	return errors.Is(err, fabric.ErrEmpty) || errors.Is(err, fabric.ErrRefused)
+}
+
+// take claims until it gets the task, since one empty answer proves nothing.
+func (a *actor) take(task fabric.Task) grant {
+	s := a.stage
+	s.Helper()
+	for limit := time.Now().Add(patience + min(s.profile.Lease, patience)); time.Now().Before(limit); {
+		won, err := a.try(task)
+		if denied(err) {
+			time.Sleep(20 * time.Millisecond)
+			continue
+		}
+		s.expect("claim", err, fabric.OK)
+		if (won.Token != "") != s.profile.Tokens {
+			s.Fatalf("the grant's token is %q, but the profile says tokens: %v", won.Token, s.profile.Tokens)
+		}
+		return won
+	}
+	s.Fatalf("%s was never offered", task.ID)
+	return grant{}
+}
+
+// cannotTake fails the scenario if any kind of claim gets the task.
+func (a *actor) cannotTake(task fabric.Task, why string) {
+	s := a.stage
+	s.Helper()
+	if a.offers(fabric.OpClaimNext) {
+		_, err := a.try(task)
+		s.expect("claim_next when the task is "+why, err, fabric.Empty)
+	}
+	if a.offers(fabric.OpClaim) {
+		_, err := a.tryByID(task)
+		s.expect("claim when the task is "+why, err, fabric.Refused)
+	}
+}
+
+func (a *actor) heartbeat(held grant) error {
+	_, err := a.Client.(fabric.Heartbeater).Heartbeat(a.stage.call(), held.Lease, a.stage.run.Lease)
+	return err
+}
+
+func (a *actor) release(held grant) error {
+	_, err := a.Client.(fabric.Releaser).Release(a.stage.call(), held.Lease)
+	return err
+}
+
+func (a *actor) complete(held grant) error {
+	_, err := a.Complete(a.stage.call(), held.Lease)
+	return err
+}
+
+// finish leaves nothing behind for the next scenario, which may share the queue.
+func (a *actor) finish(held grant) {
+	s := a.stage
+	s.Helper()
+	end := a.complete
+	if s.fixedItems() {
+		end = a.release
+	}
+	err := end(held)
+	for range 3 {
+		if !errors.Is(err, fabric.ErrRefused) || s.live(held.sent) {
+			break
+		}
+		held = a.take(held.Task) // A slow machine let the lease lapse.
+		err = end(held)
+	}
+	s.expect("finish by the holder", err, fabric.OK)
+}
+
+// isRefused fails the scenario if any call under the lease is accepted.
+func (a *actor) isRefused(held grant, who string) {
+	s := a.stage
+	s.Helper()
+	if a.offers(fabric.OpHeartbeat) {
+		s.expect("heartbeat by "+who, a.heartbeat(held), fabric.Refused)
+	}
+	if a.offers(fabric.OpRelease) {
+		s.expect("release by "+who, a.release(held), fabric.Refused)
+	}
+	if a.offers(fabric.OpComplete) {
+		s.expect("complete by "+who, a.complete(held), fabric.Refused)
+	}
+}
+
+// reads fails the scenario if a current read shows another status or holder.
+func (a *actor) reads(task fabric.Task, want fabric.Status, holder string) {
+	s := a.stage
+	s.Helper()
+	if !a.offers(fabric.OpGet) || s.profile.Guarantees.StaleReads {
+		return
+	}
+	answer, err := a.Client.(fabric.Getter).Get(s.call(), task)
+	s.expect("get", err, fabric.OK)
+	if answer.Status != want {
+		s.Fatalf("get shows %q, want %q", answer.Status, want)
+	}
+	if holder != "" && answer.Holder != "" && answer.Holder != holder {
+		s.Fatalf("get shows the holder %q, want %q", answer.Holder, holder)
+	}
+}

@@ -1,0 +1,69 @@
+package fabrictest
+
+import (
+	"context"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/leasesoak/leasesoak/fabric"
+)
+
+// payload would break a driver that pastes it into a query, a script or JSON.
+const payload = `it's "text"; -- $1 @id {key} \ é`
+
+// stage is one scenario's run.
+type stage struct {
+	*testing.T
+	driver  fabric.Driver
+	run     fabric.Run
+	profile fabric.Profile
+	agents  int
+	tasks   uint64
+}
+
+func newStage(t *testing.T, driver fabric.Driver, lease time.Duration) *stage {
+	run, profile := prepare(t, driver, lease)
+	return &stage{T: t, driver: driver, run: run, profile: profile}
+}
+
+// call returns the context for one call.
+func (s *stage) call() context.Context {
+	ctx, cancel := context.WithTimeout(s.Context(), patience)
+	s.Cleanup(cancel)
+	return ctx
+}
+
+func (s *stage) fixedItems() bool { return len(s.profile.Items) > 0 }
+
+// expect fails the scenario unless a call turned out as wanted.
+func (s *stage) expect(what string, err error, want fabric.Outcome) {
+	s.Helper()
+	if got := fabric.OutcomeOf(err); got != want {
+		s.Fatalf("%s: %v (%v), want %v", what, got, err, want)
+	}
+}
+
+// live reports whether a lease asked for at that time must still be live.
+func (s *stage) live(sent time.Time) bool {
+	return time.Since(sent) < s.profile.Lease-s.profile.Guarantees.Tolerance
+}
+
+// expectNewToken fails the scenario unless the later grant's token fences the earlier.
+func (s *stage) expectNewToken(earlier, later grant) {
+	s.Helper()
+	if !s.profile.Tokens {
+		return
+	}
+	if earlier.Token == later.Token {
+		s.Fatalf("two grants have the token %q", later.Token)
+	}
+	if s.profile.Guarantees.OpaqueTokens {
+		return
+	}
+	before, errBefore := strconv.ParseUint(earlier.Token, 10, 64)
+	after, errAfter := strconv.ParseUint(later.Token, 10, 64)
+	if errBefore != nil || errAfter != nil || after < before {
+		s.Fatalf("the token went from %q to %q, which is no increase", earlier.Token, later.Token)
+	}
+}
