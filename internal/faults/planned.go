@@ -1,0 +1,81 @@
+// Package faults makes things go wrong on purpose, and puts them right again:
+// on the network between agents and target, in the processes that a scenario
+// starts, and through the user's own commands.
+//
+// It knows nothing of drivers, the history or workflows, and keeps no time of
+// its own: the caller says when a fault begins and ends.
+package faults
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/leasesoak/leasesoak/internal/scenario"
+)
+
+// Planned is one fault with every choice made. It holds no secret.
+type Planned struct {
+	// Index counts the run's faults from 0.
+	Index int                `json:"index"`
+	Kind  scenario.FaultKind `json:"kind"`
+	// At is a time under load.
+	At  time.Duration `json:"at_ns"`
+	For time.Duration `json:"for_ns"`
+	// Delay is what a delay fault adds in each direction.
+	Delay time.Duration `json:"delay_ns,omitempty"`
+	// Share is the part of the agents that a network fault strikes.
+	Share   float64 `json:"share,omitempty"`
+	Process string  `json:"process,omitempty"`
+	// Spec is the index in the scenario's faults.
+	Spec int `json:"spec"`
+	// Restarts says that on_restart applies.
+	Restarts bool `json:"restarts,omitempty"`
+	// Served is where [Next] resumes: for each of the scenario's faults, the
+	// time before which it is no longer due.
+	Served []time.Duration `json:"served_ns,omitempty"`
+}
+
+var (
+	networkKinds = []scenario.FaultKind{scenario.FaultDelay, scenario.FaultLostReply, scenario.FaultReset, scenario.FaultPartition}
+	processKinds = []scenario.FaultKind{scenario.FaultKill, scenario.FaultPause, scenario.FaultRestart}
+)
+
+// OnNetwork reports whether a [Proxy] carries the fault out, rather than [Inject].
+func (p Planned) OnNetwork() bool { return slices.Contains(networkKinds, p.Kind) }
+
+// Strikes reports whether a network fault falls on the agent with this number.
+func (p Planned) Strikes(agent int) bool {
+	if p.Share <= 0 || p.Share >= 1 {
+		return true
+	}
+	// Irrational steps spread any run of numbers evenly, so that even a few
+	// agents are struck in about the right proportion.
+	_, place := math.Modf(float64(float64(agent)*math.Phi) + float64(float64(p.Index)*math.Sqrt2))
+	return place < p.Share
+}
+
+func (p Planned) String() string {
+	who := "all agents"
+	if p.Share > 0 && p.Share < 1 {
+		who = fmt.Sprintf("%.3g%% of agents", 100*p.Share)
+	}
+	var what string
+	switch p.Kind {
+	case scenario.FaultDelay:
+		what = fmt.Sprintf("delay %s by %s", who, p.Delay.Round(10*time.Microsecond))
+	case scenario.FaultLostReply:
+		what = "lose replies to " + who
+	case scenario.FaultReset, scenario.FaultPartition:
+		what = fmt.Sprintf("%s %s", p.Kind, who)
+	case scenario.FaultCommand:
+		what = fmt.Sprintf("command of faults[%d]", p.Spec)
+	default:
+		what = fmt.Sprintf("%s %s", p.Kind, p.Process)
+	}
+	if p.For == 0 {
+		return what
+	}
+	return fmt.Sprintf("%s for %s", what, p.For.Round(time.Millisecond))
+}

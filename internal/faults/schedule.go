@@ -1,0 +1,132 @@
+package faults
+
+import (
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/leasesoak/leasesoak/internal/scenario"
+)
+
+// Next returns the fault that follows previous (nil at first), at or after a
+// time under load. It is a pure function of its arguments.
+//
+// Faults run one at a time. One that falls due while another is in force or
+// healing is put off, not dropped; a repeating one does not pile up. All end a
+// lease before the load does.
+func Next(s *scenario.Scenario, lease, after time.Duration, previous *Planned) (Planned, bool) {
+	plan := schedule{s, lease}
+	index, served := 0, slices.Repeat([]time.Duration{after}, len(s.Faults))
+	var busyUntil time.Duration
+	if previous != nil {
+		index, busyUntil = previous.Index+1, previous.At+previous.For
+		copy(served, previous.Served)
+	}
+	var next Planned
+	var nextDue time.Duration
+	found := false
+	for spec := range s.Faults {
+		due, isDue := plan.due(spec, served[spec])
+		if !isDue || found && due >= nextDue {
+			continue
+		}
+		fault, possible := plan.draw(spec, index)
+		fault.At = max(due, after)
+		if due < busyUntil {
+			// A lease of calm lets the earlier fault's recovery be measured.
+			fault.At = max(busyUntil+lease, after)
+		}
+		if possible && fault.At+fault.For <= s.Duration.Of(lease)-lease {
+			next, nextDue, found = fault, due, true
+		}
+	}
+	if found {
+		served[next.Spec] = next.At + 1
+		next.Served = served
+	}
+	return next, found
+}
+
+type schedule struct {
+	*scenario.Scenario
+	lease time.Duration
+}
+
+// What a random number is for.
+const (
+	forTime uint64 = iota + 1
+	forKind
+	forDetail
+)
+
+func (s schedule) random(purpose uint64, spec int, count int64) *rand.Rand {
+	return rand.New(rand.NewPCG(s.Seed, purpose<<60^uint64(spec)<<48^uint64(count)))
+}
+
+// due returns the first time, from the given one on, at which a spec is due.
+func (s schedule) due(spec int, from time.Duration) (time.Duration, bool) {
+	at, every := s.Faults[spec].At.Of(s.lease), s.Faults[spec].Every.Of(s.lease)
+	switch {
+	case every <= 0:
+		return at, at >= from
+	case at > 0:
+		return at + (max(0, from-at)+every-1)/every*every, true
+	}
+	for round := max(1, from/every); ; round++ {
+		shift := s.random(forTime, spec, int64(round)).Float64()/2 - 0.25
+		if due := round*every + scale(every, shift); due >= from {
+			return due, true
+		}
+	}
+}
+
+// draw makes the choices that a spec leaves open.
+func (s schedule) draw(spec, index int) (Planned, bool) {
+	given, random := s.Faults[spec], s.random(forDetail, spec, int64(index))
+	fault := Planned{Index: index, Spec: spec, Kind: given.Kind, For: given.For.Of(s.lease)}
+	if given.Kind == scenario.FaultRandom {
+		kinds := s.allowedKinds()
+		if len(kinds) == 0 {
+			return Planned{}, false
+		}
+		// Dealt from a shuffled deck, so that a short run sees every kind.
+		deck := s.random(forKind, spec, int64(index/len(kinds))).Perm(len(kinds))
+		fault.Kind = kinds[deck[index%len(kinds)]]
+	}
+	fault.Restarts = fault.Kind == scenario.FaultKill || fault.Kind == scenario.FaultRestart ||
+		fault.Kind == scenario.FaultCommand && given.Restarts
+	if fault.For == 0 && !fault.Restarts {
+		fault.For = s.lease * 3 / 2 // long enough for the leases held at its start to lapse
+	}
+	if fault.OnNetwork() {
+		if fault.Share = given.Share; fault.Share == 0 {
+			fault.Share = 1
+		}
+	}
+	if fault.Kind == scenario.FaultDelay {
+		if fault.Delay = given.Delay.Of(s.lease); fault.Delay == 0 {
+			fault.Delay = s.lease / 10
+		}
+	}
+	if slices.Contains(processKinds, fault.Kind) {
+		if fault.Process = given.Process; fault.Process == "" && len(s.Target.Start) > 0 {
+			fault.Process = s.Target.Start[random.IntN(len(s.Target.Start))].Name
+		}
+	}
+	return fault, true
+}
+
+func (s schedule) allowedKinds() []scenario.FaultKind {
+	var kinds []scenario.FaultKind
+	if len(s.Target.URL) > 0 {
+		kinds = append(kinds, networkKinds...)
+	}
+	if len(s.Target.Start) > 0 {
+		kinds = append(kinds, processKinds...)
+	}
+	return kinds
+}
+
+func scale(length time.Duration, factor float64) time.Duration {
+	return time.Duration(float64(length) * factor)
+}

@@ -1,0 +1,148 @@
+package faults
+
+import (
+	"bytes"
+	"encoding/gob"
+	"encoding/json"
+	"fmt"
+	"math"
+	"reflect"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/leasesoak/leasesoak/internal/scenario"
+	"pgregory.net/rapid"
+)
+
+const lease = time.Second
+
+func leases(count float64) scenario.Span { return scenario.Span{Leases: count} }
+
+func scenarioOf(length float64, faults ...scenario.Fault) *scenario.Scenario {
+	return &scenario.Scenario{Seed: 7, Duration: leases(length), Faults: faults, Target: scenario.Target{
+		URL: scenario.List{"http://127.0.0.1:1"}, Start: []scenario.Process{{Name: "a"}, {Name: "b"}},
+	}}
+}
+
+// plan lists a run's faults, where each takes the given time to heal.
+func plan(s *scenario.Scenario, healing time.Duration) []Planned {
+	var all []Planned
+	for fault, ok := Next(s, lease, 0, nil); ok; fault, ok = Next(s, lease, fault.At+fault.For+healing, &fault) {
+		all = append(all, fault)
+	}
+	return all
+}
+
+func TestSchedule(t *testing.T) {
+	reset := scenario.Fault{Kind: scenario.FaultReset, At: leases(2), For: leases(1), Share: 0.5}
+	kill := scenario.Fault{Kind: scenario.FaultKill, At: leases(2), Process: "b"}
+	pause := scenario.Fault{Kind: scenario.FaultPause, At: leases(1), Every: leases(4), Process: "a"}
+	for name, test := range map[string]struct {
+		scenario *scenario.Scenario
+		healing  time.Duration
+		want     []string
+	}{
+		"a clash is put off":        {scenarioOf(10, reset, kill), 0, []string{"2s reset 50% of agents for 1s", "4s kill b"}},
+		"slow healing drops none":   {scenarioOf(10, reset, kill), 3 * lease, []string{"2s reset 50% of agents for 1s", "6s kill b"}},
+		"the last lease is calm":    {scenarioOf(11, pause), 0, []string{"1s pause a for 1.5s", "5s pause a for 1.5s"}},
+		"repeats do not pile up":    {scenarioOf(20, pause), 12 * lease, []string{"1s pause a for 1.5s", "14.5s pause a for 1.5s"}},
+		"a long one hides no short": {scenarioOf(3.5, reset, kill), 0, []string{"2s kill b"}},
+	} {
+		var got []string
+		for _, fault := range plan(test.scenario, test.healing) {
+			got = append(got, fmt.Sprint(fault.At, " ", fault))
+		}
+		if !slices.Equal(got, test.want) {
+			t.Errorf("%s: got %q, want %q", name, got, test.want)
+		}
+	}
+}
+
+func TestFaultsRunOneAtATimeAndEndInTime(t *testing.T) {
+	span := rapid.Map(rapid.IntRange(0, 40), func(quarters int) scenario.Span { return leases(float64(quarters) / 4) })
+	kind := rapid.SampledFrom(slices.Concat(networkKinds, processKinds, []scenario.FaultKind{scenario.FaultRandom}))
+	spec := rapid.Custom(func(t *rapid.T) scenario.Fault {
+		return scenario.Fault{Kind: kind.Draw(t, "kind"), At: span.Draw(t, "at"), Every: span.Draw(t, "every"), For: span.Draw(t, "for")}
+	})
+	rapid.Check(t, func(t *rapid.T) {
+		s := scenarioOf(200, rapid.SliceOfN(spec, 1, 4).Draw(t, "faults")...)
+		all, free, runs := plan(s, 0), time.Duration(0), map[int]int{}
+		for i, fault := range all {
+			if fault.Index != i || fault.At < free || fault.At+fault.For > 199*lease {
+				t.Fatalf("fault %d is %+v, and the one before ends at %s", i, fault, free)
+			}
+			free = fault.At + fault.For
+			runs[fault.Spec]++
+		}
+		for i, given := range s.Faults {
+			if once := given.Every == (scenario.Span{}); once && runs[i] != 1 || !once && runs[i] < 2 {
+				t.Fatalf("faults[%d] ran %d times", i, runs[i])
+			}
+		}
+		if !reflect.DeepEqual(all, plan(s, 0)) {
+			t.Fatal("the same seed gave another plan")
+		}
+	})
+}
+
+func TestRandomDealsEveryKindThatTheTargetAllows(t *testing.T) {
+	s := scenarioOf(100, scenario.Fault{Kind: scenario.FaultRandom, Every: leases(5)})
+	expect := func(want []scenario.FaultKind) {
+		t.Helper()
+		all := plan(s, 0)
+		for _, kind := range want {
+			if !slices.ContainsFunc(all[:len(want)], func(p Planned) bool { return p.Kind == kind }) {
+				t.Errorf("no %s in %v", kind, all[:len(want)])
+			}
+		}
+		if slices.ContainsFunc(all, func(p Planned) bool { return !slices.Contains(want, p.Kind) }) {
+			t.Errorf("%v has more than %v", all, want)
+		}
+	}
+	expect(slices.Concat(networkKinds, processKinds))
+	first := plan(s, 0)
+	if s.Seed++; reflect.DeepEqual(first, plan(s, 0)) {
+		t.Error("the seed changes nothing")
+	}
+	s.Target.URL = nil
+	expect(processKinds)
+	s.Target.Start = nil
+	expect(nil)
+}
+
+func TestNextJumpsFarAhead(t *testing.T) {
+	const year = 365 * 24 * time.Hour
+	s := scenarioOf(1e8, scenario.Fault{Kind: scenario.FaultKill, Every: scenario.Span{Fixed: time.Millisecond}})
+	if fault, ok := Next(s, lease, year, nil); !ok || fault.At < year || fault.At > year+2*time.Millisecond || !fault.Restarts {
+		t.Fatalf("got %+v, %v", fault, ok)
+	}
+}
+
+func TestPlannedSurvivesEncoding(t *testing.T) {
+	for _, fault := range plan(scenarioOf(40, scenario.Fault{Kind: scenario.FaultRandom, Every: leases(5)}), 0) {
+		var viaJSON, viaGob Planned
+		var wire bytes.Buffer
+		text, _ := json.Marshal(fault)
+		_ = json.Unmarshal(text, &viaJSON)
+		_ = gob.NewEncoder(&wire).Encode(fault)
+		_ = gob.NewDecoder(&wire).Decode(&viaGob)
+		if !reflect.DeepEqual(fault, viaJSON) || !reflect.DeepEqual(fault, viaGob) {
+			t.Errorf("%#v became %#v and %#v", fault, viaJSON, viaGob)
+		}
+	}
+}
+
+func TestShareHoldsForFewAgents(t *testing.T) {
+	for index := range 50 {
+		struck := 0.0
+		for agent := range 20 {
+			if (Planned{Index: index, Share: 0.3}).Strikes(agent) {
+				struck++
+			}
+		}
+		if math.Abs(struck-6) > 2 {
+			t.Errorf("fault %d strikes %v of 20 agents, want about 6", index, struck)
+		}
+	}
+}
