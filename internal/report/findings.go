@@ -4,39 +4,12 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/dustin/go-humanize"
 
 	"github.com/leasesoak/leasesoak/internal/check"
 	"github.com/leasesoak/leasesoak/internal/result"
 )
-
-// headline is the verdict as a report opens with it.
-func headline(r *result.Result) cell {
-	switch {
-	case !unfinished(r):
-		return cell{strings.ToUpper(r.Verdict.String()), verdictTone(r.Verdict)}
-	case r.Verdict == result.Fail:
-		return cell{"FAIL (unfinished)", bad}
-	}
-	return cell{"UNFINISHED", doubtful}
-}
-
-func unfinished(r *result.Result) bool { return r.Run != nil && r.Run.Unfinished }
-
-// subject says in one line what was tested.
-func subject(r *result.Result) string {
-	if r.Run == nil {
-		return fmt.Sprintf("%s on %s", counted(r.Calls, "call"), counted(r.Tasks, "task"))
-	}
-	line := fmt.Sprintf("%s against %s (%s): %s, %s lease",
-		r.Run.Scenario, r.Run.Target, r.Run.Driver, counted(uint64(r.Run.Agents), "agent"), span(r.Run.Lease))
-	if r.Load != nil {
-		line += ", " + span(r.Load.Seconds) + " under load"
-	}
-	return line
-}
 
 var promises = map[string]string{
 	"exclusive":   "one live lease on a task at a time",

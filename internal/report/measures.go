@@ -25,7 +25,7 @@ func callsMade(r *result.Result) []string {
 	return names
 }
 
-func latencies(r *result.Result, _ depth) section {
+func latencies(r *result.Result, d depth) section {
 	var rows [][]cell
 	for _, name := range callsMade(r) {
 		calls := r.Latency[name]
@@ -36,6 +36,9 @@ func latencies(r *result.Result, _ depth) section {
 		rows = append(rows, append(summaryRow(name, calls.Summary), cell{millis(calls.Service.P99), faint}, errors))
 	}
 	s := section{Title: "Latency"}
+	if d == full {
+		s.Figures = percentileCurves(r)
+	}
 	if load := r.Load; load != nil {
 		for i, summary := range []result.Summary{load.Reclaim, load.StartLag, load.PoolWait, load.RaceSkew} {
 			if name := []string{"expiry to reclaim", "generator's lag", "pool wait", "race skew"}[i]; summary.Count > 0 {
@@ -70,8 +73,6 @@ func loadRemarks(load *result.Load) []string {
 	}
 	return remarks
 }
-
-func course(_ *result.Result, _ depth) section { return section{} }
 
 func trends(r *result.Result, d depth) section {
 	var rows [][]cell

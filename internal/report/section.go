@@ -9,14 +9,16 @@ import "github.com/leasesoak/leasesoak/internal/result"
 type section struct {
 	Title string
 	Notes []string
-	Table *table
 	// Figures appear on the page alone.
 	Figures []figure
-	// Remarks follow the table and the figures.
+	Table   *table
+	// Remarks follow the table.
 	Remarks []string
 	// Command is a line to copy, so it is never wrapped.
 	Command string
 	Parts   []section
+	// Folded parts show only their title on the page, until they are opened.
+	Folded bool
 }
 
 type table struct {

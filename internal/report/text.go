@@ -22,9 +22,13 @@ var escapes = map[tone]string{good: "32", bad: "1;31", doubtful: "33", faint: "2
 // Text writes the closing summary, at most 100 columns wide but for the command
 // that repeats the run.
 func Text(w io.Writer, r *result.Result, color bool) error {
+	return describe(r, brief).text(w, color)
+}
+
+func (d document) text(w io.Writer, color bool) error {
 	t := &terminal{color: color}
-	t.verdict(r)
-	for _, s := range sections(r, brief) {
+	t.verdict(d)
+	for _, s := range d.Sections {
 		t.WriteByte('\n')
 		t.section(s, "")
 	}
@@ -44,15 +48,14 @@ func (t *terminal) paint(text string, tone tone) string {
 	return "\x1b[" + escapes[tone] + "m" + text + "\x1b[0m"
 }
 
-func (t *terminal) verdict(r *result.Result) {
-	verdict := headline(r)
-	lead := t.paint(verdict.Text, verdict.Tone) + gutter
-	indent := strings.Repeat(" ", len(verdict.Text)) + gutter
-	for _, reason := range r.Reasons {
+func (t *terminal) verdict(d document) {
+	lead := t.paint(d.Verdict.Text, d.Verdict.Tone) + gutter
+	indent := strings.Repeat(" ", len(d.Verdict.Text)) + gutter
+	for _, reason := range d.Reasons {
 		t.prose(reason, "", lead, indent)
 		lead = indent
 	}
-	t.prose(subject(r), faint, lead, indent)
+	t.prose(d.Subject, faint, lead, indent)
 }
 
 // prose wraps text, with lead before its first line and indent before the rest.

@@ -21,8 +21,10 @@ func witnesses(r *result.Result, d depth) section {
 	for _, w := range r.Witnesses {
 		// A brief report has the first of each violation, and leaves hazards to their table.
 		if len(s.Parts) < witnessesShown[d] && (d == full || w.Invariant != "" && !seen[w.Invariant]) {
+			part := witness(w, d)
+			part.Folded = seen[w.Invariant] || w.Invariant == ""
 			seen[w.Invariant] = true
-			s.Parts = append(s.Parts, witness(w, d))
+			s.Parts = append(s.Parts, part)
 		}
 	}
 	if more := len(r.Witnesses) - len(s.Parts); more > 0 && len(s.Parts) > 0 {
@@ -40,6 +42,9 @@ func witness(w check.Witness, d depth) section {
 	if hidden := len(w.Calls) - callsShown[d]; hidden > 0 {
 		w.Calls = w.Calls[hidden:]
 		s.Remarks = append(s.Remarks, "Left out: "+counted(uint64(hidden), "earlier call")+".")
+	}
+	if d == full && len(w.Calls) > 0 {
+		s.Figures = []figure{drawWitness(w)}
 	}
 	var rows [][]cell
 	for _, call := range w.Calls {

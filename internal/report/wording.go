@@ -71,7 +71,10 @@ func millis(ms float64) string {
 
 // span shows a length of time without empty units: 1.5s, 2m, 3d4h.
 func span(seconds float64) string {
-	length := time.Duration(seconds * float64(time.Second)).Round(time.Millisecond)
+	length := time.Duration(seconds * float64(time.Second)).Round(time.Microsecond)
+	if length > time.Millisecond {
+		length = length.Round(time.Millisecond)
+	}
 	if length < time.Minute {
 		if length > 10*time.Second {
 			length = length.Round(100 * time.Millisecond)

@@ -1,0 +1,3 @@
+// Package dashboards holds the Grafana dashboard, the Prometheus configuration
+// and alert rules, and their tests. It exports nothing.
+package dashboards

@@ -1,0 +1,49 @@
+package report
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/leasesoak/leasesoak/internal/result"
+)
+
+// document is a whole report, before it is put into a format.
+type document struct {
+	Verdict cell
+	Reasons []string
+	// Subject says in one line what was tested.
+	Subject  string
+	Sections []section
+}
+
+// mostReasons bounds the reasons that a report opens with.
+const mostReasons = 40
+
+func describe(r *result.Result, d depth) document {
+	return document{headline(r), r.Reasons[:min(len(r.Reasons), mostReasons)], subject(r), sections(r, d)}
+}
+
+// headline is the verdict as a report opens with it.
+func headline(r *result.Result) cell {
+	switch {
+	case !unfinished(r):
+		return cell{strings.ToUpper(r.Verdict.String()), verdictTone(r.Verdict)}
+	case r.Verdict == result.Fail:
+		return cell{"FAIL (unfinished)", bad}
+	}
+	return cell{"UNFINISHED", doubtful}
+}
+
+func unfinished(r *result.Result) bool { return r.Run != nil && r.Run.Unfinished }
+
+func subject(r *result.Result) string {
+	if r.Run == nil {
+		return fmt.Sprintf("%s on %s", counted(r.Calls, "call"), counted(r.Tasks, "task"))
+	}
+	line := fmt.Sprintf("%s against %s (%s): %s, %s lease",
+		r.Run.Scenario, r.Run.Target, r.Run.Driver, counted(uint64(r.Run.Agents), "agent"), span(r.Run.Lease))
+	if r.Load != nil {
+		line += ", " + span(r.Load.Seconds) + " under load"
+	}
+	return line
+}
