@@ -26,6 +26,7 @@ func newRootCommand() *cobra.Command {
 		SilenceErrors: true,
 	}
 	root.AddCommand(newReportCommand(), newCompareCommand())
+	root.AddCommand(newServeCommand())
 	return root
 }
 

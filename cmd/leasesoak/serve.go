@@ -1,0 +1,85 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/leasesoak/leasesoak/fabric/reference"
+)
+
+// serveGCPercent trades memory for speed: the MCP SDK makes much garbage a call.
+const serveGCPercent = 400
+
+func newServeCommand() *cobra.Command {
+	var (
+		options reference.Options
+		listen  string
+		stdio   bool
+	)
+	command := &cobra.Command{
+		Use:   "serve",
+		Short: "Serve the reference fabric over MCP",
+		Long:  "Serve the reference fabric over MCP. It is correct unless a flaw is switched on.\n\nFlaws:\n  " + strings.Join(reference.Flaws(), "\n  "),
+		Args:  cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			address, err := listenAddress(listen)
+			if err := errors.Join(err, options.Validate()); err != nil {
+				return usageError{err}
+			}
+			if os.Getenv("GOGC") == "" {
+				debug.SetGCPercent(serveGCPercent)
+			}
+			ctx, stop := signal.NotifyContext(command.Context(), os.Interrupt, syscall.SIGTERM)
+			defer stop()
+			server, err := reference.New(options)
+			if err != nil {
+				return err
+			}
+			if stdio {
+				return errors.Join(server.ServeStdio(ctx), server.Close())
+			}
+			listener, err := net.Listen("tcp", address)
+			if err != nil {
+				return errors.Join(err, server.Close())
+			}
+			fmt.Fprintf(command.ErrOrStderr(), "serving http://%s/mcp\n", listener.Addr())
+			return errors.Join(server.Serve(ctx, listener), server.Close())
+		},
+	}
+	flags := command.Flags()
+	flags.StringVar(&listen, "listen", "127.0.0.1:8080", "serve HTTP at /mcp on this `address`; a port alone is on loopback, and port 0 picks one")
+	flags.BoolVar(&stdio, "stdio", false, "serve one session on standard input and output")
+	flags.StringVar(&options.DataDir, "data", "", "keep tasks, leases and entries in this `folder` across restarts")
+	flags.StringSliceVar(&options.Flaws, "flaw", nil, "switch on a bug, as `NAME[=RATE]`; repeatable")
+	flags.DurationVar(&options.ServiceTime, "service-time", 0, "how long each call takes")
+	flags.IntVar(&options.Concurrency, "concurrency", 0, "how many calls spend their service time at once (default no limit)")
+	flags.StringVar(&options.Dialect, "dialect", "", "v1 or v2 (default v1's status words with v2's fencing tokens)")
+	command.MarkFlagsMutuallyExclusive("listen", "stdio")
+	return command
+}
+
+// listenAddress keeps an address that names no host on loopback.
+func listenAddress(typed string) (string, error) {
+	if !strings.Contains(typed, ":") {
+		typed = ":" + typed
+	}
+	host, port, err := net.SplitHostPort(typed)
+	if err == nil {
+		_, err = net.LookupPort("tcp", port)
+	}
+	if err != nil {
+		return "", fmt.Errorf("--listen wants HOST:PORT or a port: %w", err)
+	}
+	if host == "" {
+		host = "127.0.0.1"
+	}
+	return net.JoinHostPort(host, port), nil
+}

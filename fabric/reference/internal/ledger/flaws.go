@@ -1,0 +1,131 @@
+package ledger
+
+import (
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/leasesoak/leasesoak/fabric"
+	"github.com/leasesoak/leasesoak/fabric/reference/internal/flaw"
+)
+
+// The time between the read and the write of a call that should do both at once.
+const (
+	racyClaimWindow  = 10 * time.Millisecond
+	expiryRaceWindow = time.Millisecond
+)
+
+// grantUnchecked is racy-claim: the write of a claim whose read took no lock.
+func (l *Ledger) grantUnchecked(r *row, caller Caller, lease time.Duration) (*Task, error) {
+	time.Sleep(racyClaimWindow)
+	return atomically(l, caller, func(now Instant) (*Task, error) {
+		return l.grant(r, caller, now, lease), nil
+	})
+}
+
+// heartbeatInTwoSteps is expiry-race: the deadline is written whoever has
+// claimed the task since the check.
+func (l *Ledger) heartbeatInTwoSteps(caller Caller, held Held, lease time.Duration) (Task, error) {
+	checked, err := l.onTask(caller, held.ID, func(r *row, now Instant) error {
+		return l.checkHolder(r, caller, held, now)
+	})
+	if err != nil {
+		return Task{}, err
+	}
+	time.Sleep(expiryRaceWindow)
+	_, err = l.onTask(caller, held.ID, func(r *row, now Instant) error {
+		if r.Status != fabric.StatusClaimed {
+			return r.wrongStatus()
+		}
+		checked.Deadline = now.Add(lease)
+		l.renew(r, checked.Deadline)
+		return nil
+	})
+	return checked, err
+}
+
+// rewindCursor is cursor-rewind: delivery goes back to a task already issued.
+func (l *Ledger) rewindCursor(q *queue) *row {
+	if q.timers.Len() == 0 || !l.flaws.Strikes(flaw.CursorRewind) {
+		return nil
+	}
+	return q.timers.rows[rand.IntN(q.timers.Len())]
+}
+
+// overClaim is over-claim: the update matches two rows, and one is returned.
+func (l *Ledger) overClaim(q *queue, caller Caller, now Instant, lease time.Duration) {
+	if q.free.Len() > 1 && l.flaws.Strikes(flaw.OverClaim) {
+		l.grant(q.free.first(), caller, now, lease)
+	}
+}
+
+// spoilGrant applies the flaws that strike once for each lease.
+func (l *Ledger) spoilGrant(r *row, lease time.Duration) {
+	r.quirks = quirks{firstDeadline: r.Deadline, hollow: l.flaws.Strikes(flaw.HollowRenew)}
+	if l.flaws.Strikes(flaw.EarlyClock) {
+		r.timer = r.timer.Add(-lease * 3 / 4)
+	}
+	if l.flaws.Strikes(flaw.DroppedTimer) {
+		r.timer, r.stuck = never, true
+	}
+	if r.Generation > 1 && l.flaws.Strikes(flaw.TokenRewind) {
+		r.Generation = max(1, r.Generation-2)
+	}
+}
+
+// keepsOldTimer is zombie-reaper: the reaper has read the lease, and will act on
+// that view whatever renewals follow.
+func (l *Ledger) keepsOldTimer(r *row) bool {
+	r.stuck = r.stuck || l.flaws.Strikes(flaw.ZombieReaper)
+	return r.stuck
+}
+
+// pastOldDeadline is old-deadline: the check uses the deadline of the grant.
+func (l *Ledger) pastOldDeadline(r *row, now Instant) bool {
+	return now >= r.firstDeadline && l.flaws.Strikes(flaw.OldDeadline)
+}
+
+// leaveTimerRunning starts blind-reap: the reaper does not see the completion.
+func (l *Ledger) leaveTimerRunning(r *row) {
+	if l.flaws.Strikes(flaw.BlindReap) {
+		r.moveTo(&l.queueOf(r.ID).timers)
+	}
+}
+
+// expireWrongly ends blind-reap, and is destructive-claim: the claim took the
+// only copy, so an abandoned task cannot come back.
+func (l *Ledger) expireWrongly(r *row) bool {
+	switch {
+	case r.finished():
+		r.endLease(fabric.StatusOpen)
+	case l.flaws.Strikes(flaw.DestructiveClaim):
+		r.endLease(fabric.StatusMissing)
+	default:
+		return false
+	}
+	l.index(r)
+	l.append(r.wholeRecord())
+	return true
+}
+
+// createInMemoryOnly is volatile-create. The journal gets only the use of the
+// id, until the task finishes or the next compaction.
+func (l *Ledger) createInMemoryOnly(r *row) bool {
+	if r.unwritten = l.flaws.Strikes(flaw.VolatileCreate); r.unwritten {
+		l.append(record{Task: &taskRecord{ID: r.ID, State: State{Status: fabric.StatusMissing}}})
+	}
+	return r.unwritten
+}
+
+// shortenLeases is restart-shorten: recovered leases count as overdue.
+func (l *Ledger) shortenLeases() {
+	now := l.Now()
+	for _, q := range l.queues {
+		for _, r := range slices.Clone(q.timers.rows) {
+			if r.liveAt(now) && l.flaws.Strikes(flaw.RestartShorten) {
+				r.Deadline, r.timer = now, now
+				l.commit(r)
+			}
+		}
+	}
+}
