@@ -1,0 +1,225 @@
+package mcp
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/leasesoak/leasesoak/fabric"
+	"github.com/leasesoak/leasesoak/internal/mcpwire"
+)
+
+const (
+	toolCreate     = "create_task"
+	toolAdmit      = "admit_task"
+	toolClaim      = "claim"
+	toolClaimNext  = "claim_next"
+	toolHeartbeat  = "heartbeat"
+	toolComplete   = "complete"
+	toolRelease    = "release"
+	toolInvalidate = "invalidate_task"
+	toolGet        = "get_task"
+	toolList       = "list_tasks"
+	toolWrite      = "write"
+)
+
+var (
+	errNoTask     = errors.New("the answer holds no task")
+	errOtherTask  = errors.New("the answer is about another task")
+	errNoToken    = errors.New("the grant has no generation")
+	errLaterToken = errors.New("the grant shows a later state of the task, so its generation may be another's")
+	errDuplicate  = fmt.Errorf("%w: the server took the task for a duplicate of another", fabric.ErrFailed)
+)
+
+// client implements every optional interface; the profile says which tools a server lacks.
+type client struct {
+	session *mcpwire.Session
+	surface *surface
+	// probing keeps the server's words whole, for the errors of Prepare.
+	probing bool
+}
+
+// call is one tool call: first its arguments, then what it answered.
+type call struct {
+	arguments []byte
+	answer    fabric.Answer
+	view      taskView
+}
+
+var calls = sync.Pool{New: func() any { return new(call) }}
+
+func newCall() *call {
+	fresh := calls.Get().(*call)
+	fresh.arguments = append(fresh.arguments[:0], '{')
+	return fresh
+}
+
+// end recycles the call, and returns its results.
+func (c *call) end(err error) (fabric.Answer, error) {
+	answer := c.answer
+	*c = call{arguments: c.arguments}
+	calls.Put(c)
+	return answer, err
+}
+
+// text adds an argument, unless it is empty.
+func (c *call) text(key, value string) *call {
+	if value != "" {
+		c.arguments = mcpwire.AppendString(mcpwire.AppendKey(c.arguments, key), value)
+	}
+	return c
+}
+
+func (c *call) seconds(seconds int64) *call {
+	c.arguments = strconv.AppendInt(mcpwire.AppendKey(c.arguments, "lease_seconds"), seconds, 10)
+	return c
+}
+
+func (c *client) holding(held fabric.Lease) *call {
+	call := newCall().text("id", held.Task.ID)
+	if c.surface.QuotedTokens || !isDecimal(held.Token) {
+		return call.text("generation", held.Token)
+	}
+	call.arguments = append(mcpwire.AppendKey(call.arguments, "generation"), held.Token...)
+	return call
+}
+
+// send calls a tool and sorts its errors.
+func (c *client) send(ctx context.Context, tool string, call *call) (mcpwire.Reply, error) {
+	call.arguments = append(call.arguments, '}')
+	reply, err := c.session.CallTool(ctx, tool, call.arguments)
+	call.answer = fabric.Answer{Request: reply.Request, Replica: reply.Replica, Waited: reply.Waited, WireFault: reply.Fault}
+	if err == nil {
+		if reply.Tool.IsError {
+			err = c.sortWords(tool, c.session.Quote(reply.Text()))
+		}
+		return reply, err
+	}
+	failure, isRPC := errors.AsType[*mcpwire.RPCError](err)
+	switch {
+	case isRPC && failure.Code == mcpwire.CodeInvalidParams:
+		err = c.sortWords(tool, failure.Message)
+	case isRPC && strings.HasPrefix(failure.Message, "not allowed: ") && failure.Code != mcpwire.CodeInternal:
+		err = c.sortWords(tool, failure.Message)
+	case isRPC && !c.probing:
+		failure.Message = generalize(failure.Message)
+	}
+	return reply, err
+}
+
+// about calls a tool that answers with a task: the one with the given id, if
+// that is not empty. Anything else is no proof that the call took effect.
+func (c *client) about(ctx context.Context, tool, id string, call *call) error {
+	reply, err := c.send(ctx, tool, call)
+	if err != nil {
+		return err
+	}
+	call.view.readAnswer(reply.Tool.Payload)
+	switch {
+	case call.view.id == "":
+		return errNoTask
+	case id != "" && call.view.id != id:
+		return errOtherTask
+	}
+	return nil
+}
+
+func (c *client) Create(ctx context.Context, key fabric.Key, payload string) (fabric.Answer, error) {
+	// The key is in the body too, or a server that deduplicates by body would keep one task.
+	title := key.String()
+	call := newCall().text("title", title).text("body", title+" "+payload).text("domain", c.surface.Domain)
+	err := c.about(ctx, toolCreate, "", call)
+	if err == nil && call.view.deduplicated && call.view.task().Key != key {
+		err = errDuplicate
+	}
+	if err == nil {
+		call.answer.Task = fabric.Task{ID: strings.Clone(call.view.id), Key: key}
+	}
+	return call.end(err)
+}
+
+func (c *client) Admit(ctx context.Context, task fabric.Task) (fabric.Answer, error) {
+	call := newCall().text("id", task.ID)
+	return call.end(c.about(ctx, toolAdmit, task.ID, call))
+}
+
+func (c *client) ClaimNext(ctx context.Context, lease time.Duration) (fabric.Answer, error) {
+	call := newCall().text("domain", c.surface.Domain)
+	err := c.claim(ctx, toolClaimNext, "", wholeSeconds(lease), call)
+	if call.view.none {
+		err = fabric.ErrEmpty
+	}
+	return call.end(err)
+}
+
+func (c *client) Claim(ctx context.Context, task fabric.Task, lease time.Duration) (fabric.Answer, error) {
+	call := newCall().text("id", task.ID)
+	return call.end(c.claim(ctx, toolClaim, task.ID, wholeSeconds(lease), call))
+}
+
+func (c *client) claim(ctx context.Context, tool, id string, seconds int64, call *call) error {
+	began := time.Now()
+	if err := c.about(ctx, tool, id, call.seconds(seconds)); err != nil {
+		return err
+	}
+	current := c.readLease(call, seconds, began)
+	if c.surface.Tokens {
+		token := cmp.Or(call.view.beside.token, call.view.inside.token)
+		if token == "" {
+			return errNoToken
+		}
+		if !current && call.view.beside.token == "" {
+			return errLaterToken
+		}
+		call.answer.Token = strings.Clone(token)
+	}
+	call.answer.Task = call.view.task()
+	return nil
+}
+
+// readLease fills in the lease, and reports whether the task is shown as this
+// call left it. A server may read it again after the change, by when it can have
+// been invalidated or, if the call was slow, have lapsed and gone to another.
+func (c *client) readLease(call *call, seconds int64, began time.Time) (current bool) {
+	call.answer.Lease = c.surface.grant(seconds)
+	current = call.view.state() == fabric.StatusClaimed && time.Since(began) < call.answer.Lease
+	if current {
+		call.answer.Deadline, call.answer.DeadlineStep = call.view.deadline()
+	}
+	return current
+}
+
+func (c *client) Heartbeat(ctx context.Context, held fabric.Lease, lease time.Duration) (fabric.Answer, error) {
+	began, seconds := time.Now(), wholeSeconds(lease)
+	call := c.holding(held).seconds(seconds)
+	err := c.about(ctx, toolHeartbeat, held.Task.ID, call)
+	if err == nil {
+		c.readLease(call, seconds, began)
+	}
+	return call.end(err)
+}
+
+func (c *client) Complete(ctx context.Context, held fabric.Lease) (fabric.Answer, error) {
+	call := c.holding(held).text("handoff", c.surface.Handoff)
+	return call.end(c.about(ctx, toolComplete, held.Task.ID, call))
+}
+
+func (c *client) Release(ctx context.Context, held fabric.Lease) (fabric.Answer, error) {
+	call := c.holding(held)
+	return call.end(c.about(ctx, toolRelease, held.Task.ID, call))
+}
+
+func (c *client) Invalidate(ctx context.Context, task fabric.Task) (fabric.Answer, error) {
+	call := newCall().text("id", task.ID).text("reason", "obsolete: a leasesoak test task")
+	return call.end(c.about(ctx, toolInvalidate, task.ID, call))
+}
+
+func (c *client) Close() error {
+	c.session.Close()
+	return nil
+}

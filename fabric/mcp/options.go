@@ -1,0 +1,81 @@
+package mcp
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/leasesoak/leasesoak/fabric"
+)
+
+// Options are the driver's settings. The zero value learns everything from the server.
+type Options struct {
+	// Domain is where the tasks go. The default is one of the run's own if the
+	// server allows that, and otherwise the server's.
+	Domain string `yaml:"domain,omitempty"`
+	// Protocol is auto, modern, legacy or a protocol version.
+	Protocol string `yaml:"protocol,omitempty"`
+	// Processes is per_agent or shared, for a server on stdio. The default is
+	// per_agent if the server's processes share their tasks.
+	Processes string `yaml:"processes,omitempty"`
+	// Connections caps the HTTP connections of one worker, which its agents then
+	// share. Zero gives each agent its own.
+	Connections int `yaml:"connections,omitempty"`
+	// GrantedSeconds is the lease that the server really grants, for a server
+	// whose answers do not show it.
+	GrantedSeconds int `yaml:"granted_seconds,omitempty"`
+}
+
+const (
+	perAgent      = "per_agent"
+	sharedProcess = "shared"
+
+	maxConnections = 1 << 20
+	maxSeconds     = 366 * 24 * 60 * 60
+)
+
+func (o *Options) normalize(target fabric.Target) error {
+	o.Processes = strings.ReplaceAll(strings.ToLower(strings.TrimSpace(o.Processes)), "-", "_")
+	if o.Processes == "auto" {
+		o.Processes = ""
+	}
+	switch stdio := len(target.Command) > 0; {
+	case o.Processes != "" && o.Processes != perAgent && o.Processes != sharedProcess:
+		return fmt.Errorf("processes %q is not one of auto, %s, %s", o.Processes, perAgent, sharedProcess)
+	case o.Processes != "" && !stdio:
+		return errors.New("processes applies to a command, not to a URL")
+	case o.Connections < 0 || o.Connections > maxConnections:
+		return fmt.Errorf("connections must be from 0 to %d", maxConnections)
+	case o.Connections > 0 && stdio:
+		return errors.New("connections applies to a URL, not to a command")
+	case o.GrantedSeconds < 0 || o.GrantedSeconds > maxSeconds:
+		return fmt.Errorf("granted_seconds must be from 0 to %d", maxSeconds)
+	case stdio && target.Credential != nil:
+		return errors.New("credentials apply to a URL: a command gets its secrets from the environment")
+	}
+	return nil
+}
+
+// Example is a commented scenario to start from.
+const Example = `# Soaks the task tools of an MCP server. The run leaves finished tasks and
+# one handoff entry behind, so point it at a server that you can throw away.
+format: 1
+name: mcp
+
+target:
+  url: http://127.0.0.1:8080/mcp
+  # Or a server on stdio, where {agent} stands for each agent's name:
+  # command: amem --root /tmp/soak serve --author agent:{agent}
+
+  # headers:
+  #   Authorization: Bearer ${MCP_TOKEN}
+  # options:
+  #   domain: soak        # default: one of the run's own, or else the server's
+  #   protocol: legacy    # default: auto; also modern, or a version
+  #   processes: shared   # stdio only; default: per_agent if that works
+  #   connections: 512    # HTTP only; default: one for each agent
+
+agents: 50
+lease: 10s # whole seconds; the run says so if the server grants another length
+duration: 2m
+`

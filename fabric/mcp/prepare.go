@@ -1,0 +1,198 @@
+package mcp
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/leasesoak/leasesoak/fabric"
+	"github.com/leasesoak/leasesoak/internal/mcpwire"
+)
+
+// stepTimeout is how long Prepare waits for any one answer.
+const stepTimeout = 10 * time.Second
+
+// survey is the work of one Prepare.
+type survey struct {
+	driver  *driver
+	run     fabric.Run
+	profile fabric.Profile
+	surface surface
+	// tools has each tool's input schema.
+	tools map[string]gjson.Result
+	// first is the client that makes the probe tasks.
+	first *client
+	// unfinished has the ids of probe tasks that are still to be finished.
+	unfinished []string
+}
+
+func (d *driver) Prepare(ctx context.Context, run fabric.Run) (fabric.Profile, error) {
+	s := &survey{driver: d, run: run, tools: map[string]gjson.Result{}}
+	defer s.close(ctx)
+	for _, step := range []func(context.Context) error{
+		s.connect, s.learnTools, s.learnDomain, s.learnHandoff, s.learnProcesses,
+		s.finishLeftovers, s.learnHolders, s.learnLease,
+	} {
+		if err := step(ctx); err != nil {
+			return fabric.Profile{}, err
+		}
+	}
+	s.profile.Learned = s.surface.encode()
+	return s.profile, nil
+}
+
+func (s *survey) note(format string, values ...any) {
+	s.profile.Notes = append(s.profile.Notes, fmt.Sprintf(format, values...))
+}
+
+func (s *survey) has(tool string) bool { return s.tools[tool].Exists() }
+
+// connect finds the era. On stdio its process becomes the shared one, until it
+// is known whether each agent can have its own.
+func (s *survey) connect(ctx context.Context) error {
+	d := s.driver
+	d.setHost(nil)
+	ctx, cancel := context.WithTimeout(ctx, 2*stepTimeout)
+	defer cancel()
+	session, err := d.dialer.Connect(ctx, hostAgent)
+	if err != nil {
+		return err
+	}
+	session.Inspect = true
+	s.first = &client{session: session, surface: &s.surface, probing: true}
+	if _, err := session.Negotiate(ctx, d.pinned); err != nil {
+		if d.stdio && d.pinned == "" && session.Version() == mcpwire.Modern {
+			return fmt.Errorf("%w (if the server ignores what it does not know, set target.options.protocol to legacy)", err)
+		}
+		return err
+	}
+	s.surface.Version = session.Version()
+	if d.stdio {
+		s.surface.SharedProcess, s.surface.Host = true, d.setHost(session)
+		s.first.session = session.Share(fabric.Agent{Name: "probe"})
+		s.first.session.Inspect = true
+	}
+	return nil
+}
+
+func (s *survey) open(ctx context.Context, agent fabric.Agent) (*client, error) {
+	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
+	defer cancel()
+	opened, err := s.driver.open(ctx, &s.surface, agent)
+	if err != nil {
+		return nil, err
+	}
+	opened.probing, opened.session.Inspect = true, true
+	return opened, nil
+}
+
+func (s *survey) request(ctx context.Context, method, params string) (gjson.Result, error) {
+	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
+	defer cancel()
+	reply, err := s.first.session.Request(ctx, method, "", params)
+	if err != nil {
+		return gjson.Result{}, fmt.Errorf("%s: %w", method, err)
+	}
+	return reply.Result, nil
+}
+
+func (s *survey) listTools(ctx context.Context) error {
+	const maxPages = 100
+	params := ""
+	for range maxPages {
+		page, err := s.request(ctx, "tools/list", params)
+		if err != nil {
+			return err
+		}
+		for _, tool := range page.Get("tools").Array() {
+			s.tools[tool.Get("name").Str] = tool
+		}
+		if declared := page.Get("_meta.leasesoak/guarantees"); declared.Exists() {
+			if err := s.profile.Guarantees.UnmarshalJSON([]byte(declared.Raw)); err != nil {
+				return fmt.Errorf("the guarantees that the server declares: %s", s.first.session.Quote(err.Error()))
+			}
+		}
+		cursor := page.Get("nextCursor")
+		if cursor.Str == "" {
+			return nil
+		}
+		params = `{"cursor":` + cursor.Raw + `}`
+	}
+	return fmt.Errorf("tools/list has more than %d pages", maxPages)
+}
+
+func (s *survey) learnTools(ctx context.Context) error {
+	if err := s.listTools(ctx); err != nil {
+		return err
+	}
+	// Probing needs claim: claim_next could take somebody else's task.
+	for _, tool := range []string{toolCreate, toolClaimNext, toolClaim, toolComplete, toolList} {
+		if !s.has(tool) {
+			return fmt.Errorf("the server has no %s tool, so it does not serve the task surface", tool)
+		}
+	}
+	for op, tool := range map[fabric.Op]string{
+		fabric.OpHeartbeat: toolHeartbeat, fabric.OpRelease: toolRelease, fabric.OpInvalidate: toolInvalidate, fabric.OpGet: toolGet,
+	} {
+		if !s.has(tool) {
+			s.profile.Lacks = append(s.profile.Lacks, op)
+		}
+	}
+	slices.Sort(s.profile.Lacks)
+	generation := s.tools[toolHeartbeat].Get("inputSchema.properties.generation")
+	s.surface.Tokens, s.profile.Tokens = generation.Exists(), generation.Exists()
+	s.surface.QuotedTokens = generation.Get("type").Str == "string"
+	return nil
+}
+
+// learnHandoff writes the one entry that every complete names.
+func (s *survey) learnHandoff(ctx context.Context) error {
+	if !s.has(toolWrite) {
+		s.surface.Handoff = "leasesoak"
+		return nil
+	}
+	write := func(domain string) error {
+		ctx, cancel := context.WithTimeout(ctx, stepTimeout)
+		defer cancel()
+		call := newCall().text("entry_type", "handoff").text("title", "leasesoak run "+s.run.ID).
+			text("body", "The handoff of every task of leasesoak run "+s.run.ID+".").text("domain", domain)
+		reply, err := s.first.send(ctx, toolWrite, call)
+		id := reply.Tool.Payload.Get("id")
+		if s.surface.Handoff = scalar(&id); err == nil && s.surface.Handoff == "" {
+			err = errors.New("the answer holds no id")
+		}
+		_, err = call.end(err)
+		return err
+	}
+	err := write(s.surface.Domain)
+	if turnedDown(err) {
+		err = write("")
+	}
+	if err != nil {
+		return fmt.Errorf("writing the handoff entry: %w", err)
+	}
+	return nil
+}
+
+// turnedDown reports whether the server said no to a call's arguments, rather than to us.
+func turnedDown(err error) bool {
+	return (errors.Is(err, fabric.ErrRefused) || errors.Is(err, fabric.ErrFailed)) &&
+		!errors.Is(err, fabric.ErrUnauthorized) && !errors.Is(err, fabric.ErrThrottled) && !errors.Is(err, fabric.ErrClientLost)
+}
+
+// close finishes what a failed step left, as far as the server still answers.
+func (s *survey) close(ctx context.Context) {
+	if s.first == nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
+	defer cancel()
+	for _, id := range slices.Clone(s.unfinished) {
+		_ = s.discard(ctx, id)
+	}
+	s.first.session.Close()
+}

@@ -1,0 +1,185 @@
+package httpconn
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httputil"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/valyala/fasthttp"
+)
+
+const (
+	maxHeaderBytes = 32 << 10
+	// firstRead is all the buffer that a request holds while it waits.
+	firstRead = 2 << 10
+	// keptBytes is the largest buffer that a Response keeps between requests.
+	keptBytes = 64 << 10
+	// streamGrace is how long an event stream gets to end after it has said
+	// enough. One that stays open costs its connection.
+	streamGrace = 20 * time.Millisecond
+	maxInterim  = 8
+)
+
+var (
+	errClosed  = errors.New("the connection was closed before an answer came")
+	errNotHTTP = errors.New("the answer is not HTTP/1.1, or its headers pass 32 KiB")
+)
+
+// Response is a reply, and the buffers to read it. Its slices are good until
+// its next use. Keep Responses in a sync.Pool, so that an idle agent has none.
+type Response struct {
+	// Status is zero if no reply's headers came.
+	Status  int
+	Body    []byte
+	Replica string
+	// Waited is the time spent waiting for a shared connection.
+	Waited time.Duration
+
+	header  fasthttp.ResponseHeader
+	scratch []byte
+	source  source
+}
+
+// Header returns a header's value, or nothing.
+func (r *Response) Header(name string) []byte { return r.header.Peek(name) }
+
+// Headers returns a copy of all the headers.
+func (r *Response) Headers() http.Header {
+	all := http.Header{}
+	for name, value := range r.header.All() {
+		all.Add(string(name), string(value))
+	}
+	return all
+}
+
+// HasType reports whether the body is of a media type, given in lower case.
+func (r *Response) HasType(mediaType string) bool {
+	stated, _, _ := bytes.Cut(r.header.ContentType(), []byte(";"))
+	return bytes.EqualFold(bytes.TrimSpace(stated), []byte(mediaType))
+}
+
+func (r *Response) reset() {
+	if cap(r.Body) > keptBytes {
+		r.Body = nil
+	}
+	if cap(r.scratch) > keptBytes || cap(r.scratch) < firstRead {
+		r.scratch = make([]byte, 0, firstRead)
+	}
+	r.Status, r.Body, r.Replica, r.Waited = 0, r.Body[:0], "", 0
+	r.header.Reset()
+	r.header.SetNoDefaultContentType(true)
+}
+
+// source yields the bytes of the first read, then the connection's.
+type source struct {
+	first []byte
+	conn  net.Conn
+	// err is the connection's own error, which the header parser would hide.
+	err error
+}
+
+func (s *source) Read(into []byte) (n int, err error) {
+	if len(s.first) > 0 {
+		n = copy(into, s.first)
+		s.first = s.first[n:]
+		return n, nil
+	}
+	n, s.err = s.conn.Read(into)
+	return n, s.err
+}
+
+var readers = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, maxHeaderBytes) }}
+
+// read reads one reply, and reports whether the connection can carry another.
+func (r *Response) read(conn net.Conn, request *Request, deadline time.Time) (reusable bool, err error) {
+	n, err := conn.Read(r.scratch[:firstRead])
+	if n == 0 && err != nil {
+		if closedByPeer(err) {
+			return false, errClosed
+		}
+		return false, fmt.Errorf("no answer: %s", cause(err))
+	}
+	r.source = source{first: r.scratch[:n], conn: conn}
+	reader := readers.Get().(*bufio.Reader)
+	reader.Reset(&r.source)
+	defer readers.Put(reader)
+	if err := r.readHeader(reader); err != nil {
+		return false, err
+	}
+	ended := true
+	if request.Method != http.MethodHead && r.Status != http.StatusNoContent && r.Status != http.StatusNotModified {
+		ended, err = r.readBody(reader, request, deadline)
+	}
+	return ended && reader.Buffered() == 0 && len(r.source.first) == 0 && !r.header.ConnectionClose(), err
+}
+
+func (r *Response) readHeader(reader *bufio.Reader) error {
+	for range maxInterim {
+		if r.header.Read(reader) != nil {
+			if r.source.err != nil && bytes.HasPrefix(r.scratch[:firstRead], []byte("HTTP/")) {
+				return fmt.Errorf("the answer broke off: %s", cause(r.source.err))
+			}
+			break
+		}
+		if status := r.header.StatusCode(); status >= http.StatusOK {
+			r.Status = status
+			return nil
+		}
+	}
+	return errNotHTTP
+}
+
+// readBody reports whether it read the body to its end.
+func (r *Response) readBody(reader *bufio.Reader, request *Request, deadline time.Time) (ended bool, err error) {
+	const chunked = -1
+	length := r.header.ContentLength()
+	var body io.Reader = reader
+	if length == chunked {
+		body = httputil.NewChunkedReader(reader)
+	}
+	watch := request.Enough != nil && r.HasType("text/event-stream")
+	enough := false
+	for len(r.Body) != length && err == nil {
+		if max(length, len(r.Body)) > request.Limit {
+			return false, fmt.Errorf("the answer is larger than the limit of %d MiB", request.Limit>>20)
+		}
+		err = r.readMore(body, length)
+		if watch && !enough && err == nil && request.Enough(r.Body) {
+			enough = true
+			if soon := time.Now().Add(streamGrace); deadline.IsZero() || soon.Before(deadline) {
+				_ = r.source.conn.SetReadDeadline(soon)
+			}
+		}
+	}
+	switch {
+	case len(r.Body) == length:
+		return true, nil
+	case errors.Is(err, io.EOF) && length < 0:
+		return length == chunked && r.header.ReadTrailer(reader) == nil, nil
+	case enough || (watch && request.Enough(r.Body)):
+		return false, nil
+	}
+	return false, fmt.Errorf("the answer broke off: %s", cause(err))
+}
+
+// readMore grows the body by what has come, not by what the server announced.
+func (r *Response) readMore(body io.Reader, length int) error {
+	if len(r.Body) == cap(r.Body) {
+		r.Body = slices.Grow(r.Body, max(len(r.Body), 1024))
+	}
+	end := cap(r.Body)
+	if length >= 0 {
+		end = min(end, length)
+	}
+	n, err := body.Read(r.Body[len(r.Body):end])
+	r.Body = r.Body[:len(r.Body)+n]
+	return err
+}

@@ -1,0 +1,34 @@
+package mcpwire
+
+import (
+	"encoding/json"
+
+	"github.com/tidwall/gjson"
+)
+
+// AppendString appends text as a JSON string.
+func AppendString(out []byte, text string) []byte {
+	for i := range len(text) {
+		if c := text[i]; c < ' ' || c > '~' || c == '"' || c == '\\' {
+			escaped, _ := json.Marshal(text) // A string always encodes.
+			return append(out, escaped...)
+		}
+	}
+	return append(append(append(out, '"'), text...), '"')
+}
+
+// AppendKey begins a member of the open object at the end of out. The key must need no escapes.
+func AppendKey(out []byte, key string) []byte {
+	if out[len(out)-1] != '{' {
+		out = append(out, ',')
+	}
+	return append(append(append(out, '"'), key...), '"', ':')
+}
+
+func validJSON(text string) bool {
+	// gjson is faster but recurses without limit, so it only gets texts too short to exhaust a stack.
+	if len(text) <= 16<<10 {
+		return gjson.Valid(text)
+	}
+	return json.Valid([]byte(text))
+}

@@ -1,0 +1,249 @@
+package mcpwire
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/leasesoak/leasesoak/fabric"
+)
+
+// The protocol rules that every reply is checked against, as [Reply.Fault] words them.
+const (
+	FaultNotJSON     = "the reply is not a JSON object"
+	FaultVersion     = `jsonrpc is not "2.0"`
+	FaultID          = "the id is not echoed exactly"
+	FaultResultError = "not exactly one of result and error"
+	FaultErrorShape  = "an error lacks an integer code or a message"
+	FaultResultType  = "a result lacks resultType"
+	FaultStatus      = "the HTTP status does not fit the reply"
+	FaultMediaType   = "the content type is neither JSON nor an event stream"
+	FaultNoContent   = "a tool result lacks its content list"
+	FaultStrayOutput = "the server's output has a line that is not JSON-RPC"
+)
+
+// The JSON-RPC error codes that mean something to a client.
+const (
+	CodeParse          = -32700
+	CodeInvalidRequest = -32600
+	CodeNoMethod       = -32601
+	CodeInvalidParams  = -32602
+	CodeInternal       = -32603
+	CodeHeaderMismatch = -32020
+	CodeCapability     = -32021
+	CodeVersion        = -32022
+)
+
+// Reply is what came back for one request.
+type Reply struct {
+	// Request is n in the request's id, "<agent name>-<n>".
+	Request uint32
+	// Status is the HTTP status, or zero on stdio.
+	Status int
+	// Header is set under [Session.Inspect], and by [Session.Send].
+	Header http.Header
+	// Body is the HTTP body or the line as it came, and Message the JSON-RPC response in it.
+	Body, Message string
+	// Result is the response's result.
+	Result gjson.Result
+	// Tool is the result as [Session.CallTool] read it.
+	Tool ToolResult
+	// Fault is the first protocol rule that the reply broke.
+	Fault   string
+	Replica string
+	// Waited is the time spent waiting for a shared connection.
+	Waited time.Duration
+
+	content, structured, meta string
+	serverTime                int64
+}
+
+// ToolResult is a tool's answer.
+type ToolResult struct {
+	// IsError says that the tool turned the call down or failed.
+	IsError bool
+	// Payload is structuredContent, or else the first text block's JSON. It
+	// does not exist where there is neither.
+	Payload gjson.Result
+}
+
+// RPCError is a JSON-RPC error. It wraps [fabric.ErrFailed] where its code
+// means that the request was not dispatched.
+type RPCError struct {
+	Code int
+	// Message is safe to show.
+	Message string
+}
+
+func (e *RPCError) Error() string { return fmt.Sprintf("JSON-RPC error %d: %s", e.Code, e.Message) }
+
+func (e *RPCError) Unwrap() error {
+	switch e.Code {
+	case CodeParse, CodeInvalidRequest, CodeNoMethod, CodeHeaderMismatch, CodeCapability, CodeVersion:
+		return fabric.ErrFailed
+	}
+	return nil
+}
+
+var (
+	errNotJSONRPC = errors.New("the answer is not JSON-RPC")
+	errOtherID    = errors.New("the answer carries another request's id")
+	errAmbiguous  = errors.New("the answer is not JSON-RPC: it needs exactly one of result and error")
+	errUnfinished = errors.New("the server wants more input to finish the call")
+)
+
+// Text returns the first text block of a tool's result.
+func (r *Reply) Text() string {
+	return gjson.Get(r.content, `#(type=="text").text`).Str
+}
+
+func (r *Reply) fault(rule string) {
+	if r.Fault == "" {
+		r.Fault = rule
+	}
+}
+
+// envelope is the outer object of a JSON-RPC message.
+type envelope struct {
+	version, id, failure string
+	result               gjson.Result
+	// method is set on the server's own requests and notifications.
+	method string
+}
+
+func parseEnvelope(message string) (parsed envelope, ok bool) {
+	object := gjson.Parse(message)
+	if !object.IsObject() || !validJSON(message) {
+		return parsed, false
+	}
+	object.ForEach(func(key, value gjson.Result) bool {
+		switch key.Str {
+		case "jsonrpc":
+			parsed.version = value.Str
+		case "id":
+			parsed.id = value.Raw
+		case "method":
+			parsed.method = value.Raw
+		case "result":
+			parsed.result = value
+		case "error":
+			parsed.failure = value.Raw
+		}
+		return true
+	})
+	return parsed, true
+}
+
+// read checks Message as the response to the request with the given id. Where
+// a broken rule leaves its meaning in doubt, that is an error too.
+func (r *Reply) read(id []byte, modern bool, quote func(string) string) error {
+	message, ok := parseEnvelope(r.Message)
+	if !ok {
+		r.fault(FaultNotJSON)
+		return errNotJSONRPC
+	}
+	if message.version != "2.0" {
+		r.fault(FaultVersion)
+	}
+	failed := message.failure != "" && message.failure != "null"
+	succeeded := message.result.Type != gjson.Null
+	if message.result.Exists() == (message.failure != "") || failed == succeeded {
+		r.fault(FaultResultError)
+	}
+	if failed == succeeded {
+		return errAmbiguous
+	}
+	// A server that could not read a request cannot name it.
+	anonymous := failed && (message.id == "" || message.id == "null")
+	if !anonymous && !sameID(message.id, id) {
+		r.fault(FaultID)
+		return errOtherID
+	}
+	if failed {
+		return r.readError(message.failure, modern, quote)
+	}
+	r.Result = message.result
+	return r.readResult(modern)
+}
+
+// sameID compares two JSON values, which may be one string escaped in two ways.
+func sameID(echoed string, sent []byte) bool {
+	if echoed == string(sent) {
+		return true
+	}
+	got, want := gjson.Parse(echoed), gjson.ParseBytes(sent)
+	return got.Type == gjson.String && want.Type == gjson.String && got.Str == want.Str
+}
+
+func (r *Reply) readError(object string, modern bool, quote func(string) string) error {
+	code, words := gjson.Get(object, "code"), gjson.Get(object, "message")
+	if code.Type != gjson.Number || code.Num != float64(code.Int()) || words.Type != gjson.String {
+		r.fault(FaultErrorShape)
+	}
+	failure := &RPCError{Code: int(code.Int()), Message: quote(words.String())}
+	if r.Status != 0 && !statusFits(r.Status, failure.Code, modern) {
+		r.fault(FaultStatus)
+	}
+	return failure
+}
+
+func statusFits(status, code int, modern bool) bool {
+	switch code {
+	case CodeHeaderMismatch, CodeCapability, CodeVersion:
+		return !modern || status == http.StatusBadRequest
+	case CodeNoMethod:
+		if modern {
+			return status == http.StatusNotFound
+		}
+		fallthrough
+	case CodeParse, CodeInvalidRequest, CodeInvalidParams:
+		return status < http.StatusInternalServerError
+	}
+	return true
+}
+
+func (r *Reply) readResult(modern bool) error {
+	var resultType string
+	r.Result.ForEach(func(key, value gjson.Result) bool {
+		switch key.Str {
+		case "resultType":
+			resultType = value.Str
+		case "content":
+			r.content = value.Raw
+		case "structuredContent":
+			r.structured = value.Raw
+		case "isError":
+			r.Tool.IsError = value.Bool()
+		case "_meta":
+			r.meta = value.Raw
+		}
+		return true
+	})
+	if r.Status != 0 && r.Status != http.StatusOK {
+		r.fault(FaultStatus)
+	}
+	if modern && resultType == "" {
+		r.fault(FaultResultType)
+	}
+	if modern && resultType != "" && resultType != "complete" {
+		return errUnfinished
+	}
+	return nil
+}
+
+func (r *Reply) readTool() {
+	if r.content == "" || r.content[0] != '[' {
+		r.fault(FaultNoContent)
+	}
+	if r.meta != "" {
+		r.serverTime = gjson.Get(r.meta, "leasesoak/now").Int()
+	}
+	if r.structured != "" && r.structured != "null" {
+		r.Tool.Payload = gjson.Parse(r.structured)
+	} else if text := r.Text(); validJSON(text) {
+		r.Tool.Payload = gjson.Parse(text)
+	}
+}
