@@ -1,0 +1,58 @@
+package evidence
+
+import (
+	"io"
+	"time"
+
+	"github.com/leasesoak/leasesoak/internal/history"
+)
+
+// Export writes a run folder's history, or a file's put in order, as JSON Lines.
+func Export(path string, w io.Writer) error {
+	if isDir(path) {
+		return exportFolder(path, w)
+	}
+	lines, err := readFile(path)
+	if err != nil {
+		return err
+	}
+	defer lines.Close()
+	out, err := history.NewLineWriter(w, lines.Header)
+	if err != nil {
+		return err
+	}
+	if err := lines.Replay(out.Add); err != nil {
+		return err
+	}
+	return out.Flush()
+}
+
+// exportFolder writes a gap at either end where calls are missing, since those
+// may explain the calls beside them.
+func exportFolder(runDir string, w io.Writer) error {
+	s, err := openStored(runDir)
+	if err != nil {
+		return err
+	}
+	header, capped := s.opening.Header, s.segment > 1
+	header.Complete = header.Complete && !capped
+	out, err := history.NewLineWriter(w, header)
+	if err == nil && capped {
+		err = addGap(out, s.progress, header.Guarantees.Lifetime())
+	}
+	if err == nil {
+		err = s.replay(out.Add)
+	}
+	if err == nil && !s.finished {
+		err = addGap(out, s.progress, header.Guarantees.Lifetime())
+	}
+	if err != nil {
+		return err
+	}
+	return out.Flush()
+}
+
+func addGap(out *history.LineWriter, at progress, lifetime time.Duration) error {
+	gap := history.Record{Event: history.Gap, Start: at.Watermark, End: max(at.LatestEnd, at.Watermark+lifetime)}
+	return out.Add([]history.Record{gap}, at.Watermark)
+}
