@@ -27,6 +27,7 @@ func newRootCommand() *cobra.Command {
 	}
 	root.AddCommand(newReportCommand(), newCompareCommand())
 	root.AddCommand(newServeCommand())
+	root.AddCommand(newCheckCommand())
 	return root
 }
 

@@ -1,7 +1,10 @@
 package evidence
 
 import (
+	"errors"
+	"fmt"
 	"io"
+	"os"
 	"time"
 
 	"github.com/leasesoak/leasesoak/internal/history"
@@ -25,6 +28,24 @@ func Export(path string, w io.Writer) error {
 		return err
 	}
 	return out.Flush()
+}
+
+// ExportFile exports to the named file, which a failure leaves as it was.
+func ExportFile(path, name string) error {
+	export := func(w io.Writer) error { return Export(path, w) }
+	source, _ := os.Stat(path)
+	if target, err := os.Stat(name); err == nil && os.SameFile(source, target) {
+		return BadInput{fmt.Errorf("the export would overwrite %s itself", path)}
+	}
+	if target, err := os.Lstat(name); err != nil || target.Mode().IsRegular() {
+		return replaceFile(name, export)
+	}
+	// A pipe, a device or a link is written through, not replaced.
+	file, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o666)
+	if err != nil {
+		return err
+	}
+	return errors.Join(export(file), file.Close())
 }
 
 // exportFolder writes a gap at either end where calls are missing, since those

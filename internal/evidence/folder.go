@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -100,15 +101,21 @@ func (f folder) writeDropped(d dropped) error {
 	return writeDurably(filepath.Join(string(f), droppedFile), append(data, '\n'))
 }
 
-// writeDurably leaves, after any crash, either the whole file or what was there.
 func writeDurably(path string, data []byte) error {
-	file, err := os.Create(path + ".tmp")
+	return replaceFile(path, func(w io.Writer) error {
+		_, err := w.Write(data)
+		return err
+	})
+}
+
+// replaceFile leaves, after any failure, either the whole file or what was there.
+func replaceFile(path string, write func(io.Writer) error) error {
+	file, err := os.Create(path + ".leasesoak-partial")
 	if err != nil {
 		return err
 	}
 	defer os.Remove(file.Name())
-	_, err = file.Write(data)
-	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
+	if err := errors.Join(write(file), file.Sync(), file.Close()); err != nil {
 		return err
 	}
 	if err := os.Rename(file.Name(), path); err != nil {
