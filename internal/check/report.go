@@ -1,4 +1,3 @@
-// Package check judges a history against the invariants of a lease fabric.
 package check
 
 import (

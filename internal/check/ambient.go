@@ -1,0 +1,133 @@
+package check
+
+import (
+	"time"
+
+	"github.com/leasesoak/leasesoak/fabric"
+	"github.com/leasesoak/leasesoak/internal/history"
+)
+
+// ambient is what may affect any task without naming it. Each kind is kept as
+// the time until which it lasts, and is applied to a task only when that task is
+// next looked at, so that its cost does not grow with the live tasks.
+type ambient struct {
+	Gap time.Duration
+	// Fault is the end of the last fault or restart, and Faulted their total
+	// length. A time less the Faulted before it is quiet time.
+	Fault, Faulted time.Duration
+	// Until Drop a lease may end early, until Refill it may start afresh, and
+	// until Stall a sweep may be held up.
+	Drop, Refill, Stall time.Duration
+	Blind               blindClaims
+	// Disconnected holds the end of each agent's last disconnect.
+	Disconnected agentTimes
+	// Until is the end of all that can change a task's state, and Blocked of
+	// all that can keep a task from claimers.
+	Until, Blocked time.Duration
+	// Events and Unnamed are the latest records behind all this, for witnesses.
+	Events, Unnamed []context
+}
+
+// blindClaims sums up the claims that may have taken a task without naming it.
+type blindClaims struct {
+	// From and Until span the latest unbroken run of their lifetimes, and
+	// Before is the end of the run before it.
+	From, Until, Before time.Duration
+	Shortest, Longest   time.Duration
+	// Due holds the end of each agent's last such claim, in quiet time.
+	Due agentTimes
+}
+
+func newAmbient() ambient {
+	return ambient{
+		Gap: never, Fault: never, Drop: never, Refill: never, Stall: never, Until: never, Blocked: never,
+		Blind:        blindClaims{Until: never, Before: never, Shortest: forever, Due: newAgentTimes()},
+		Disconnected: newAgentTimes(),
+	}
+}
+
+// note takes an event at its start.
+func (c *Checker) note(r *history.Record) {
+	switch r.Event {
+	case history.Gap:
+		c.Ambient.Gap = max(c.Ambient.Gap, r.End)
+		c.noteEvent(r)
+	case history.Fault, history.Restart:
+		c.noteFault(r)
+		c.noteEvent(r)
+	case history.Disconnect:
+		if c.promised.DisconnectDrops {
+			c.noteDisconnect(r)
+		}
+	case history.Work:
+		if r.Task != 0 {
+			c.noteWork(r)
+		}
+	case history.Settle, history.NoEvent:
+	}
+}
+
+func (c *Checker) noteFault(r *history.Record) {
+	a := &c.Ambient
+	if added := r.End - max(c.Now, a.Fault); added > 0 {
+		a.Fault, a.Faulted = r.End, plus(a.Faulted, added)
+		if a.Blind.Until >= c.Now {
+			a.Blind.Until = plus(a.Blind.Until, added)
+		}
+	}
+	// A fault may break connections, cause an election or pause a sweeper.
+	if c.promised.DisconnectDrops || r.Event == history.Restart && c.promised.OnRestart == fabric.RestartDrops {
+		a.Drop = max(a.Drop, r.End)
+	}
+	if c.promised.OnRestart == fabric.RestartRefills {
+		a.Refill = max(a.Refill, r.End)
+	}
+	if c.promised.ExpirySlack > 0 {
+		a.Stall = max(a.Stall, r.End)
+	}
+}
+
+func (c *Checker) noteEvent(r *history.Record) {
+	c.Ambient.Events = remember(c.Ambient.Events, context{Record: own(r)})
+	c.Ambient.sum()
+}
+
+func (a *ambient) sum() {
+	a.Until = max(a.Gap, a.Drop, a.Refill, a.Stall, a.Blind.Until)
+	a.Blocked = max(a.Until, a.Fault)
+}
+
+func (c *Checker) noteDisconnect(r *history.Record) {
+	c.Ambient.Disconnected.raise(r.Agent, r.End)
+	c.Ambient.Unnamed = remember(c.Ambient.Unnamed, context{Record: own(r)})
+}
+
+// lifetimeEnd returns, in quiet time, when an unknown call that starts now can
+// no longer take effect.
+func (c *Checker) lifetimeEnd(r *history.Record) time.Duration {
+	a := &c.Ambient
+	lifetime := plus(c.promised.Lifetime(), c.promised.Tolerance)
+	return minus(max(plus(max(c.Now, a.Fault), lifetime), r.End), a.Faulted)
+}
+
+func (c *Checker) noteBlindClaim(r *history.Record) {
+	a, due := &c.Ambient, c.lifetimeEnd(r)
+	if a.Blind.Until < c.Now {
+		a.Blind.From, a.Blind.Before = r.Start, a.Blind.Until
+	}
+	a.Blind.From, a.Blind.Until = min(a.Blind.From, r.Start), max(a.Blind.Until, plus(due, a.Faulted))
+	a.Blind.Shortest, a.Blind.Longest = min(a.Blind.Shortest, r.Lease), max(a.Blind.Longest, r.Lease)
+	a.Blind.Due.raise(r.Agent, due)
+	a.Unnamed = remember(a.Unnamed, context{own(r), due})
+	a.sum()
+}
+
+// blindReach is the last instant at which an agent may have taken a task unawares.
+func (c *Checker) blindReach(agent history.AgentID) time.Duration {
+	blind := &c.Ambient.Blind
+	due := blind.Due.of(agent)
+	if due == never {
+		return never
+	}
+	return min(plus(due, c.Ambient.Faulted), blind.Until)
+}

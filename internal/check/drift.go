@@ -1,0 +1,73 @@
+package check
+
+// drift adds the states that a task may reach with no recorded call on it.
+func (c *Checker) drift(t *task, from *state, out *stateSet) {
+	if from.finished() {
+		return
+	}
+	a := &c.Ambient
+	if a.Gap >= t.Seen {
+		c.driftInGap(t, from, out)
+	}
+	if a.Blind.Until >= t.Seen {
+		c.claimBlindly(t, *from, out)
+	}
+	switch s := *from; {
+	case s.Phase == held:
+		c.driftLease(t, from, out)
+	case s.Phase == absent && t.Unborn:
+		c.enter(t, &s, c.newborn())
+		out.add(&s)
+	}
+}
+
+func (c *Checker) driftInGap(t *task, from *state, out *stateSet) {
+	if s := *from; s.Phase == absent {
+		c.enter(t, &s, c.newborn())
+		out.add(&s)
+		return
+	}
+	for _, next := range [...]phase{open, held, completed, invalidated} {
+		s := *from
+		if c.enter(t, &s, next); next == held {
+			s.Lease = anyLease
+		}
+		out.add(&s)
+	}
+}
+
+func (c *Checker) claimBlindly(t *task, s state, out *stateSet) {
+	blind, since := &c.Ambient.Blind, t.Seen
+	if s.Phase == held {
+		since = max(since, minus(s.Earliest, c.promised.Tolerance))
+	}
+	if !c.vacate(t, &s, blind.Until) {
+		return
+	}
+	s.Lease = Lease{Earliest: never, Latest: forever, Since: since, Blind: true}
+	if blind.Before < t.Seen {
+		s.Earliest = plus(blind.From, blind.Shortest)
+	}
+	if blind.Shortest > 0 {
+		s.Latest = plus(blind.Until, blind.Longest)
+	}
+	out.add(&s)
+}
+
+func (c *Checker) driftLease(t *task, from *state, out *stateSet) {
+	a := &c.Ambient
+	if s := *from; a.Drop >= t.Seen || c.promised.DisconnectDrops && (s.Blind || a.Disconnected.of(s.Holder) >= max(s.Since, longAgo)) {
+		c.enter(t, &s, open)
+		out.add(&s)
+	}
+	if s := *from; a.Refill >= t.Seen {
+		c.markLease(t, &s)
+		s.Earliest = min(s.Earliest, plus(t.Seen, min(t.Shortest, a.Blind.Shortest)))
+		s.Latest = max(s.Latest, plus(a.Refill, max(t.Longest, a.Blind.Longest)))
+		out.add(&s)
+	}
+	if s := *from; a.Stall >= t.Seen && plus(s.Latest, c.grace) >= t.Seen {
+		s.Latest = max(s.Latest, a.Stall)
+		out.add(&s)
+	}
+}

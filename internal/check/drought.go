@@ -1,0 +1,146 @@
+package check
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/leasesoak/leasesoak/fabric"
+	"github.com/leasesoak/leasesoak/internal/history"
+)
+
+const (
+	// samplesPerLimit is how finely a drought is measured, against offer_within.
+	samplesPerLimit = 32
+	// minEmpties is how many empty answers in turn it takes to prove anything.
+	minEmpties = 3
+)
+
+// drought measures for how long claimers have found nothing. Only the time from
+// one empty claim_next to the next counts, and only if no task was handed out in
+// between: a task that waits in a backlog is not being withheld.
+type drought struct {
+	// Last is the newest empty answer, and Samples a few older ones.
+	Last    poll
+	Samples []poll
+	// Granted is the latest end of a claim_next that returned a task.
+	Granted time.Duration
+}
+
+// poll is an empty claim_next, with the drought's length and count up to it.
+type poll struct {
+	Record history.Record
+	Dry    time.Duration
+	Count  uint64
+}
+
+// offerLimit is offer_within, or forever while that cannot be told.
+func (c *Checker) offerLimit() time.Duration {
+	switch {
+	case c.promised.OfferWithin > 0:
+		return c.promised.OfferWithin
+	case c.LongestLease > 0:
+		return plus(c.LongestLease, c.LongestLease)
+	}
+	return forever
+}
+
+// noteOffer starts the drought afresh when a task is handed out that an empty
+// answer had passed over, since empty answers then mean little.
+func (c *Checker) noteOffer(t *task, r *history.Record) {
+	d := &c.Drought
+	if r.Op != fabric.OpClaimNext {
+		return
+	}
+	d.Granted = max(d.Granted, r.End)
+	if len(d.Samples) > 0 && c.freeFrom(t) < d.Last.Record.Start {
+		d.Samples = d.Samples[:0]
+	}
+}
+
+// noteLock allows for a slow refusal, which may have held the task's row lock.
+func (c *Checker) noteLock(t *task, r *history.Record) {
+	if r.End-r.Start > c.offerLimit()/samplesPerLimit {
+		t.Locked = max(t.Locked, r.End)
+	}
+}
+
+// watch makes sure that a task comes up for a look once it must be free. Its
+// time in the queue may be too early, but is never too late.
+func (c *Checker) watch(t *task) {
+	if c.promised.OfferWithin == forever {
+		return
+	}
+	free := c.freeFrom(t)
+	if free == forever || t.place > 0 && c.ripening[t.place-1].at > free {
+		c.unwatch(t)
+	}
+	if free != forever && t.place == 0 {
+		c.ripening.push(free, uint64(t.ID), t)
+	}
+}
+
+func (c *Checker) unwatch(t *task) {
+	if t.place > 0 {
+		c.ripening.remove(t.place - 1)
+	}
+}
+
+func (c *Checker) endEmpty(r *history.Record) {
+	c.LastPoll = max(c.LastPoll, r.Start)
+	c.tallyFinished()
+	d, limit := &c.Drought, c.offerLimit()
+	if len(d.Samples) > 0 && c.Ambient.Blocked >= d.Last.Record.Start {
+		d.Samples = d.Samples[:0]
+	}
+	running := len(d.Samples) > 0
+	if limit == forever || c.Ambient.Blocked >= r.Start || running && r.Start <= d.Last.Record.End {
+		return
+	}
+	previous := d.Last.Record
+	if running && d.Granted < previous.Start {
+		d.Last.Dry += r.Start - previous.Start
+	}
+	d.Last.Record = *r
+	d.Last.Count++
+	if !running || d.Last.Dry-d.Samples[len(d.Samples)-1].Dry > limit/samplesPerLimit {
+		d.Samples = append(d.Samples, d.Last)
+	}
+	long := func(from *poll) bool {
+		return d.Last.Dry-from.Dry > plus(limit, c.promised.Tolerance) && d.Last.Count-from.Count+1 >= minEmpties
+	}
+	for len(d.Samples) > 1 && long(&d.Samples[1]) {
+		d.Samples = d.Samples[1:]
+	}
+	if long(&d.Samples[0]) {
+		c.judgeDrought(&d.Samples[0], &previous)
+	}
+}
+
+// judgeDrought reports the tasks that have been free since before first.
+func (c *Checker) judgeDrought(first *poll, middle *history.Record) {
+	for c.ripening.due(first.Record.Start) {
+		t := c.ripening.remove(0)
+		c.catchUp(t)
+		switch free := max(c.freeFrom(t), t.Locked); {
+		case free < first.Record.Start:
+			t.Stuck = true
+			c.find(t, &c.Drought.Last.Record, c.explainDrought(t, free, first, middle))
+		case free != forever:
+			c.ripening.push(free, uint64(t.ID), t)
+		}
+		c.rest(t)
+	}
+}
+
+func (c *Checker) explainDrought(t *task, free time.Duration, first *poll, middle *history.Record) account {
+	last := &c.Drought.Last
+	found := account{kind: reclaimable, from: free, to: last.Record.Start, polls: []history.Record{first.Record, *middle}}
+	if !t.Granted && c.lacks(fabric.OpGet) {
+		// With no way to read it, a task that never shows is as good as gone.
+		found.kind = conserved
+	}
+	found.sentence = fmt.Sprintf(
+		"%s was free from %s, but at least %d claims between %s and %s found nothing, and offer_within is %s.",
+		t.name(), seconds(free), last.Count-first.Count+1, seconds(first.Record.Start), seconds(last.Record.End), seconds(c.offerLimit()))
+	return found
+}
