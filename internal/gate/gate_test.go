@@ -81,6 +81,7 @@ func TestVerdicts(t *testing.T) {
 		{"error_rate <= 0", 0, []second{{failed: 1}}, fail, true, "100%"},
 		{"rate >= 100", 0, calm.times(5), pass, false, "100 tasks a second"},
 		{"rate > 100", 0, calm.times(5), fail, false, "100 tasks a second"},
+		{"rate >= 100", 1, append(calm.times(5), second{fast: 10}), pass, false, "100 tasks a second"},
 		{"rate >= 100", 0, nil, open, false, "too few"},
 		{"rate >= 60", 2, slices.Concat(calm.times(50), []second{{}}, calm.times(5)), fail, true, "50 tasks a second"},
 		{"backlog < 50", 0, burst, fail, true, "50 at its peak"},

@@ -29,6 +29,9 @@ type watch struct {
 type progress struct {
 	Name  string
 	Whole stretch
+	// Newest is held back from a rate until another second follows. A run's last
+	// second may be cut short, and would look like a collapse.
+	Newest stretch
 	// Exact is kept for a percentile over the whole run, so that the value shown
 	// is the one in the table of latency.
 	Exact latency.Histogram
@@ -70,6 +73,11 @@ func (w *watch) windowed() bool { return w.steps > 0 && !w.Irreversible() }
 
 func (w *watch) observe(second *latency.Second) {
 	next := w.measure(second)
+	if w.Measure == scenario.MeasureRate {
+		if next, w.Newest = w.Newest, next; next.Seconds == 0 {
+			return
+		}
+	}
 	w.extend(&w.Whole, next)
 	if !w.windowed() {
 		for _, histogram := range w.histograms(second) {

@@ -2,6 +2,7 @@ package report
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/leasesoak/leasesoak/internal/result"
@@ -20,7 +21,14 @@ type document struct {
 const mostReasons = 40
 
 func describe(r *result.Result, d depth) document {
-	return document{headline(r), r.Reasons[:min(len(r.Reasons), mostReasons)], subject(r), sections(r, d)}
+	reasons := slices.Clone(r.Reasons[:min(len(r.Reasons), mostReasons)])
+	// A trend decides nothing, but a soak is run to find one.
+	for _, trend := range r.Trends {
+		if trend.Growing {
+			reasons = append(reasons, "warning: "+trend.Name+" "+trend.Detail)
+		}
+	}
+	return document{headline(r), reasons, subject(r), sections(r, d)}
 }
 
 // headline is the verdict as a report opens with it.

@@ -93,17 +93,12 @@ func linearAxis(high float64, show func(float64) string) axis {
 // latencyAxis is logarithmic, in milliseconds, and has round ends.
 func latencyAxis(low, high float64) axis {
 	low = max(low, 0.001)
-	first, last := math.Floor(math.Log10(low)), math.Ceil(math.Log10(max(high, 1.01*low)))
-	a := axis{low: math.Pow(10, first), high: math.Pow(10, last), logarithmic: true}
-	add := func(ms float64) { a.ticks = append(a.ticks, tick{ms, span(ms / 1000)}) }
-	for power := first; power < last; power++ {
-		add(math.Pow(10, power))
-		if last-first <= 2 {
-			add(2 * math.Pow(10, power))
-			add(5 * math.Pow(10, power))
+	a := axis{low: roundStep(low / 2.5), high: roundStep(max(high, 1.01*low)), logarithmic: true}
+	for ms := a.low; ms <= a.high && !math.IsInf(ms, 0); ms = roundStep(1.5 * ms) {
+		if power := math.Log10(ms); a.high/a.low <= 250 || math.Abs(power-math.Round(power)) < 0.01 {
+			a.ticks = append(a.ticks, tick{ms, span(ms / 1000)})
 		}
 	}
-	add(a.high)
 	return a
 }
 

@@ -15,7 +15,7 @@ var promises = map[string]string{
 	"exclusive":   "one live lease on a task at a time",
 	"honoured":    "a holder is not refused while its lease lives",
 	"expires":     "a lapsed lease cannot be used",
-	"fenced":      "only the holder can renew, release or complete",
+	"fenced":      "only the holder can use a lease",
 	"reclaimable": "a free task can be claimed, and is offered",
 	"final":       "a finished task stays finished",
 	"conserved":   "no task is lost or invented",

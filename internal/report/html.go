@@ -42,7 +42,7 @@ func tiles(r *result.Result) []tile {
 	}
 	shown := []tile{{alarm(violations), "violations"}, {say(count(r.Calls)), "calls judged"}}
 	if r.Load != nil {
-		shown = append(shown, tile{say(amount(r.Load.CompletedPerSecond)), "tasks completed a second"}, tile{say(amount(100*r.Load.ErrorRate) + "%"), "errors"})
+		shown = append(shown, tile{say(amount(r.Load.CompletedPerSecond) + "/s"), "tasks completed"}, tile{say(amount(100*r.Load.ErrorRate) + "%"), "errors"})
 	}
 	if claims, made := r.Latency["claim_next"]; made {
 		shown = append(shown, tile{say(millis(claims.P99)), "claim_next p99"})

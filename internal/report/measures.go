@@ -75,16 +75,18 @@ func loadRemarks(load *result.Load) []string {
 }
 
 func trends(r *result.Result, d depth) section {
+	if d == brief {
+		return section{}
+	}
 	var rows [][]cell
 	for _, trend := range r.Trends {
-		switch {
-		case trend.Growing:
-			rows = append(rows, []cell{say(trend.Name), {"GROWING", doubtful}, say(trend.Detail)})
-		case d == full:
-			rows = append(rows, []cell{say(trend.Name), {}, say(trend.Detail)})
+		finding := say(trend.Detail)
+		if trend.Growing {
+			finding.Tone = doubtful
 		}
+		rows = append(rows, []cell{say(trend.Name), finding})
 	}
-	return section{Title: "Trends", Table: newTable([]column{words("measure"), words("flag"), words("finding")}, rows)}
+	return section{Title: "Trends", Table: newTable([]column{words("measure"), words("finding")}, rows)}
 }
 
 func incidents(r *result.Result, d depth) section {

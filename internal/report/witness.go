@@ -61,7 +61,7 @@ func witness(w check.Witness, d depth) section {
 		numbers("start"), numbers("end"), words("sent (UTC)"), words("agent"), words("call"), words("outcome"), words("detail"),
 	}, rows)
 	if w.File != "" {
-		s.Remarks = append(s.Remarks, "Its history, which `leasesoak check` judges the same way: "+w.File)
+		s.Remarks = append(s.Remarks, "leasesoak check finds the same in "+w.File+", in the run folder.")
 	}
 	return s
 }

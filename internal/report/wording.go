@@ -2,6 +2,7 @@ package report
 
 import (
 	"fmt"
+	"math"
 	"regexp"
 	"strconv"
 	"strings"
@@ -52,7 +53,7 @@ func counted(n uint64, noun string) string {
 // amount shows about three significant figures.
 func amount(value float64) string {
 	switch {
-	case value == 0 || value >= 99.95:
+	case value == math.Trunc(value) || value >= 99.95:
 		return count(uint64(value + 0.5))
 	case value >= 9.995:
 		return fmt.Sprintf("%.1f", value)

@@ -66,6 +66,10 @@ func (l *Log) write(lines []byte) error {
 	if _, err := l.file.WriteAt(lines, l.offset); err != nil {
 		return err
 	}
+	// A checkpoint must not hold an offset that a power cut could take back.
+	if err := l.file.Sync(); err != nil {
+		return err
+	}
 	l.offset += int64(len(lines))
 	return nil
 }
@@ -79,10 +83,11 @@ func (l *Log) Observe(second *latency.Second) error {
 	if l.to = second.At + time.Second; l.to-l.from < l.interval {
 		return nil
 	}
-	return l.writeInterval()
+	return l.Flush()
 }
 
-func (l *Log) writeInterval() error {
+// Flush writes the interval under way.
+func (l *Log) Flush() error {
 	var lines bytes.Buffer
 	add := func(tag string, h latency.Histogram) {
 		if len(h.Counts) > 0 {
@@ -106,9 +111,6 @@ func (l *Log) writeInterval() error {
 // Offset is the length of what has been written. It covers every second seen
 // only straight after [Log.Flush].
 func (l *Log) Offset() int64 { return l.offset }
-
-// Flush writes the interval under way, and waits until the log is on disk.
-func (l *Log) Flush() error { return errors.Join(l.writeInterval(), l.file.Sync()) }
 
 // Close flushes and closes the log.
 func (l *Log) Close() error { return errors.Join(l.Flush(), l.file.Close()) }
