@@ -55,7 +55,7 @@ func drawWitness(w check.Witness) figure {
 	}
 	// It goes first, to lie behind the calls.
 	l.Boxes = slices.Insert(l.Boxes, 0, l.bar(w.From, w.To, lanesTop, l.Height-lanesTop, marked.Class, marked.Name))
-	l.Legend = []key{{"call", "call"}, {"lease", "lease, at its shortest"}, marked}
+	l.Legend = []key{{"call", "call"}, {"lease", "lease granted"}, marked}
 	l.Height += axisRoom
 	return l.figure
 }

@@ -135,6 +135,14 @@ func TestTextFitsItsWidth(t *testing.T) {
 	}
 }
 
+func TestARaceShowsItsMicroseconds(t *testing.T) {
+	r := example(t)
+	r.Witnesses[0].Calls[1].Start = 2.102_07
+	if got := render(t, plainText, r); !strings.Contains(got, "2.102000") || !strings.Contains(got, "2.102070") {
+		t.Error(got)
+	}
+}
+
 func TestColorChangesNothingElse(t *testing.T) {
 	colored := render(t, func(w io.Writer, r *result.Result) error { return Text(w, r, true) }, example(t))
 	stripped := strings.ReplaceAll(colored, "\x1b[0m", "")

@@ -3,6 +3,7 @@ package report
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"strings"
 
 	"github.com/leasesoak/leasesoak/internal/check"
@@ -47,13 +48,14 @@ func witness(w check.Witness, d depth) section {
 		s.Figures = []figure{drawWitness(w)}
 	}
 	var rows [][]cell
+	digits := decimalsFor(w.Calls)
 	for _, call := range w.Calls {
 		var sent cell
 		if !call.SentAt.IsZero() {
 			sent = cell{call.SentAt.UTC().Format(map[depth]string{brief: "15:04:05.000", full: "2006-01-02 15:04:05.000"}[d]), faint}
 		}
 		rows = append(rows, []cell{
-			say(fmt.Sprintf("%.3f", call.Start)), say(fmt.Sprintf("%.3f", call.End)), sent,
+			say(fmt.Sprintf("%.*f", digits, call.Start)), say(fmt.Sprintf("%.*f", digits, call.End)), sent,
 			say(call.Agent), say(call.Op), say(call.Outcome), say(particulars(call)),
 		})
 	}
@@ -64,6 +66,21 @@ func witness(w check.Witness, d depth) section {
 		s.Remarks = append(s.Remarks, "leasesoak check finds the same in "+w.File+", in the run folder.")
 	}
 	return s
+}
+
+// decimalsFor shows microseconds where milliseconds would hide which moment came first.
+func decimalsFor(calls []check.WitnessCall) int {
+	byMillisecond := map[float64]float64{}
+	for _, call := range calls {
+		for _, moment := range []float64{call.Start, call.End} {
+			rounded := math.Round(1000 * moment)
+			if other, taken := byMillisecond[rounded]; taken && other != moment {
+				return 6
+			}
+			byMillisecond[rounded] = moment
+		}
+	}
+	return 3
 }
 
 func particulars(call check.WitnessCall) string {
