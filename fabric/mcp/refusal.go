@@ -37,7 +37,10 @@ func (c *client) sortWords(tool, words string) error {
 	if _, rest, found := strings.Cut(words, "Error executing tool "+tool+": "); found {
 		words = rest
 	}
-	lower := strings.ToLower(words)
+	// The run's random id, in a domain or a key, could spell one of the phrases.
+	lower := strings.Join(slices.DeleteFunc(strings.Fields(strings.ToLower(words)), func(word string) bool {
+		return strings.Contains(word, "leasesoak-")
+	}), " ")
 	says := func(phrases ...string) bool {
 		return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(lower, phrase) })
 	}

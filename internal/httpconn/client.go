@@ -135,7 +135,11 @@ func (c *Client) exchange(ctx context.Context, held *link, request *Request, res
 	// Past the deadline the connection refuses to write, however long connecting took.
 	_ = conn.SetDeadline(deadline)
 	if request.Interruptible || !bounded {
-		stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
+		stop := context.AfterFunc(ctx, func() {
+			if errors.Is(ctx.Err(), context.Canceled) {
+				_ = conn.Close()
+			}
+		})
 		defer func() {
 			if !stop() {
 				held.close()
