@@ -1,0 +1,92 @@
+// Package command drives a fabric through a program: either run once for each
+// call, with templated arguments and JSON on stdout, or kept for each agent and
+// spoken to in lines of JSON (see docs/custom-drivers.md).
+//
+// The program is always the target's command, and no shell reads its arguments.
+// The package knows nothing of what the program talks to.
+package command
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/leasesoak/leasesoak/fabric"
+	"github.com/leasesoak/leasesoak/internal/described"
+	"github.com/leasesoak/leasesoak/internal/httpconn"
+	"github.com/leasesoak/leasesoak/internal/process"
+)
+
+// New returns a driver for the target's command.
+func New(target fabric.Target, options Options) (fabric.Driver, error) {
+	if len(target.Command) == 0 {
+		return nil, errors.New("the command driver needs target.command")
+	}
+	if len(target.URLs) > 0 {
+		// Network faults would be recorded, yet never strike the program's connections.
+		return nil, errors.New("the command driver takes no URL: give the address to the program as an argument")
+	}
+	life, end := context.WithCancel(context.Background())
+	shared := program{target: target, secrets: described.SecretsIn(target.Command...), life: life, end: end}
+	if options.meanLines() {
+		return linesDriver{shared}, nil
+	}
+	compiled, calls, err := options.compile()
+	if err != nil {
+		end()
+		return nil, err
+	}
+	return perCallDriver{shared, compiled, calls}, nil
+}
+
+// program is the target's command. Every run of it ends with life.
+type program struct {
+	target  fabric.Target
+	secrets []string
+	life    context.Context
+	end     context.CancelFunc
+}
+
+func (p program) Close() error {
+	p.end()
+	return nil
+}
+
+// caller is the program as one agent runs it.
+type caller struct {
+	program
+	env        []string
+	credential string
+}
+
+func (p program) caller(ctx context.Context, run fabric.Run, agent fabric.Agent) (caller, error) {
+	c := caller{program: p, env: []string{
+		"LEASESOAK_RUN=" + run.ID, "LEASESOAK_AGENT=" + agent.Name, "LEASESOAK_AGENT_NUMBER=" + strconv.Itoa(agent.Number),
+	}}
+	if p.target.Credential == nil {
+		return c, nil
+	}
+	secret, err := p.target.Credential(ctx, agent)
+	if err != nil {
+		return c, fmt.Errorf("%w: no credential: %w", fabric.ErrUnauthorized, err)
+	}
+	c.credential = strings.TrimSpace(secret)
+	c.env = append(c.env, "LEASESOAK_CREDENTIAL="+c.credential)
+	return c, nil
+}
+
+func (c caller) command(args ...string) *exec.Cmd {
+	cmd := process.Command(c.life, slices.Concat(c.target.Command, args))
+	cmd.Env = append(os.Environ(), c.env...)
+	return cmd
+}
+
+// Quote hides the credential, and whatever the command took from the environment.
+func (c caller) Quote(text string) string {
+	return httpconn.Quote(text, append(slices.Clip(c.secrets), c.credential))
+}

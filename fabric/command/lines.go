@@ -1,0 +1,123 @@
+package command
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"github.com/leasesoak/leasesoak/fabric"
+	"github.com/leasesoak/leasesoak/fabric/reply"
+	"github.com/leasesoak/leasesoak/internal/described"
+)
+
+// protocol is the version of the line protocol.
+const protocol = 1
+
+// linesDriver keeps one run of the program for each agent.
+type linesDriver struct{ program }
+
+// greeting is the program's reply to hello.
+type greeting struct {
+	Protocol int              `json:"protocol"`
+	Calls    []described.Name `json:"calls"`
+	Tokens   bool             `json:"tokens"`
+	Items    []string         `json:"items"`
+	// FixedLease is in seconds.
+	FixedLease json.Number     `json:"fixed_lease"`
+	Guarantees json.RawMessage `json:"guarantees"`
+}
+
+func (d linesDriver) Prepare(ctx context.Context, run fabric.Run) (fabric.Profile, error) {
+	s, hello, compiled, err := d.greet(ctx, run, described.Preparer)
+	if err != nil {
+		return fabric.Profile{}, err
+	}
+	defer s.Close()
+	profile := compiled.Profile(run, d.target.Credential != nil)
+	if hello.Guarantees != nil {
+		if err := json.Unmarshal(hello.Guarantees, &profile.Guarantees); err != nil {
+			return fabric.Profile{}, fmt.Errorf("the reply to hello: %s", s.Quote(err.Error()))
+		}
+	}
+	return profile, compiled.Tend(ctx, s, run, described.Setup)
+}
+
+func (d linesDriver) Open(ctx context.Context, run fabric.Run, _ fabric.Profile, agent fabric.Agent) (fabric.Client, error) {
+	s, _, compiled, err := d.greet(ctx, run, agent)
+	if err != nil {
+		return nil, err
+	}
+	return compiled.Client(s, run, agent), nil
+}
+
+func (d linesDriver) Cleanup(ctx context.Context, run fabric.Run, _ fabric.Profile) error {
+	s, _, compiled, err := d.greet(ctx, run, described.Preparer)
+	if err != nil {
+		return err
+	}
+	defer s.Close()
+	return compiled.Tend(ctx, s, run, described.Cleanup)
+}
+
+// greet starts the program, and learns which calls it takes.
+func (d linesDriver) greet(ctx context.Context, run fabric.Run, agent fabric.Agent) (*session, greeting, *described.Fabric, error) {
+	var hello greeting
+	c, err := d.caller(ctx, run, agent)
+	if err != nil {
+		return nil, hello, nil, err
+	}
+	s, err := startSession(c)
+	if err != nil {
+		return nil, hello, nil, err
+	}
+	var compiled *described.Fabric
+	got, err := s.exchange(ctx, message{Op: "hello", Protocol: protocol, Run: run.ID, Agent: agent.Name, LeaseMillis: run.Lease.Milliseconds()})
+	if err == nil {
+		if err = json.Unmarshal([]byte(got.Body), &hello); err == nil {
+			compiled, err = hello.compile()
+		}
+	}
+	if err != nil {
+		s.Close()
+		return nil, hello, nil, fmt.Errorf("%s: hello: %w (it printed: %q)", d.target.Command[0], err, s.Quote(got.Stderr+" "+got.Body))
+	}
+	return s, hello, compiled, nil
+}
+
+// compile describes the line protocol in the terms of any other program.
+func (g greeting) compile() (*described.Fabric, error) {
+	if g.Protocol != protocol {
+		return nil, fmt.Errorf(`the reply must have "protocol": %d, the version that this leasesoak speaks`, protocol)
+	}
+	outcome := func(name string) reply.Rules { return reply.Rules{"outcome = " + name} }
+	spec := described.Spec{Calls: map[described.Name]described.Call{}, Items: g.Items, FixedLease: g.FixedLease.String()}
+	spec.Defaults = reply.Reading{Refused: outcome("refused"), Empty: outcome("empty"), Answer: reply.Paths{
+		ID: "id", Key: "key", Status: "status", Holder: "holder", Deadline: "deadline", Tasks: "tasks",
+	}}
+	if g.Tokens {
+		spec.Defaults.Answer.Token = "token"
+	}
+	for _, name := range g.Calls {
+		if !slices.Contains(described.Names, name) {
+			return nil, fmt.Errorf("calls may list only %s", described.Names)
+		}
+		spec.Calls[name] = described.Call{
+			Templates: []described.Template{g.sent(name)},
+			Reading:   reply.Reading{OK: outcome("ok"), Failed: outcome("failed")},
+		}
+	}
+	return spec.Compile()
+}
+
+// sent lists what a call's line carries.
+func (g greeting) sent(name described.Name) described.Template {
+	var sent described.Template
+	for _, value := range name.Placeholders() {
+		absent := value == described.LeaseSeconds || value == described.Token && !g.Tokens || value == described.Key && len(g.Items) > 0
+		if !absent {
+			sent = append(sent, described.Part{Name: value})
+		}
+	}
+	return sent
+}

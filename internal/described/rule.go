@@ -1,0 +1,108 @@
+package described
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/leasesoak/leasesoak/fabric/reply"
+)
+
+const anyStatus = -1
+
+// rule is one of [reply.Rules].
+type rule struct {
+	status  int
+	clauses []func(*Reply) bool
+	// readsJSON says that a clause has a path, and affirms that one needs
+	// something to be present.
+	readsJSON, affirms bool
+}
+
+type rules []rule
+
+func parseRules(texts reply.Rules) (rules, error) {
+	parsed := make(rules, len(texts))
+	for i, text := range texts {
+		parsed[i].status = anyStatus
+		for clause := range strings.SplitSeq(text, " and ") {
+			if !parsed[i].add(strings.TrimSpace(clause)) {
+				return nil, fmt.Errorf(`%q is not a rule: write one status, "has PATH", "no PATH", "PATH = VALUE" or "says TEXT", or join them with "and"`, text)
+			}
+		}
+	}
+	return parsed, nil
+}
+
+// add reports whether the clause is well formed.
+func (r *rule) add(clause string) bool {
+	if status, err := strconv.ParseUint(clause, 10, 10); err == nil && r.status == anyStatus {
+		r.status = int(status)
+		return true
+	}
+	word, rest, _ := strings.Cut(clause, " ")
+	word, rest = strings.ToLower(word), strings.TrimSpace(rest)
+	if word == "says" {
+		text := unquote(rest)
+		r.affirms = true
+		r.clauses = append(r.clauses, func(got *Reply) bool {
+			return strings.Contains(got.Body, text) || strings.Contains(got.Stderr, text)
+		})
+		return text != ""
+	}
+	r.readsJSON = true
+	if word == "has" || word == "no" {
+		r.affirms = r.affirms || word == "has"
+		r.clauses = append(r.clauses, func(got *Reply) bool { return present(got.at(rest)) == (word == "has") })
+		return rest != "" && !strings.ContainsAny(rest, " =")
+	}
+	path, value, compares := strings.Cut(clause, "=")
+	path, value = strings.TrimSpace(path), unquote(strings.TrimSpace(strings.TrimPrefix(value, "=")))
+	r.affirms = true
+	r.clauses = append(r.clauses, func(got *Reply) bool {
+		found := got.at(path)
+		return found.Exists() && (found.Raw == value || found.Type == gjson.String && found.Str == value)
+	})
+	return compares && path != "" && !strings.ContainsAny(path, " !<>")
+}
+
+func unquote(text string) string {
+	if len(text) >= 2 && (text[0] == '"' || text[0] == '\'') && text[len(text)-1] == text[0] {
+		return text[1 : len(text)-1]
+	}
+	return text
+}
+
+func present(value gjson.Result) bool { return value.Type != gjson.Null && value.Type != gjson.False }
+
+func (r rule) matches(got *Reply) bool {
+	switch {
+	case r.status != anyStatus && r.status != got.Status:
+		return false
+	case r.readsJSON && got.garbled:
+		return false
+	// Without a status, a rule must not mistake an error page for an answer.
+	case r.status == anyStatus && (got.Aside || got.Err != nil && !r.affirms):
+		return false
+	}
+	return !slices.ContainsFunc(r.clauses, func(holds func(*Reply) bool) bool { return !holds(got) })
+}
+
+func (all rules) match(got *Reply) bool {
+	return slices.ContainsFunc(all, func(r rule) bool { return r.matches(got) })
+}
+
+// accept is match for the ok rules: only one that names an error status overrules it.
+func (all rules) accept(got *Reply) bool {
+	return slices.ContainsFunc(all, func(r rule) bool { return (got.Err == nil || r.status != anyStatus) && r.matches(got) })
+}
+
+// undecided reports whether a rule might have matched, had the reply been JSON.
+func (all rules) undecided(got *Reply) bool {
+	return got.garbled && slices.ContainsFunc(all, func(r rule) bool {
+		return r.readsJSON && (r.status == anyStatus || r.status == got.Status)
+	})
+}

@@ -1,0 +1,137 @@
+package described
+
+import (
+	"fmt"
+	"os"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Placeholder is a name in braces that stands for a value of the call.
+type Placeholder string
+
+// The placeholders.
+const (
+	Run          Placeholder = "run"
+	Agent        Placeholder = "agent"
+	Request      Placeholder = "request"
+	ID           Placeholder = "id"
+	Key          Placeholder = "key"
+	Token        Placeholder = "token"
+	Payload      Placeholder = "payload"
+	LeaseSeconds Placeholder = "lease_seconds"
+	LeaseMillis  Placeholder = "lease_ms"
+)
+
+// Placeholders returns those that have a value in a call.
+func (n Name) Placeholders() []Placeholder {
+	known := []Placeholder{Run, Agent, Request, LeaseSeconds, LeaseMillis}
+	if n == Create {
+		known = append(known, Key, Payload)
+	}
+	if n.namesTask() {
+		known = append(known, ID, Key)
+	}
+	if n.byHolder() {
+		known = append(known, Token)
+	}
+	return known
+}
+
+// Values are what one call's placeholders stand for.
+type Values struct {
+	Run, Agent, ID, Key, Token, Payload string
+	// Request counts the agent's calls from 1.
+	Request uint32
+	Lease   time.Duration
+}
+
+// Text returns what a placeholder stands for.
+func (v *Values) Text(name Placeholder) string {
+	switch name {
+	case Run:
+		return v.Run
+	case Agent:
+		return v.Agent
+	case Request:
+		return v.Agent + "-" + strconv.FormatUint(uint64(v.Request), 10)
+	case ID:
+		return v.ID
+	case Key:
+		return v.Key
+	case Token:
+		return v.Token
+	case Payload:
+		return v.Payload
+	case LeaseSeconds:
+		return strconv.FormatFloat(v.Lease.Seconds(), 'f', -1, 64)
+	case LeaseMillis:
+		return strconv.FormatInt(v.Lease.Milliseconds(), 10)
+	}
+	return ""
+}
+
+// Template is text with placeholders.
+type Template []Part
+
+// Part is some literal text, and then a placeholder unless it is the last.
+type Part struct {
+	Literal string
+	Name    Placeholder
+}
+
+var placeholder = regexp.MustCompile(`\{[A-Za-z][A-Za-z_-]*\}`)
+
+// Parse reads a template for a call.
+func Parse(call Name, text string) (Template, error) {
+	var template Template
+	known, from := call.Placeholders(), 0
+	for _, span := range placeholder.FindAllStringIndex(text, -1) {
+		name := Placeholder(strings.ToLower(text[span[0]+1 : span[1]-1]))
+		if !slices.Contains(known, name) {
+			return nil, fmt.Errorf("{%s} is not a placeholder of this call, which has %s", name, known)
+		}
+		if strings.HasSuffix(text[:span[0]], "{") && strings.HasPrefix(text[span[1]:], "}") {
+			return nil, fmt.Errorf("write {%s} with single braces", name)
+		}
+		template = append(template, Part{text[from:span[0]], name})
+		from = span[1]
+	}
+	return append(template, Part{Literal: text[from:]}), nil
+}
+
+// Fill returns the text with each value put through escape, which may be nil.
+// A value is never searched for placeholders.
+func (t Template) Fill(values *Values, escape func(string) string) string {
+	var text strings.Builder
+	for _, part := range t {
+		text.WriteString(part.Literal)
+		if value := values.Text(part.Name); escape != nil {
+			text.WriteString(escape(value))
+		} else {
+			text.WriteString(value)
+		}
+	}
+	return text.String()
+}
+
+func (t Template) uses(wanted []Placeholder) bool {
+	return slices.ContainsFunc(t, func(part Part) bool { return slices.Contains(wanted, part.Name) })
+}
+
+// SecretsIn returns the values from the environment that appear in texts. A
+// scenario's secrets come from there, and a target's error may echo them.
+func SecretsIn(texts ...string) []string {
+	const shortestSecret = 4
+	var secrets []string
+	for _, variable := range os.Environ() {
+		_, value, _ := strings.Cut(variable, "=")
+		if len(value) >= shortestSecret && slices.ContainsFunc(texts, func(text string) bool { return strings.Contains(text, value) }) {
+			secrets = append(secrets, value)
+		}
+	}
+	return secrets
+}
