@@ -63,6 +63,34 @@ func newServeCommand() *cobra.Command {
 	flags.IntVar(&options.Concurrency, "concurrency", 0, "how many calls spend their service time at once (default no limit)")
 	flags.StringVar(&options.Dialect, "dialect", "", "v1 or v2 (default v1's status words with v2's fencing tokens)")
 	command.MarkFlagsMutuallyExclusive("listen", "stdio")
+	command.AddCommand(newOperatorCommand())
+	return command
+}
+
+func newOperatorCommand() *cobra.Command {
+	var operator reference.Operator
+	command := &cobra.Command{
+		Use:   "operator (export DIR | import DIR | reindex | drop-index)",
+		Short: "Administer the reference server's entries",
+		Args:  cobra.RangeArgs(1, 2),
+		RunE: func(command *cobra.Command, args []string) error {
+			switch ctx, verb, hasDir := command.Context(), args[0], len(args) == 2; {
+			case verb == "export" && hasDir:
+				return operator.Export(ctx, args[1])
+			case verb == "import" && hasDir:
+				return operator.Import(ctx, args[1])
+			case verb == "reindex" && !hasDir:
+				return operator.Reindex(ctx)
+			case verb == "drop-index" && !hasDir:
+				return operator.DropIndex(ctx)
+			}
+			return usageError{errors.New("give export DIR, import DIR, reindex or drop-index")}
+		},
+	}
+	command.Flags().StringVar(&operator.URL, "url", "", "the `URL` of a server running on this machine")
+	command.Flags().StringVar(&operator.DataDir, "data", "", "the data `folder` of a server that is not running")
+	command.MarkFlagsOneRequired("url", "data")
+	command.MarkFlagsMutuallyExclusive("url", "data")
 	return command
 }
 

@@ -15,6 +15,8 @@ import (
 const (
 	defaultLease    = 5 * time.Minute
 	maxLeaseSeconds = 86400
+	defaultLimit    = 20
+	maxLimit        = 1000
 )
 
 // arguments has a field for every argument of any tool.
@@ -51,6 +53,13 @@ func (a *arguments) lease() time.Duration {
 		return defaultLease
 	}
 	return time.Duration(min(max(*a.LeaseSeconds, 1), maxLeaseSeconds)) * time.Second
+}
+
+func (a *arguments) limit() int {
+	if a.Limit <= 0 {
+		return defaultLimit
+	}
+	return min(a.Limit, maxLimit)
 }
 
 // signature is the arguments that a tool takes.

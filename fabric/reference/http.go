@@ -20,7 +20,8 @@ const (
 	shutdownGrace    = 500 * time.Millisecond
 )
 
-// Handler serves streamable HTTP at /mcp, in both protocol eras.
+// Handler serves streamable HTTP at /mcp, in both protocol eras, and an
+// [Operator] on the same machine at /operator/.
 func (s *Server) Handler() http.Handler {
 	server := func(*http.Request) *mcp.Server { return s.mcp }
 	mux := http.NewServeMux()
@@ -28,6 +29,7 @@ func (s *Server) Handler() http.Handler {
 		sessions:  mcp.NewStreamableHTTPHandler(server, &mcp.StreamableHTTPOptions{JSONResponse: true, SessionTimeout: sessionIdleLimit}),
 		stateless: mcp.NewStreamableHTTPHandler(server, &mcp.StreamableHTTPOptions{JSONResponse: true, Stateless: true}),
 	})
+	mux.HandleFunc("POST /operator/{verb}", s.serveOperator)
 	return http.NewCrossOriginProtection().Handler(mux)
 }
 

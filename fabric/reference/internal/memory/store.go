@@ -57,6 +57,7 @@ type Store struct {
 	byID    map[string]int
 	bytes   int
 	record  *journal.Journal[[]Entry]
+	index   index
 }
 
 // Open loads the store in dir. With no dir it lives in memory only.
@@ -67,14 +68,20 @@ func Open(dir string) (*Store, error) {
 		s.remember(entries)
 		return nil
 	})
-	return s, err
+	if err != nil {
+		return nil, err
+	}
+	if err := s.index.open(dir); err != nil {
+		return nil, errors.Join(err, s.record.Close())
+	}
+	return s, nil
 }
 
-// Close closes the journal.
+// Close closes the journals.
 func (s *Store) Close() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.record.Close()
+	return errors.Join(s.record.Close(), s.index.journal.Close())
 }
 
 func (s *Store) remember(entries []Entry) {
@@ -109,6 +116,13 @@ func (s *Store) add(entries []Entry) error {
 	if total > maxStoredBytes {
 		return fmt.Errorf("not allowed: the record is full at %d MiB", maxStoredBytes>>20)
 	}
+	// The index goes first: after a crash in between, a search skips the ids
+	// that the record lacks, whereas the other order would hide an entry.
+	for _, entry := range entries {
+		if err := s.index.add(termsOf(entry)); err != nil {
+			return fmt.Errorf("%w: %w", ErrStorage, err)
+		}
+	}
 	if err := s.record.Append(entries); err != nil {
 		return fmt.Errorf("%w: %w", ErrStorage, err)
 	}
@@ -125,4 +139,47 @@ func (s *Store) Get(id string) (Entry, error) {
 		return Entry{}, fmt.Errorf("no entry has the id %.80q", id)
 	}
 	return s.entries[position], nil
+}
+
+// Newest returns up to limit of a domain's entries, newest first. The empty
+// kind matches every type.
+func (s *Store) Newest(domain, kind string, limit int) []Entry {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	var found []Entry
+	for _, entry := range slices.Backward(s.entries) {
+		if len(found) == limit {
+			break
+		}
+		if entry.Domain == domain && (kind == "" || entry.Type == kind) {
+			found = append(found, entry)
+		}
+	}
+	return found
+}
+
+// Import adds the entries that the store lacks. If any of them differs from a
+// stored entry of the same id, it adds none.
+func (s *Store) Import(entries []Entry) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var fresh []Entry
+	seen := map[string]bool{}
+	for _, entry := range entries {
+		entry.Created = entry.Created.UTC()
+		position, stored := s.byID[entry.ID]
+		switch {
+		case entry.ID == "" || seen[entry.ID]:
+			return fmt.Errorf("the id %.80q is empty or given twice", entry.ID)
+		case !stored:
+			fresh = append(fresh, entry)
+		case s.entries[position] != entry:
+			return fmt.Errorf("entry %.80q differs from the stored entry of that id", entry.ID)
+		}
+		seen[entry.ID] = true
+	}
+	if len(fresh) == 0 {
+		return nil
+	}
+	return s.add(fresh)
 }
