@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"time"
 
@@ -74,6 +75,10 @@ func exportFolder(runDir string, w io.Writer) error {
 }
 
 func addGap(out *history.LineWriter, at progress, lifetime time.Duration) error {
+	if at.Watermark > math.MaxInt64-lifetime {
+		// The last watermark of all: no call comes after it.
+		return nil
+	}
 	gap := history.Record{Event: history.Gap, Start: at.Watermark, End: max(at.LatestEnd, at.Watermark+lifetime)}
 	return out.Add([]history.Record{gap}, at.Watermark)
 }

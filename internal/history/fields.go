@@ -45,13 +45,15 @@ var fieldNames = [fieldCount]string{
 
 func (f field) String() string { return fieldNames[f] }
 
+// none stands for a task or status that a line needs and a run was never told.
+// An empty text would not do: that is how a user's mistake looks.
+const none = "(none)"
+
 // fields are the values of one line, as text. Null and "" count as absent. The
 // first fault is kept, so that a caller can read on and look once.
 type fields struct {
 	values [fieldCount]string
-	// blankStatus marks a read whose answer is said to have had no status.
-	blankStatus bool
-	err         error
+	err    error
 }
 
 // splitFields ignores keys that it does not know: they are the user's own.
@@ -85,7 +87,6 @@ func (f *fields) set(key field, value gjson.Result) {
 		f.values[key] = value.Raw
 	case value.Type == gjson.String:
 		f.values[key] = value.Str
-		f.blankStatus = f.blankStatus || key == fieldStatus && value.Str == ""
 	default:
 		f.fail(fmt.Errorf("%q must be a string or a number", key))
 	}
@@ -119,6 +120,9 @@ func (f *fields) need(who string, keys ...field) {
 
 // name returns a copy, so that it does not keep its whole line in memory.
 func (f *fields) name(key field) string {
+	if key == fieldTask && f.values[key] == none {
+		return ""
+	}
 	if !utf8.ValidString(f.values[key]) {
 		f.blame(key, errors.New("is not UTF-8"))
 	}

@@ -64,7 +64,7 @@ func parseCall(f *fields, r *Record) {
 	f.need("a call", fieldAgent, fieldStart, fieldEnd, fieldOutcome)
 	f.word(fieldOutcome, &r.Outcome)
 	r.Lease = f.length(fieldLease)
-	if r.Op != fabric.OpClaimNext || r.Outcome == fabric.OK {
+	if needsTask(r) {
 		f.need("this call", fieldTask)
 	}
 	if asksForLease(r.Op) && (r.Outcome == fabric.OK || r.Outcome == fabric.Unknown) {
@@ -78,10 +78,16 @@ func parseCall(f *fields, r *Record) {
 		_ = r.Status.UnmarshalText([]byte(f.values[fieldStatus]))
 		return
 	}
-	if r.Outcome == fabric.OK && !f.blankStatus {
+	if r.Outcome == fabric.OK {
 		f.need("an ok get", fieldStatus)
 	}
-	f.word(fieldStatus, &r.Status)
+	if f.values[fieldStatus] != none {
+		f.word(fieldStatus, &r.Status)
+	}
+}
+
+func needsTask(r *Record) bool {
+	return r.Event == Work || r.Event == NoEvent && (r.Op != fabric.OpClaimNext || r.Outcome == fabric.OK)
 }
 
 func asksForLease(op fabric.Op) bool {
@@ -99,7 +105,7 @@ func parseEvent(f *fields, r *Record) {
 	if r.Event == Disconnect || r.Event == Work {
 		f.need("this event", fieldAgent)
 	}
-	if r.Event == Work {
+	if needsTask(r) {
 		f.need("this event", fieldTask)
 	}
 }

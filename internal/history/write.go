@@ -63,7 +63,9 @@ func (w *LineWriter) write(r *Record, reported time.Duration) error {
 	if r.Event == NoEvent {
 		w.text(fieldOp, r.Op.String())
 	}
-	w.text(fieldTask, r.TaskName())
+	if w.text(fieldTask, r.TaskName()); r.Task == 0 && needsTask(r) {
+		w.text(fieldTask, none)
+	}
 	w.seconds(fieldStart, r.Start)
 	w.seconds(fieldEnd, r.End)
 	if r.Event == NoEvent {
@@ -90,7 +92,7 @@ func (w *LineWriter) answer(r *Record) {
 		w.text(fieldToken, token)
 	}
 	if r.Op == fabric.OpGet && r.Outcome == fabric.OK && r.Status == 0 {
-		w.raw(fieldStatus, `""`)
+		w.text(fieldStatus, none)
 	}
 	w.text(fieldStatus, r.Status.String())
 	w.text(fieldHolder, r.HolderName())
