@@ -28,6 +28,7 @@ func newRootCommand() *cobra.Command {
 	root.AddCommand(newReportCommand(), newCompareCommand())
 	root.AddCommand(newServeCommand())
 	root.AddCommand(newCheckCommand())
+	root.AddCommand(newInitCommand())
 	return root
 }
 

@@ -174,7 +174,7 @@ type Fault struct {
 	At   Span      `yaml:"at,omitempty"`
 	// Every repeats the fault; with no At, the seed varies the times.
 	Every Span `yaml:"every,omitempty"`
-	For   Span `yaml:"for,omitempty"`
+	For   Span `yaml:"for"`
 	// Share is the part of the agents that a network fault strikes.
 	Share float64 `yaml:"share,omitempty"`
 	// Delay is what a delay fault adds in each direction.

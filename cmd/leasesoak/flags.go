@@ -1,0 +1,120 @@
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/leasesoak/leasesoak/configs"
+	"github.com/leasesoak/leasesoak/internal/scenario"
+)
+
+// scenarioFlags are the flags that override a scenario.
+type scenarioFlags struct {
+	command            *cobra.Command
+	targets            []string
+	stdio              string
+	flaws, assignments []string
+}
+
+// plainFlags each set the key of their own name. A word in backquotes names the value in help.
+var plainFlags = []struct{ name, usage string }{
+	{"agents", "run `N` agents"},
+	{"duration", "keep the load up for `D`: 90s, 2h, 7d or \"20 leases\""},
+	{"lease", "ask for leases of length `D`"},
+	{"rate", "create `N` tasks a second, or max"},
+	{"seed", "derive every choice from `N`"},
+	{"cohorts", "run the agents in `N` cohorts"},
+}
+
+func (f *scenarioFlags) bind(command *cobra.Command) {
+	f.command = command
+	flags := command.Flags()
+	flags.StringArrayVar(&f.targets, "target", nil, "the target's `URL`: http(s):// for MCP, nats://, postgres://, etcd:// or redis:// (repeatable)")
+	flags.StringVar(&f.stdio, "stdio", "", "the target is the MCP server that `CMD` runs on stdio")
+	flags.StringArrayVar(&f.flaws, "flaw", nil, "give the reference server the flaw `NAME[=RATE]` (repeatable)")
+	for _, flag := range plainFlags {
+		flags.String(flag.name, "", flag.usage)
+	}
+	flags.StringArrayVar(&f.assignments, "set", nil, "set `KEY=VALUE` in the scenario, such as mix.zombie=0 (repeatable)")
+	command.MarkFlagsMutuallyExclusive("target", "stdio")
+	command.ValidArgsFunction = completeScenario
+}
+
+// completeScenario offers the built-in names, and files where none fits.
+func completeScenario(_ *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
+	if len(args) > 0 {
+		return nil, cobra.ShellCompDirectiveNoFileComp
+	}
+	var names []cobra.Completion
+	for _, name := range configs.Names() {
+		if strings.HasPrefix(name, typed) {
+			names = append(names, name)
+		}
+	}
+	return names, cobra.ShellCompDirectiveDefault
+}
+
+// load reads the scenario that args name, with the flags applied and every reference set.
+func (f *scenarioFlags) load(args []string, defaultName string) (*scenario.Scenario, error) {
+	name := defaultName
+	if len(args) > 0 {
+		name = args[0]
+	}
+	overrides, err := f.overrides()
+	if err != nil {
+		return nil, usageError{err}
+	}
+	s, err := scenario.Load(name, overrides, drivers, checkFlaws)
+	if err == nil {
+		err = s.CheckEnvironment()
+	}
+	if err != nil {
+		return nil, usageError{err}
+	}
+	return s, nil
+}
+
+func (f *scenarioFlags) overrides() ([]scenario.Override, error) {
+	var overrides []scenario.Override
+	flags := f.command.Flags()
+	add := func(flag, key, value string) {
+		if flags.Changed(flag) {
+			overrides = append(overrides, scenario.Override{Key: key, Value: value, Flag: "--" + flag})
+		}
+	}
+	add("target", "target.url", literal(f.targets))
+	add("target", "target.command", "null")
+	add("target", "target.reference", "null")
+	add("stdio", "target.command", literal(f.stdio))
+	add("stdio", "target.url", "null")
+	add("stdio", "target.reference", "null")
+	add("flaw", "target.reference.flaws", literal(f.flaws))
+	for _, flag := range plainFlags {
+		add(flag.name, flag.name, literal(flags.Lookup(flag.name).Value.String()))
+	}
+	for _, assignment := range f.assignments {
+		key, value, found := strings.Cut(assignment, "=")
+		if !found {
+			return nil, errors.New("--set: expected KEY=VALUE, such as mix.zombie=0")
+		}
+		overrides = append(overrides, scenario.Override{Key: key, Value: value})
+	}
+	return overrides, nil
+}
+
+// literal writes a flag's text as JSON, which YAML reads as that very text.
+func literal[T string | []string](value T) string {
+	quoted, _ := json.Marshal(value)
+	return string(quoted)
+}
+
+func checkFlaws(s *scenario.Scenario) *scenario.KeyError {
+	const key = "target.reference.flaws"
+	if len(s.Target.Reference.Flaws) > 0 && !s.Target.IsReference() {
+		return &scenario.KeyError{Key: key, Err: errors.New("only the reference server has flaws to switch on, and the target is another")}
+	}
+	return nil
+}

@@ -1,0 +1,18 @@
+// Package configs holds the built-in scenarios as text. It does not know what they mean.
+package configs
+
+import "embed"
+
+//go:embed smoke.yaml soak.yaml throughput.yaml races.yaml chaos.yaml capacity.yaml
+var files embed.FS
+
+// Names lists the built-in scenarios.
+func Names() []string {
+	return []string{"smoke", "soak", "throughput", "races", "chaos", "capacity"}
+}
+
+// Scenario returns the YAML of a built-in scenario, and whether there is one of that name.
+func Scenario(name string) ([]byte, bool) {
+	data, err := files.ReadFile(name + ".yaml")
+	return data, err == nil
+}

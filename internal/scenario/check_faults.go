@@ -1,0 +1,94 @@
+package scenario
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+)
+
+var faultKinds = []string{
+	string(FaultDelay), string(FaultLostReply), string(FaultReset), string(FaultPartition),
+	string(FaultKill), string(FaultPause), string(FaultRestart), string(FaultCommand), string(FaultRandom),
+}
+
+// targetKeys are those that choose another target than the reference server.
+var targetKeys = []string{"target.url", "target.command"}
+
+func (k FaultKind) strikesNetwork() bool {
+	return k == FaultDelay || k == FaultLostReply || k == FaultReset || k == FaultPartition
+}
+
+func (k FaultKind) strikesProcess() bool {
+	return k == FaultKill || k == FaultPause || k == FaultRestart
+}
+
+func checkFaults(s *Scenario) *KeyError {
+	for i, f := range s.Faults {
+		key := join("faults", i)
+		if f.Kind == "" {
+			return wrong(key, "needs a kind: one of %s", strings.Join(faultKinds, ", "))
+		}
+		if _, err := choose("kind", string(f.Kind), faultKinds); err != nil {
+			return &KeyError{Key: key + ".kind", Err: err}
+		}
+		if mistake := cmp.Or(f.checkKeys(key), f.checkReach(key, s.Target), f.checkTimes(key, s)); mistake != nil {
+			return mistake
+		}
+	}
+	return nil
+}
+
+// checkKeys refuses a key that the kind would ignore.
+func (f Fault) checkKeys(key string) *KeyError {
+	random := f.Kind == FaultRandom
+	switch {
+	case f.Kind == FaultCommand && len(f.Inject) == 0:
+		return wrong(key, "a command fault needs inject, the command that causes it")
+	case f.Kind != FaultCommand && (len(f.Inject) > 0 || len(f.Heal) > 0 || f.Restarts):
+		return wrong(key+".kind", "inject, heal and restarts belong to kind command, not %s", f.Kind)
+	case f.Share <= 0 || f.Share > 1:
+		return wrong(key+".share", "must be over 0 and at most 1, such as 0.25 or 25%%")
+	case f.Share != 1 && !f.Kind.strikesNetwork() && !random:
+		return wrong(key+".share", "a %s fault strikes every agent: remove it", f.Kind)
+	case f.Process != "" && !f.Kind.strikesProcess() && !random:
+		return wrong(key+".process", "a %s fault strikes no process: remove it", f.Kind)
+	case f.Kind != FaultDelay && !random && f.Delay != Span{}:
+		return wrong(key+".delay", "belongs to kind delay, not %s: use at for when a fault begins", f.Kind)
+	case (f.Kind == FaultDelay || random) && f.Delay == Span{}:
+		return wrong(key+".delay", "must be more than 0")
+	}
+	return nil
+}
+
+// checkReach refuses a fault that has nothing to strike.
+func (f Fault) checkReach(key string, t Target) *KeyError {
+	hasNetwork := len(t.URL) > 0 || t.IsReference()
+	switch {
+	case f.Kind.strikesProcess() && !t.hasProcesses():
+		return wrong(key+".kind", "%s needs a process that the run started: add target.start, or use kind command", f.Kind).given(targetKeys...)
+	case f.Kind.strikesNetwork() && !hasNetwork, f.Kind == FaultRandom && !hasNetwork && !t.hasProcesses():
+		return wrong(key+".kind", "%s needs connections to strike, and the target has no URL", f.Kind).given(targetKeys...)
+	case f.Process == "" || t.IsReference() || slices.ContainsFunc(t.Start, func(p Process) bool { return p.Name == f.Process }):
+		return nil
+	}
+	var names []string
+	for _, process := range t.Start {
+		names = append(names, process.Name)
+	}
+	return wrong(key+".process", "%.40q is not in target.start, which has %q", f.Process, names)
+}
+
+func (f Fault) checkTimes(key string, s *Scenario) *KeyError {
+	lease := time.Duration(s.Lease)
+	at, every, duration := f.At.Of(lease), f.Every.Of(lease), s.Duration.Of(lease)
+	switch {
+	case at >= duration:
+		return wrong(key+".at", "%s is not within the duration of %s, so the fault would never strike", f.At, s.Duration).given("duration", "lease")
+	case at == 0 && every > duration:
+		return wrong(key+".every", "%s is longer than the duration of %s, so the fault might never strike", f.Every, s.Duration).given("duration", "lease")
+	case every > 0 && f.For.Of(lease) >= every:
+		return wrong(key+".for", "%s is not under every (%s), so the fault would never heal", f.For, f.Every).given(key+".every", "lease")
+	}
+	return nil
+}

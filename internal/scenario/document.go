@@ -1,0 +1,177 @@
+package scenario
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// document is YAML as a plain tree, with no aliases, merges or comments, that
+// remembers where each value came from.
+type document struct {
+	name string
+	root *yaml.Node
+	// flags holds the nodes that came from the command line.
+	flags map[*yaml.Node]string
+	// patches holds the values that an override named by their whole key.
+	patches map[*yaml.Node]bool
+	// origins holds each dotted key that has been decoded.
+	origins map[string]origin
+	// values and size count the tree, aliases expanded.
+	values, size int
+}
+
+func readDocument(name string, data []byte) (*document, error) {
+	d := &document{
+		name:    name,
+		flags:   map[*yaml.Node]string{},
+		patches: map[*yaml.Node]bool{},
+		origins: map[string]origin{},
+	}
+	root, err := d.read(data, "")
+	if err != nil {
+		return nil, err
+	}
+	if d.root = root; isNull(root) {
+		d.root = newMapping()
+	}
+	if d.root.Kind != yaml.MappingNode {
+		return nil, d.problem(d.origin(root), "", errors.New(`expected keys with values, such as "agents: 200"`))
+	}
+	return d, nil
+}
+
+func (d *document) origin(n *yaml.Node) origin { return origin{n.Line, d.flags[n]} }
+
+// read parses the file, or the value of a flag.
+func (d *document) read(data []byte, flag string) (*yaml.Node, error) {
+	if len(data) > maxFileSize {
+		return nil, d.problem(origin{flag: flag}, "", fmt.Errorf("larger than the limit of %s", Size(maxFileSize)))
+	}
+	root := &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!null"}
+	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
+		var next yaml.Node
+		switch err := decoder.Decode(&next); {
+		case errors.Is(err, io.EOF):
+			return d.flatten(root, flag, 0)
+		case err != nil:
+			line, cause := explainSyntax(data, err)
+			return nil, d.problem(origin{line, flag}, "", cause)
+		case isNull(next.Content[0]):
+		case isNull(root):
+			root = next.Content[0]
+		default:
+			return nil, d.problem(origin{next.Line, flag}, "", errors.New("a second YAML document: keep one scenario in a file"))
+		}
+	}
+}
+
+var (
+	syntaxError   = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)`)
+	unknownAnchor = regexp.MustCompile(`^unknown anchor '(.*)' referenced`)
+)
+
+func explainSyntax(data []byte, err error) (int, error) {
+	parts := syntaxError.FindStringSubmatch(err.Error())
+	if parts == nil {
+		return 0, err
+	}
+	line, _ := strconv.Atoi(parts[1])
+	cause := parts[2]
+	if anchor := unknownAnchor.FindStringSubmatch(cause); anchor != nil {
+		// The name is not repeated: it may be a password that starts with a star.
+		before, _, _ := bytes.Cut(data, []byte("*"+anchor[1]))
+		return bytes.Count(before, []byte("\n")) + 1, errors.New("an alias with no anchor: quote a text that starts with *")
+	}
+	switch {
+	case strings.Contains(cause, "exceeded max depth"):
+		return line, errTooDeep
+	case strings.Contains(cause, "UTF-8"):
+		cause += ": save the file as UTF-8"
+	case strings.Contains(cause, "cannot start any token"), strings.Contains(cause, "tab character"):
+		cause += ": indent with spaces, not tabs, and quote a text that starts with @, % or `"
+	case strings.Contains(cause, "mapping values"):
+		cause += `: check the indentation, and quote a text that holds ": "`
+	case strings.HasPrefix(cause, "did not find expected"):
+		cause += ": check the indentation, quotes and brackets from here on"
+	}
+	return line, errors.New("not valid YAML: " + cause)
+}
+
+var errTooDeep = fmt.Errorf("nested deeper than the limit of %d levels", maxDepth)
+
+// flatten copies a parsed node, following aliases and merges within the limits.
+func (d *document) flatten(n *yaml.Node, flag string, depth int) (*yaml.Node, error) {
+	at := origin{n.Line, flag}
+	if n.Kind == yaml.AliasNode {
+		n = n.Alias
+	}
+	d.values++
+	d.size += len(n.Value)
+	switch {
+	case depth > maxDepth:
+		return nil, d.problem(at, "", errTooDeep)
+	case d.values > maxValues || d.size > maxFileSize:
+		return nil, d.problem(at, "", fmt.Errorf("past the limit of %d values or %s, counting what aliases repeat", maxValues, Size(maxFileSize)))
+	case !strings.HasPrefix(n.ShortTag(), "!!"):
+		return nil, d.problem(at, "", errors.New("YAML tags are not supported: quote a text that starts with !"))
+	}
+	flat := &yaml.Node{Kind: n.Kind, Tag: n.ShortTag(), Value: n.Value, Line: at.line}
+	if flag != "" {
+		d.flags[flat] = flag
+	}
+	for _, child := range n.Content {
+		child, err := d.flatten(child, flag, depth+1)
+		if err != nil {
+			return nil, err
+		}
+		flat.Content = append(flat.Content, child)
+	}
+	if flat.Kind == yaml.MappingNode {
+		return flat, d.merge(flat)
+	}
+	return flat, nil
+}
+
+// merge refuses a repeated key, and replaces "<<" by the keys that it brings.
+func (d *document) merge(mapping *yaml.Node) error {
+	var own, merged []*yaml.Node
+	lines := map[string]int{}
+	for key, value := range entries(mapping) {
+		switch line, repeated := lines[key.Value]; {
+		case key.Kind != yaml.ScalarNode:
+			return d.problem(d.origin(key), "", errors.New("a key must be plain text: quote a text that starts with { or ["))
+		case repeated:
+			return d.problem(d.origin(key), "", repeatedKey(key.Value, line))
+		case key.Tag == "!!merge":
+			merged = append(merged, items(value)...)
+		default:
+			lines[key.Value] = key.Line
+			own = append(own, key, value)
+		}
+	}
+	for _, source := range merged {
+		if source.Kind != yaml.MappingNode {
+			return d.problem(d.origin(source), "", errors.New(`"<<" merges keys with values only`))
+		}
+		for key, value := range entries(source) {
+			if _, set := lines[key.Value]; !set {
+				lines[key.Value] = key.Line
+				own = append(own, key, value)
+			}
+		}
+	}
+	mapping.Content = slices.Clip(own)
+	return nil
+}
+
+func repeatedKey(key string, firstLine int) error {
+	return fmt.Errorf("key %.40q is already set on line %d: keep one of them", key, firstLine)
+}

@@ -1,0 +1,180 @@
+package scenario
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/leasesoak/leasesoak/fabric"
+)
+
+// Driver is a kind of target that a scenario can name. [NewDriver] makes one.
+type Driver struct {
+	Name string
+	// Schemes are those of the URLs that select it.
+	Schemes []string
+	// Example is a commented scenario to start from.
+	Example string
+
+	options reflect.Type
+	build   func(target fabric.Target, options reflect.Value) (fabric.Driver, error)
+}
+
+// NewDriver describes a driver. O is its settings, a struct with yaml tags that
+// is read from target.options. If O has a Validate method, loading calls it.
+func NewDriver[O any](name string, build func(fabric.Target, O) (fabric.Driver, error), example string, schemes ...string) Driver {
+	return Driver{
+		Name: name, Schemes: schemes, Example: example,
+		options: reflect.TypeFor[O](),
+		build: func(target fabric.Target, options reflect.Value) (fabric.Driver, error) {
+			return build(target, *options.Addr().Interface().(*O))
+		},
+	}
+}
+
+// FindDriver returns the driver of that name, or an error that suggests one.
+func FindDriver(drivers []Driver, name string) (Driver, error) {
+	var names []string
+	for _, driver := range drivers {
+		names = append(names, driver.Name)
+	}
+	name, err := choose("driver", name, names)
+	if err != nil {
+		return Driver{}, err
+	}
+	return drivers[slices.Index(names, name)], nil
+}
+
+// Build expands the references in the options, and makes the driver.
+func (dr Driver) Build(target fabric.Target, options Options) (fabric.Driver, error) {
+	if err := checkReferences(string(options)); err != nil {
+		return nil, err
+	}
+	d, err := readDocument("the scenario", []byte(options))
+	if err != nil {
+		return nil, err
+	}
+	// Lines would count from the top of the options, not of the user's file.
+	eachScalar(d.root, "", func(_ string, n *yaml.Node) { n.Line = 0 })
+	d.root.Line = 0
+	settings, err := dr.decodeOptions(d, d.root, true)
+	if err != nil {
+		return nil, err
+	}
+	return dr.build(target, settings)
+}
+
+// decodeOptions validates only what it could expand. Its errors hold no secret.
+func (dr Driver) decodeOptions(d *document, options *yaml.Node, expand bool) (reflect.Value, error) {
+	const key = "target.options"
+	redact := redactor(string(render(options)))
+	if expand {
+		eachScalar(options, "", func(_ string, n *yaml.Node) { n.Value, _ = Expand(n.Value) })
+	}
+	settings := reflect.New(dr.options)
+	err := d.decode(options, key, settings.Elem())
+	if validator, has := settings.Interface().(interface{ Validate() error }); has && expand && err == nil {
+		if err = validator.Validate(); err != nil {
+			err = d.locate(&KeyError{Key: key, Err: err})
+		}
+	}
+	if err != nil {
+		return reflect.Value{}, errors.New(redact(err.Error()))
+	}
+	return settings.Elem(), nil
+}
+
+// readOptions stores the options as text, and has the driver check them.
+func (d *document) readOptions(s *Scenario, options *yaml.Node, drivers []Driver) error {
+	if options == nil || isNull(options) {
+		options = newMapping()
+	}
+	if options.Kind != yaml.MappingNode {
+		return d.at(options, "target.options", errors.New(`expected keys with values, each as "key: value"`))
+	}
+	d.dropRemoved(options)
+	if len(options.Content) > 0 {
+		s.Target.Options = Options(render(options))
+	}
+	if len(drivers) == 0 {
+		return nil
+	}
+	driver, err := FindDriver(drivers, s.Target.Driver)
+	if err != nil {
+		return d.locate(&KeyError{Key: "target.driver", Err: err})
+	}
+	_, err = driver.decodeOptions(d, options, checkReferences(string(s.Target.Options)) == nil)
+	return err
+}
+
+// dropRemoved takes out the keys that an override set to null.
+func (d *document) dropRemoved(n *yaml.Node) {
+	for i := len(n.Content) - 1; i >= 0; i-- {
+		if value := n.Content[i]; n.Kind == yaml.MappingNode && isNull(value) && d.patches[value] {
+			n.Content = slices.Delete(n.Content, i-1, i+1)
+			i--
+		} else {
+			d.dropRemoved(value)
+		}
+	}
+}
+
+// chooseDriver checks the URLs, and settles the driver's name.
+func (t *Target) chooseDriver(drivers []Driver) *KeyError {
+	var named Driver
+	if t.Driver != "" && len(drivers) > 0 {
+		var err error
+		if named, err = FindDriver(drivers, t.Driver); err != nil {
+			return &KeyError{Key: "target.driver", Err: err}
+		}
+		t.Driver = named.Name
+	}
+	given := t.Driver != ""
+	for _, url := range t.URL {
+		scheme, err := schemeOf(url)
+		if err != nil {
+			return &KeyError{Key: "target.url", Err: err}
+		}
+		implied, err := driverOfScheme(drivers, scheme)
+		switch {
+		case given && (err != nil || isHTTP(scheme) || slices.Contains(named.Schemes, scheme) || len(named.Schemes) == 0):
+		case scheme == "":
+			return wrong("target.url", "%w, or give target.driver", checkReferences(url))
+		case err != nil:
+			return &KeyError{Key: "target.url", Err: err}
+		case t.Driver != "" && t.Driver != implied:
+			return wrong("target.url", "%s:// is for driver %s, but the target's driver is %s", scheme, implied, t.Driver).given("target.driver")
+		default:
+			t.Driver = implied
+		}
+	}
+	if t.Driver == "" {
+		t.Driver = defaultDriver
+	}
+	if len(t.URL) == 0 && t.Driver != defaultDriver && len(named.Schemes) > 0 {
+		return wrong("target.driver", "%s needs target.url, such as %s://127.0.0.1", t.Driver, named.Schemes[0]).given(targetKeys...)
+	}
+	return nil
+}
+
+func driverOfScheme(drivers []Driver, scheme string) (string, error) {
+	if isHTTP(scheme) {
+		return defaultDriver, nil
+	}
+	var schemes []string
+	for _, driver := range drivers {
+		if slices.Contains(driver.Schemes, scheme) {
+			return driver.Name, nil
+		}
+		schemes = append(schemes, driver.Schemes...)
+	}
+	schemes = append(schemes, "http", "https")
+	slices.Sort(schemes)
+	if _, err := choose("scheme", scheme, slices.Compact(schemes)); err != nil {
+		return "", err
+	}
+	return "", fmt.Errorf("unknown scheme %.40q", scheme)
+}

@@ -1,0 +1,105 @@
+package scenario
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+)
+
+// origin is where a value was written: a line of the file, or a flag.
+type origin struct {
+	line int
+	flag string
+}
+
+// problem names the place, the key and the cause.
+func (d *document) problem(at origin, key string, cause error) error {
+	place := d.name
+	switch {
+	case at.flag != "":
+		place = at.flag
+	case at.line > 0:
+		place = fmt.Sprintf("%s:%d", d.name, at.line)
+	}
+	if key != "" && place != "--"+key && place != "--set "+key {
+		place += ": " + key
+	}
+	return fmt.Errorf("%s: %s", place, maskURLs(cause.Error()))
+}
+
+// KeyError is a mistake in the value of a dotted key such as "faults.0.kind".
+// Loading turns the key into a line or a flag.
+type KeyError struct {
+	Key string
+	Err error
+	// against lists the other keys of a contradiction.
+	against []string
+}
+
+func (e *KeyError) Error() string { return e.Key + ": " + e.Err.Error() }
+
+func wrong(key, format string, args ...any) *KeyError {
+	return &KeyError{Key: key, Err: fmt.Errorf(format, args...)}
+}
+
+func (e *KeyError) given(keys ...string) *KeyError {
+	e.against = keys
+	return e
+}
+
+// locate blames a flag before the file, since a flag is the later change.
+func (d *document) locate(e *KeyError) error {
+	var at origin
+	for _, key := range append([]string{e.Key}, e.against...) {
+		if found := d.origins[key]; at == (origin{}) || at.flag == "" && found.flag != "" {
+			at = found
+		}
+	}
+	for key := e.Key; at == (origin{}) && strings.Contains(key, "."); {
+		key = key[:strings.LastIndex(key, ".")]
+		at = d.origins[key]
+	}
+	return d.problem(at, e.Key, e.Err)
+}
+
+var separators = strings.NewReplacer("_", "", "-", "", " ", "")
+
+// fold makes max_outage, max-outage and MaxOutage one name.
+func fold(name string) string { return separators.Replace(strings.ToLower(name)) }
+
+// choose returns the name that word spells, or an error with the nearest one.
+func choose(what, word string, names []string) (string, error) {
+	folded := fold(word)
+	if i := slices.IndexFunc(names, func(name string) bool { return fold(name) == folded }); i >= 0 {
+		return names[i], nil
+	}
+	if len(names) == 0 {
+		return "", fmt.Errorf("unknown %s %.40q: there are none to set", what, word)
+	}
+	if near := nearest(folded, names); near != "" {
+		return "", fmt.Errorf("unknown %s %.40q: did you mean %q?", what, word, near)
+	}
+	return "", fmt.Errorf("unknown %s %.40q: use one of %s", what, word, strings.Join(names, ", "))
+}
+
+func nearest(folded string, names []string) string {
+	best, least := "", min(len(folded)/3, 3)+2
+	for _, name := range names {
+		if len(folded) > len(name)+least {
+			continue
+		}
+		if distance := levenshtein.ComputeDistance(folded, fold(name)); distance < least {
+			best, least = name, distance
+		}
+	}
+	return best
+}
+
+func join(parent string, key any) string {
+	if parent == "" {
+		return fmt.Sprint(key)
+	}
+	return fmt.Sprint(parent, ".", key)
+}
