@@ -3,11 +3,13 @@ package main
 import (
 	"encoding/json"
 	"errors"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/leasesoak/leasesoak/configs"
+	"github.com/leasesoak/leasesoak/fabric/reference"
 	"github.com/leasesoak/leasesoak/internal/scenario"
 )
 
@@ -115,6 +117,11 @@ func checkFlaws(s *scenario.Scenario) *scenario.KeyError {
 	const key = "target.reference.flaws"
 	if len(s.Target.Reference.Flaws) > 0 && !s.Target.IsReference() {
 		return &scenario.KeyError{Key: key, Err: errors.New("only the reference server has flaws to switch on, and the target is another")}
+	}
+	for i, flaw := range s.Target.Reference.Flaws {
+		if err := reference.ValidateFlaw(flaw); err != nil {
+			return &scenario.KeyError{Key: key + "." + strconv.Itoa(i), Err: err}
+		}
 	}
 	return nil
 }

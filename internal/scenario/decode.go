@@ -18,6 +18,11 @@ var shorthands = map[reflect.Type]string{
 	reflect.TypeFor[Threshold](): "rule",
 }
 
+// selfDecoding is a type, among a driver's options, that has several forms.
+type selfDecoding interface {
+	UnmarshalYAML(decode func(any) error) error
+}
+
 // decode reads n, the value of the dotted key, into v. It leaves alone what n does not mention.
 func (d *document) decode(n *yaml.Node, key string, v reflect.Value) error {
 	if isNull(n) {
@@ -27,7 +32,9 @@ func (d *document) decode(n *yaml.Node, key string, v reflect.Value) error {
 		return d.problem(d.origin(n), key, errors.New("has no value: give one, or remove the key"))
 	}
 	d.origins[key] = d.origin(n)
-	switch {
+	switch custom, isCustom := v.Addr().Interface().(selfDecoding); {
+	case isCustom:
+		return d.at(n, key, custom.UnmarshalYAML(func(into any) error { return d.decode(n, key, reflect.ValueOf(into).Elem()) }))
 	case v.Type() == reflect.TypeFor[Options]():
 		// Only the driver knows their keys, and it is chosen later.
 		return nil
@@ -53,10 +60,10 @@ func (d *document) decode(n *yaml.Node, key string, v reflect.Value) error {
 	return d.decodeStruct(n, key, v)
 }
 
-// at places an error, if there is one.
+// at places an error, if there is one that has no place yet.
 func (d *document) at(n *yaml.Node, key string, err error) error {
-	if err == nil {
-		return nil
+	if _, placed := errors.AsType[placedError](err); placed || err == nil {
+		return err
 	}
 	return d.problem(d.origin(n), key, err)
 }

@@ -26,8 +26,12 @@ func (d *document) problem(at origin, key string, cause error) error {
 	if key != "" && place != "--"+key && place != "--set "+key {
 		place += ": " + key
 	}
-	return fmt.Errorf("%s: %s", place, maskURLs(cause.Error()))
+	return placedError(maskURLs(place + ": " + cause.Error()))
 }
+
+type placedError string
+
+func (e placedError) Error() string { return string(e) }
 
 // KeyError is a mistake in the value of a dotted key such as "faults.0.kind".
 // Loading turns the key into a line or a flag.
