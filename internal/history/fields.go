@@ -1,6 +1,7 @@
 package history
 
 import (
+	"bytes"
 	"encoding"
 	"encoding/json"
 	"errors"
@@ -58,22 +59,29 @@ type fields struct {
 
 // splitFields ignores keys that it does not know: they are the user's own.
 func splitFields(line []byte) (f fields) {
-	if !json.Valid(line) {
-		f.err = fmt.Errorf("not one JSON object: %w", json.Unmarshal(line, &struct{}{}))
+	if line[0] != '{' || !json.Valid(line) {
+		f.err = notAnObject(line)
 		return f
 	}
-	object := gjson.ParseBytes(line)
-	if !object.IsObject() {
-		f.err = errors.New("not a JSON object: a history has one on each line")
-		return f
-	}
-	object.ForEach(func(key, value gjson.Result) bool {
+	gjson.ParseBytes(line).ForEach(func(key, value gjson.Result) bool {
 		if index := slices.Index(fieldNames[:], normalKey(key.Str)); index >= 0 {
 			f.set(field(index), value)
 		}
 		return f.err == nil
 	})
 	return f
+}
+
+func notAnObject(line []byte) error {
+	switch {
+	case line[0] == '[':
+		return errors.New("a JSON array, where one object a line is due (jq -c '.[]' converts it)")
+	case line[0] != '{':
+		return fmt.Errorf("%.20q is not a JSON object, and a history has one on each line", line)
+	case bytes.Contains(line, []byte("}\r{")):
+		return errors.New("lines end in a bare carriage return, and must end in LF or CRLF")
+	}
+	return fmt.Errorf("not one whole JSON object: %w", json.Unmarshal(line, &struct{}{}))
 }
 
 func normalKey(key string) string { return strings.ToLower(strings.TrimSpace(key)) }

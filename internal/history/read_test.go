@@ -113,9 +113,11 @@ func TestBadLinesAreNamedWithTheirCause(t *testing.T) {
 		line     int
 		cause    string
 	}{
-		{`3}`, `3`, 3, "not one JSON object"},
-		{`"ok"}` + "\n", `"ok"}`, 2, "not one JSON object"},
-		{`3}`, "3}\n\n[1]", 5, "not a JSON object"},
+		{`3}`, `3`, 3, "not one whole JSON object"},
+		{`"ok"}` + "\n", `"ok"}`, 2, "not one whole JSON object"},
+		{`3}`, "3}\n\n[1]", 5, "a JSON array"},
+		{`3}`, "3}\n// done", 4, "not a JSON object"},
+		{"\n", "\r", 1, "carriage return"},
 		{`"claim"`, `"grab"`, 3, `op "grab" is not one of create`},
 		{`"op": "claim"`, `"event": "party"`, 3, "is not one of restart"},
 		{`"op": "claim"`, `"event": "gap", "op": "claim"`, 3, "both"},
@@ -163,6 +165,7 @@ func grant(start, rest string) string {
 func TestTimesCountFromTheEarliestStart(t *testing.T) {
 	for _, times := range [][3]string{
 		{`"2026-03-01T13:00:02.000000001+01:00"`, `"2026-03-01 12:00:05z"`, `"2026-03-01t12:00:00Z"`},
+		{`"2026-03-01T13:00:02.000000001+0100"`, `"2026-03-01 10:00:05-02"`, `"2026-03-01 12:00:00+00"`},
 		{"1772366402.000000001", "1772366405", "1772366400"},
 	} {
 		header, records := mustRead(t, grant(times[0], `,"deadline":`+times[1])+grant(times[2], ""))

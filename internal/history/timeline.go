@@ -49,16 +49,27 @@ func (t *timeline) parse(text string) (instant, error) {
 }
 
 func (t *timeline) parseDate(text string) (instant, error) {
-	// RFC 3339 allows a space for the T, and lower case.
-	date, err := time.Parse(time.RFC3339, strings.Replace(strings.ToUpper(text), " ", "T", 1))
+	date, err := readDate(text)
 	if err != nil {
-		return instant{}, errors.New("is neither a number of seconds nor an RFC 3339 time with a zone, such as 2026-01-02T15:04:05.123Z")
+		return instant{}, err
 	}
 	if !t.declared && !t.dates {
 		t.origin = date
 	}
 	at := date.Sub(t.origin)
 	return instant{at, at, roundedTo(time.Duration(date.Nanosecond()))}, nil
+}
+
+func readDate(text string) (time.Time, error) {
+	// RFC 3339 allows a space for the T, and lower case. The shorter zones are
+	// how strftime and PostgreSQL write them.
+	text = strings.Replace(strings.ToUpper(text), " ", "T", 1)
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05Z0700", "2006-01-02T15:04:05Z07"} {
+		if date, err := time.Parse(layout, text); err == nil {
+			return date, nil
+		}
+	}
+	return time.Time{}, errors.New("is neither a number of seconds nor an RFC 3339 time with a zone, such as 2026-01-02T15:04:05.123Z")
 }
 
 // cover takes note of a line's times.
