@@ -87,7 +87,7 @@ func ofLoad(read func(*result.Load) float64) func(*result.Result) (float64, bool
 func differences(baselines []Run, candidate Run, options Options) []Difference {
 	var found []Difference
 	for _, m := range measures(options) {
-		if d, comparable := m.difference(baselines, candidate); comparable {
+		if d, known := m.difference(baselines, candidate); known {
 			d.Finding = d.judge(max(m.least, options.MinEffect*d.Baseline))
 			found = append(found, d)
 		}

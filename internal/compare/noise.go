@@ -24,6 +24,16 @@ func spread(values []float64) float64 {
 	return stat.StdDev(values, nil)
 }
 
+// usualSpread estimates the standard deviation from the quartiles, so it ignores
+// a stall as a median does.
+func usualSpread(values []float64) float64 {
+	if len(values) < 2 {
+		return 0
+	}
+	const quartilesApart = 1.349
+	return (quantile(values, 0.75) - quantile(values, 0.25)) / quartilesApart
+}
+
 func quantile(values []float64, q float64) float64 {
 	return stat.Quantile(q, stat.Empirical, slices.Sorted(slices.Values(values)), nil)
 }
@@ -71,15 +81,16 @@ func errorNoise(a, b *result.Result) float64 {
 	return max(deviations*math.Sqrt(variance(a.Load)+variance(b.Load)), meanNoise(a, b, share))
 }
 
-// medianNoise does not shrink with the number of pieces, as the noise of a mean
-// does: whatever slows a machine for a tenth of a run can slow it for a whole one.
+// medianNoise allows a whole run the range of its pieces, two standard deviations,
+// and not just the error of their mean: what slows a machine for a tenth of a run
+// can slow it for a whole one.
 func medianNoise(a, b *result.Result, call string) float64 {
 	before, now := a.Latency[call], b.Latency[call]
 	// For a bell curve, p90 − p50 over √n is about the standard error of the median.
 	sampling := math.Hypot((before.P90-before.P50)/math.Sqrt(float64(before.Count)), (now.P90-now.P50)/math.Sqrt(float64(now.Count)))
 	const shortest = 0.001
 	ratios := paired(a, b, func(p result.Point) float64 { return max(p.P50, shortest) }, median, func(a, b float64) float64 { return math.Log(b / a) })
-	drift := before.P50 * math.Expm1(deviations*spread(ratios))
+	drift := before.P50 * math.Expm1(2*usualSpread(ratios))
 	return max(deviations*sampling, drift) + lagChange(a, b, func(s result.Summary) float64 { return s.P50 })
 }
 

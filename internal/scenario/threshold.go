@@ -108,7 +108,7 @@ func parseRule(text string) (Rule, error) {
 		return rule, err
 	}
 	if floor := comparison[0] == '>'; floor != (rule.Measure == MeasureRate) {
-		return rule, fmt.Errorf("a rule says what must hold: did you mean %q?", //nolint:staticcheck // a question
+		return rule, fmt.Errorf("a rule says what must hold: did you mean %q?",
 			name+" "+strings.NewReplacer("<", ">", ">", "<").Replace(comparison)+" "+parts[3])
 	}
 	rule.Inclusive = len(comparison) == 2

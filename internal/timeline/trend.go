@@ -2,6 +2,7 @@ package timeline
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -92,11 +93,11 @@ func (m measure) trend(steady []stretch, width int) result.Trend {
 			length(len(values)), length(blocks*leastBlock))}
 	}
 	levels, judged := m.levels(values), len(values)
-	growing := m.keepsGrowing(levels)
+	growing := m.keepsGrowing(levels, levelNoise(values))
 	// Growth that sets in late must also leave the earlier range, which the rising
 	// edge of one slow sawtooth does not.
 	if early, late := values[:len(values)/2], values[len(values)/2:]; !growing && len(late) >= blocks*leastBlock {
-		if lateLevels := m.levels(late); m.keepsGrowing(lateLevels) && lateLevels[blocks-1] > quantile(early, 0.95) {
+		if lateLevels := m.levels(late); m.keepsGrowing(lateLevels, levelNoise(late)) && lateLevels[blocks-1] > quantile(early, 0.95) {
 			levels, judged, growing = lateLevels, len(late), true
 		}
 	}
@@ -114,7 +115,7 @@ func (m measure) levels(values []float64) (levels [blocks]float64) {
 
 // keepsGrowing tells growth from noise, from a single step and from a climb
 // that has levelled off.
-func (m measure) keepsGrowing(levels [blocks]float64) bool {
+func (m measure) keepsGrowing(levels [blocks]float64, noise float64) bool {
 	growth := levels[blocks-1] - levels[0]
 	if growth < m.least || growth < m.leastShare*levels[0] {
 		return false
@@ -130,7 +131,18 @@ func (m measure) keepsGrowing(levels [blocks]float64) bool {
 		}
 	}
 	// A straight line gains two fifths of its growth over the last two steps.
-	return rises >= blocks-2 && levels[blocks-1]-levels[blocks-3] >= growth/5
+	return rises >= blocks-2 && levels[blocks-1]-levels[blocks-3] >= max(growth/5, noise)
+}
+
+// levelNoise is how far apart two blocks' levels could be by chance. The usual
+// step between neighbours is about one standard deviation, whatever the trend,
+// and three standard errors of a gap between quartiles are about six of those over √n.
+func levelNoise(values []float64) float64 {
+	steps := make([]float64, len(values)-1)
+	for i := range steps {
+		steps[i] = math.Abs(values[i+1] - values[i])
+	}
+	return 6 * quantile(steps, 0.5) / math.Sqrt(float64(len(values))/blocks)
 }
 
 func quantile(values []float64, q float64) float64 {

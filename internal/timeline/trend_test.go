@@ -46,7 +46,7 @@ func TestTrends(t *testing.T) {
 		"one step":      {func(x float64) float64 { return 1 + 3*math.Floor(x+0.4) }, constant, []int{60, 3000}, false},
 		"slow sawtooth": {func(x float64) float64 { return 1 + math.Mod(2.5*x+0.5, 1) }, constant, []int{60, 3000}, false},
 		"rising load":   {func(x float64) float64 { return 1 + 5*x }, func(x float64) int { return int(100 * x) }, []int{60, 3000}, false},
-		"leak":          {func(x float64) float64 { return 1 + 5*x }, constant, []int{3000}, true},
+		"leak":          {func(x float64) float64 { return 1 + 5*x }, constant, []int{240, 3000}, true},
 		"late leak":     {func(x float64) float64 { return 1 + 200*max(x-0.65, 0) }, constant, []int{3000}, true},
 	} {
 		for _, seconds := range c.lengths {
