@@ -27,7 +27,9 @@ func must(t testing.TB, err error) {
 }
 
 func python(t testing.TB, args ...string) fabric.Target {
-	return fabric.Target{Command: append([]string{testenv.Program(t, "apt-get install python3", "python3"), "-S"}, args...)}
+	// The system's comes first: a version manager's wrapper is slow to start.
+	path := testenv.Program(t, "apt-get install python3", "/usr/bin/python3", "python3")
+	return fabric.Target{Command: append([]string{path, "-S"}, args...)}
 }
 
 func script(text string, args ...string) fabric.Target {

@@ -95,18 +95,11 @@ func (s schedule) draw(spec, index int) (Planned, bool) {
 	}
 	fault.Restarts = fault.Kind == scenario.FaultKill || fault.Kind == scenario.FaultRestart ||
 		fault.Kind == scenario.FaultCommand && given.Restarts
-	if fault.For == 0 && !fault.Restarts {
-		fault.For = s.lease * 3 / 2 // long enough for the leases held at its start to lapse
-	}
 	if fault.OnNetwork() {
-		if fault.Share = given.Share; fault.Share == 0 {
-			fault.Share = 1
-		}
+		fault.Share = given.Share
 	}
 	if fault.Kind == scenario.FaultDelay {
-		if fault.Delay = given.Delay.Of(s.lease); fault.Delay == 0 {
-			fault.Delay = s.lease / 10
-		}
+		fault.Delay = given.Delay.Of(s.lease)
 	}
 	if slices.Contains(processKinds, fault.Kind) {
 		if fault.Process = given.Process; fault.Process == "" && len(s.Target.Start) > 0 {

@@ -37,7 +37,7 @@ func plan(s *scenario.Scenario, healing time.Duration) []Planned {
 func TestSchedule(t *testing.T) {
 	reset := scenario.Fault{Kind: scenario.FaultReset, At: leases(2), For: leases(1), Share: 0.5}
 	kill := scenario.Fault{Kind: scenario.FaultKill, At: leases(2), Process: "b"}
-	pause := scenario.Fault{Kind: scenario.FaultPause, At: leases(1), Every: leases(4), Process: "a"}
+	pause := scenario.Fault{Kind: scenario.FaultPause, At: leases(1), Every: leases(4), For: leases(1.5), Process: "a"}
 	for name, test := range map[string]struct {
 		scenario *scenario.Scenario
 		healing  time.Duration
