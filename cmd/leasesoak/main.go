@@ -22,6 +22,7 @@ func newRootCommand() *cobra.Command {
 		Long: "Soak a lease fabric and prove whether it kept its promises.\n\n" +
 			"Exit status: 0 pass; 1 an invariant or threshold failed; 2 bad usage or scenario;\n" +
 			"3 inconclusive or could not run.",
+		Version:       version(),
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
@@ -29,6 +30,7 @@ func newRootCommand() *cobra.Command {
 	root.AddCommand(newServeCommand())
 	root.AddCommand(newCheckCommand())
 	root.AddCommand(newInitCommand())
+	root.AddCommand(newRunCommand(), newResumeCommand(), newStatusCommand(), newStopCommand(), newWorkerCommand())
 	return root
 }
 

@@ -96,6 +96,16 @@ type Settling struct {
 	ReadBack uint64 `json:"read_back"`
 	// Unaccounted tasks were still unfinished at the deadline.
 	Unaccounted uint64 `json:"unaccounted"`
+	// Amnesia is set where the scenario disturbed the target between two readings.
+	Amnesia *Amnesia `json:"amnesia,omitempty"`
+}
+
+// Amnesia compares what every task read before and after a disturbance.
+type Amnesia struct {
+	Compared uint64 `json:"compared"`
+	Changed  uint64 `json:"changed"`
+	// Examples describe the first few that changed.
+	Examples []string `json:"examples,omitempty"`
 }
 
 // History describes the stored record.

@@ -51,6 +51,11 @@ func (r *Result) Decide() {
 			tested = append(tested, invariant.Name)
 		}
 	}
+	if r.Settling != nil && r.Settling.Amnesia != nil && r.Settling.Amnesia.Changed > 0 {
+		amnesia := r.Settling.Amnesia
+		failures = append(failures, fmt.Sprintf("amnesia: %d of %d tasks read differently after the target was disturbed (%s)",
+			amnesia.Changed, amnesia.Compared, strings.Join(amnesia.Examples, "; ")))
+	}
 	doubts := slices.Clone(r.Doubts)
 	for _, threshold := range r.Thresholds {
 		switch threshold.Verdict {

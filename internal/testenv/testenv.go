@@ -2,11 +2,13 @@
 package testenv
 
 import (
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"testing"
+
+	"github.com/leasesoak/leasesoak/internal/freeport"
 )
 
 // Full reports whether tests should run their full repetitions and sizes.
@@ -36,10 +38,9 @@ func Program(t testing.TB, install string, candidates ...string) string {
 // FreeAddress returns a loopback address that nothing listens on.
 func FreeAddress(t testing.TB) string {
 	t.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	port, err := freeport.Find()
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer listener.Close()
-	return listener.Addr().String()
+	return "127.0.0.1:" + strconv.Itoa(port)
 }

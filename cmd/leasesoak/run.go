@@ -1,0 +1,129 @@
+package main
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/leasesoak/leasesoak/internal/orders"
+	"github.com/leasesoak/leasesoak/internal/run"
+	"github.com/leasesoak/leasesoak/internal/scenario"
+)
+
+// runsFolder is where run folders go unless --out says otherwise.
+const runsFolder = "runs"
+
+// startFlags are shared by the commands that start a run.
+type startFlags struct {
+	scenario scenarioFlags
+	servers  serverFlags
+	output   outputFlags
+	out      string
+	takeOver bool
+}
+
+func (f *startFlags) bind(command *cobra.Command) {
+	f.scenario.bind(command)
+	f.servers.bind(command)
+	f.output.bind(command)
+	command.Flags().StringVar(&f.out, "out", "", "the run folder `DIR` (default: a new one under "+runsFolder+")")
+	command.Flags().BoolVar(&f.takeOver, "take-over", false, "clear away the tasks that an earlier leasesoak run left in the queue")
+}
+
+func newRunCommand() *cobra.Command {
+	var flags startFlags
+	var failFast, dryRun bool
+	command := &cobra.Command{
+		Use:   "run [SCENARIO]",
+		Short: "Soak a target and give a verdict",
+		Long: "Soak a target and give a verdict. SCENARIO is a file or a built-in name: smoke (the\n" +
+			"default), soak, throughput, races or chaos. With no target, the reference server is used.\n" +
+			"Ctrl-C settles and reports; a second one stops at once.",
+		Example: "  leasesoak run\n" +
+			"  leasesoak run --flaw hollow-renew\n" +
+			"  leasesoak run soak --target postgres://app@localhost/app --agents 2000\n" +
+			"  leasesoak run queue.yaml --json --out runs/nightly",
+		Args: cobra.MaximumNArgs(1),
+		RunE: func(command *cobra.Command, args []string) error {
+			s, err := flags.scenario.load(args, "smoke")
+			if err != nil {
+				return err
+			}
+			s.FailFast = s.FailFast || failFast
+			if dryRun {
+				return flags.rehearse(command, s)
+			}
+			return flags.start(command, s, run.Manifest{Workflow: orders.Soak})
+		},
+	}
+	flags.bind(command)
+	command.Flags().BoolVar(&failFast, "fail-fast", false, "stop at the first violation")
+	command.Flags().BoolVar(&dryRun, "dry-run", false, "check the target and this machine, and say what the run would take")
+	return command
+}
+
+// start makes the run folder and carries the run out.
+func (f *startFlags) start(command *cobra.Command, s *scenario.Scenario, manifest run.Manifest) (err error) {
+	if manifest.Cluster, err = f.servers.resolve(); err != nil {
+		return err
+	}
+	if err := run.CheckSetup(s, manifest.Cluster); err != nil {
+		return usageError{err}
+	}
+	if s.Seed == 0 {
+		// Small enough to type, and to survive any JSON reader.
+		s.Seed = 1 + rand.Uint64N(1e9)
+	}
+	dir := f.out
+	if dir == "" {
+		if dir, err = newRunDir(command.Name()); err != nil {
+			return err
+		}
+	}
+	manifest.TakeOver = f.takeOver
+	folder, err := run.Create(dir, manifest, s)
+	if err != nil {
+		return usageError{err}
+	}
+	return f.output.carryOut(command, folder, s)
+}
+
+// newRunDir names folders so that they sort by age, also when runs start together.
+func newRunDir(kind string) (string, error) {
+	if err := os.MkdirAll(runsFolder, 0o755); err != nil {
+		return "", err
+	}
+	name := filepath.Join(runsFolder, time.Now().Format("20060102-150405-")+kind)
+	for dir, copies := name, 2; ; copies++ {
+		if err := os.Mkdir(dir, 0o755); !os.IsExist(err) {
+			return dir, err
+		}
+		dir = fmt.Sprintf("%s-%d", name, copies)
+	}
+}
+
+func (f *startFlags) rehearse(command *cobra.Command, s *scenario.Scenario) error {
+	access, err := f.servers.resolve()
+	if err != nil {
+		return err
+	}
+	if err := run.CheckSetup(s, access); err != nil {
+		return usageError{err}
+	}
+	wiring, err := newWiring(newLog())
+	if err != nil {
+		return err
+	}
+	forecast, err := run.Rehearse(command.Context(), s, access, f.out, wiring)
+	if err != nil {
+		return err
+	}
+	if err := forecast.Write(command.OutOrStdout(), f.output.json); err != nil {
+		return err
+	}
+	return forecast.Obstacle()
+}

@@ -1,0 +1,128 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"sync"
+	"syscall"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/spf13/cobra"
+
+	"github.com/leasesoak/leasesoak/internal/embedded"
+	"github.com/leasesoak/leasesoak/internal/metrics"
+	"github.com/leasesoak/leasesoak/internal/report"
+	"github.com/leasesoak/leasesoak/internal/result"
+	"github.com/leasesoak/leasesoak/internal/run"
+	"github.com/leasesoak/leasesoak/internal/scenario"
+	"github.com/leasesoak/leasesoak/internal/search"
+)
+
+// outputFlags are shared by the commands that carry a run out.
+type outputFlags struct {
+	json    bool
+	metrics string
+}
+
+func (f *outputFlags) bind(command *cobra.Command) {
+	command.Flags().BoolVar(&f.json, "json", false, "print result.json instead of the summary")
+	bindMetrics(command, &f.metrics)
+}
+
+func bindMetrics(command *cobra.Command, address *string) {
+	command.Flags().StringVar(address, "metrics", "", "serve Prometheus metrics at `ADDR`, such as 127.0.0.1:9464")
+}
+
+// serveMetrics returns nil if no address is given. They are served until exit.
+func serveMetrics(address string) (*metrics.Metrics, error) {
+	if address == "" {
+		return nil, nil
+	}
+	served := metrics.New()
+	if _, err := served.Serve(address); err != nil {
+		return nil, usageError{err}
+	}
+	return served, nil
+}
+
+func newWiring(log hclog.Logger) (run.Wiring, error) {
+	self, err := os.Executable()
+	return run.Wiring{
+		Drivers: drivers, Reference: []string{self, "serve"}, Version: version(), Log: log,
+		StartTemporal: embedded.Temporal, StartNATS: embedded.NATS,
+	}, err
+}
+
+// strategies holds, by workflow, what picks the trials of a search.
+var strategies = map[string]func(run.Manifest, *scenario.Scenario) search.Strategy{}
+
+// carryOut takes a new or interrupted run to its result, and prints that.
+func (f *outputFlags) carryOut(command *cobra.Command, folder *run.Folder, s *scenario.Scenario) error {
+	log := newLog()
+	wiring, err := newWiring(log)
+	if err != nil {
+		return err
+	}
+	if wiring.Metrics, err = serveMetrics(f.metrics); err != nil {
+		return err
+	}
+	if strategy := strategies[folder.Workflow]; strategy != nil {
+		wiring.Search = strategy(folder.Manifest, s)
+	}
+	session := run.New(folder, wiring)
+	go obeySignals(session, folder, log)
+	log.Info("running", "scenario", s.Name, "target", s.Target.String(), "seed", s.Seed, "folder", folder.Dir)
+	stopShowing := showProgress(session.Progress, log)
+	found, err := session.Execute()
+	stopShowing()
+	if err != nil {
+		return err
+	}
+	err = f.print(command, found, folder.Dir)
+	if misuse := session.Misuse(); misuse != "" {
+		return usageError{errors.New(misuse)}
+	}
+	return err
+}
+
+// print shows a run's result, and returns its verdict as an error unless it passed.
+func (f *outputFlags) print(command *cobra.Command, found *result.Result, dir string) (err error) {
+	if f.json {
+		err = found.Write(command.OutOrStdout())
+	} else {
+		err = report.Text(command.OutOrStdout(), found, stdoutTakesColor())
+	}
+	if err != nil {
+		return err
+	}
+	if found.Verdict == result.Inconclusive {
+		fmt.Fprintln(command.ErrOrStderr(), "leasesoak: inconclusive:", report.Plain(found.Reasons[0]))
+	}
+	fmt.Fprintln(command.ErrOrStderr(), "The report and the evidence are in", dir)
+	if found.Verdict == result.Pass {
+		return nil
+	}
+	return verdictError(found.Verdict)
+}
+
+func obeySignals(session *run.Run, folder *run.Folder, log hclog.Logger) {
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	hurry := sync.OnceFunc(session.Hurry)
+	for interrupted := false; ; interrupted = true {
+		switch received := <-signals; {
+		case received == syscall.SIGTERM:
+			log.Warn("terminated: writing the result")
+			go hurry()
+		case !interrupted:
+			log.Warn("interrupted: settling; press Ctrl-C again to stop at once")
+			go session.Stop("interrupted")
+		default:
+			session.Abandon()
+			log.Warn("stopped at once; `leasesoak resume` settles and reports", "folder", folder.Dir)
+			os.Exit(result.Inconclusive.ExitStatus())
+		}
+	}
+}

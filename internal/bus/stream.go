@@ -1,0 +1,130 @@
+package bus
+
+import (
+	"bytes"
+	"context"
+	"encoding/gob"
+	"errors"
+	"fmt"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/leasesoak/leasesoak/internal/history"
+	"github.com/leasesoak/leasesoak/internal/record"
+)
+
+// Envelope is one batch on its way to the judge.
+type Envelope struct {
+	Source history.Source
+	// Sequence counts a source's batches from 0, so that the judge can tell
+	// repeats and holes.
+	Sequence uint64
+	// Last says that the source has closed and every call is reported.
+	Last bool
+	// CPU is the sending process's share of its cores since the batch before.
+	CPU float64
+	record.Batch
+}
+
+// wireEnvelope carries the records in history's compact form, not gob's.
+type wireEnvelope struct {
+	Format   int
+	Envelope Envelope
+	Records  []byte
+}
+
+// MaxBatchRecords keeps an envelope well under NATS's default limit of 1 MB.
+const MaxBatchRecords = 2000
+
+// maxStreamBytes bounds what waits for the judge; beyond it cohorts are held back.
+const maxStreamBytes = 256 << 20
+
+func (r Run) streamName() string { return "leasesoak-" + r.id }
+
+func (r Run) jetStream() jetstream.JetStream {
+	// It fails only on a bad option, and none is given.
+	js, _ := jetstream.New(r.bus.conn)
+	return js
+}
+
+// Publish returns once the server has stored the envelope.
+func (r Run) Publish(ctx context.Context, envelope Envelope) error {
+	wire := wireEnvelope{Format: Format, Envelope: envelope, Records: history.AppendRecords(nil, envelope.Records)}
+	wire.Envelope.Records = nil
+	var data bytes.Buffer
+	if err := gob.NewEncoder(&data).Encode(wire); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	_, err := r.jetStream().Publish(ctx, r.subject("history"), data.Bytes())
+	return err
+}
+
+// Stream is the judge's end of the history stream. The judge keeps its own
+// position, so nothing is lost or skipped when either side restarts.
+type Stream struct {
+	run    Run
+	stream jetstream.Stream
+}
+
+// OpenStream finds the run's stream, or makes one that goes on after a position.
+func (r Run) OpenStream(ctx context.Context, after uint64) (*Stream, error) {
+	js := r.jetStream()
+	stream, err := js.Stream(ctx, r.streamName())
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		stream, err = js.CreateStream(ctx, jetstream.StreamConfig{
+			Name: r.streamName(), Subjects: []string{r.subject("history")}, Storage: jetstream.FileStorage,
+			MaxBytes: maxStreamBytes, Discard: jetstream.DiscardNew, AllowDirect: true, FirstSeq: after + 1,
+		})
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot open the history stream (NATS needs JetStream, with %d MB to spare): %w", maxStreamBytes>>20, err)
+	}
+	return &Stream{r, stream}, nil
+}
+
+// ErrCaughtUp says that the stream holds nothing further.
+var ErrCaughtUp = errors.New("no further batch")
+
+// ErrUnreadable says that a stored batch is damaged or of another format.
+var ErrUnreadable = errors.New("unreadable batch")
+
+// Next returns the first envelope after a position, and its own position. The
+// envelope's records reuse the given slice.
+func (s *Stream) Next(ctx context.Context, after uint64, reuse []history.Record) (Envelope, uint64, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	message, err := s.stream.GetMsg(ctx, after+1, jetstream.WithGetMsgSubject(s.run.subject("history")))
+	if errors.Is(err, jetstream.ErrMsgNotFound) {
+		err = ErrCaughtUp
+	}
+	if err != nil {
+		return Envelope{}, after, err
+	}
+	var wire wireEnvelope
+	if err = gob.NewDecoder(bytes.NewReader(message.Data)).Decode(&wire); err == nil && wire.Format != Format {
+		err = fmt.Errorf("it has format %d", wire.Format)
+	}
+	if err == nil {
+		wire.Envelope.Records, err = history.DecodeRecords(wire.Records, reuse[:0])
+	}
+	if err != nil {
+		return Envelope{}, after, fmt.Errorf("%w: %w", ErrUnreadable, err)
+	}
+	return wire.Envelope, message.Sequence, nil
+}
+
+// Trim removes the envelopes up to a position.
+func (s *Stream) Trim(ctx context.Context, upTo uint64) error {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	return s.stream.Purge(ctx, jetstream.WithPurgeSequence(upTo+1))
+}
+
+// Delete removes the stream.
+func (s *Stream) Delete(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	return s.run.jetStream().DeleteStream(ctx, s.run.streamName())
+}

@@ -1,0 +1,55 @@
+package bus
+
+import (
+	"cmp"
+	"encoding/json"
+	"slices"
+	"time"
+)
+
+// Worker is a process that takes cohorts.
+type Worker struct {
+	Format int
+	Name   string
+	// Namespace and Queue are where Temporal finds it.
+	Namespace, Queue string
+	// Cohorts is how many it is running, for any run.
+	Cohorts int
+}
+
+const (
+	rollCallSubject = "leasesoak.workers"
+	rollCallWait    = 400 * time.Millisecond
+)
+
+// ServeRollCall answers for a worker until the returned function is called.
+func (b *Bus) ServeRollCall(describe func() Worker) (func(), error) {
+	subscription, err := serve(b, rollCallSubject, func(nothing) (Worker, error) { return describe(), nil })
+	return subscriptions{subscription}.end, err
+}
+
+// RollCall returns the workers of a Temporal namespace that answer promptly.
+// Asking, rather than keeping a list, leaves out the frozen as well as the dead.
+func (b *Bus) RollCall(namespace string) []Worker {
+	inbox := b.conn.NewInbox()
+	replies, err := b.conn.SubscribeSync(inbox)
+	if err != nil {
+		return nil
+	}
+	defer subscriptions{replies}.end()
+	if b.conn.PublishRequest(rollCallSubject, inbox, []byte("{}")) != nil {
+		return nil
+	}
+	var workers []Worker
+	for deadline := time.Now().Add(rollCallWait); ; {
+		message, err := replies.NextMsg(time.Until(deadline))
+		if err != nil {
+			slices.SortFunc(workers, func(a, b Worker) int { return cmp.Compare(a.Name, b.Name) })
+			return workers
+		}
+		var reply answer[Worker]
+		if json.Unmarshal(message.Data, &reply) == nil && reply.Value.Namespace == namespace && reply.Value.Format == Format {
+			workers = append(workers, reply.Value)
+		}
+	}
+}

@@ -1,0 +1,47 @@
+package cohort
+
+import (
+	"time"
+
+	"github.com/leasesoak/leasesoak/agents"
+	"github.com/leasesoak/leasesoak/internal/scenario"
+)
+
+// LoadOf translates a scenario for the agents, under the lease really granted.
+func LoadOf(s *scenario.Scenario, lease time.Duration) agents.Load {
+	load := agents.Load{
+		Work: s.Work.Of(lease), Heartbeat: s.Heartbeat.Of(lease), Poll: s.Poll.Of(lease),
+		Timeout: time.Duration(s.Timeout), Payload: int(s.Payload),
+		Mix: agents.Mix(s.Mix), Races: agents.Races(s.Races),
+	}
+	phases := s.Phases
+	if len(phases) == 0 {
+		phases = []scenario.Phase{{Duration: s.Duration}}
+	}
+	var written time.Duration
+	for _, phase := range phases {
+		written += phase.Duration.Of(lease)
+	}
+	scale := float64(s.Duration.Of(lease)) / float64(written)
+	for _, given := range phases {
+		phase := agents.Phase{Name: given.Name, Agents: given.Agents, Ramp: given.Ramp}
+		phase.Duration = time.Duration(float64(given.Duration.Of(lease)) * scale).Round(time.Microsecond)
+		if phase.Agents == 0 {
+			phase.Agents = s.Agents
+		}
+		rate := given.Rate
+		if rate == 0 {
+			rate = s.Rate
+		}
+		switch rate {
+		case scenario.MaxRate:
+			phase.Flood = true
+		case 0:
+			phase.Rate = load.SteadyRate(phase.Agents, lease)
+		default:
+			phase.Rate = float64(rate)
+		}
+		load.Phases = append(load.Phases, phase)
+	}
+	return load
+}

@@ -1,0 +1,92 @@
+package cohort
+
+import (
+	"errors"
+	"time"
+
+	"github.com/leasesoak/leasesoak/internal/bus"
+)
+
+const (
+	renewEvery = 500 * time.Millisecond
+	// renewEagerly is the pace while the agents are kept waiting.
+	renewEagerly = 50 * time.Millisecond
+	// firstSyncs is how many round trips the first estimate of the clock rests on.
+	firstSyncs = 8
+	// judgePatience is how long a cohort waits for a judge that does not answer.
+	judgePatience = 30 * time.Second
+)
+
+var errDismissed = errors.New("the judge has given this incarnation up")
+
+// renew makes one round trip, which sets the clock as well as the permit.
+func (in *incarnation) renew(ready bool) (bus.Permit, error) {
+	var permit bus.Permit
+	err := in.follower.Sync(func() (now time.Duration, err error) {
+		permit, err = in.run.Renew(in.cutOff, bus.Renewal{Source: in.plan.Source, Ready: ready})
+		if err == nil && permit.Dismissed {
+			err = errDismissed
+		}
+		return permit.Now, err
+	})
+	return permit, err
+}
+
+func (in *incarnation) synchronise() error {
+	for range firstSyncs {
+		if _, err := in.renew(false); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// keepPermit does what the judge's answers say, until the agents are done.
+func (in *incarnation) keepPermit() {
+	heard := time.Now()
+	for ready := in.ready; ; {
+		pace := renewEagerly
+		permit, err := in.renew(ready == nil)
+		switch {
+		case err == nil:
+			heard = time.Now()
+			in.obey(permit, ready == nil)
+			if permit.Until > permit.Now {
+				pace = renewEvery
+			}
+		case errors.Is(err, errDismissed) || time.Since(heard) > judgePatience:
+			in.cut()
+			in.recorder.Revoke()
+			return
+		}
+		select {
+		case <-in.closing:
+			return
+		case <-ready:
+			ready = nil
+		case <-in.listener.Nudges():
+		case <-time.After(pace):
+		}
+	}
+}
+
+func (in *incarnation) obey(permit bus.Permit, ready bool) {
+	// The proxy goes first: no call may start under a permit while a fault that
+	// the permit has lifted is still in force.
+	if in.proxy != nil {
+		in.proxy.Set(permit.Fault)
+	}
+	in.recorder.Permit(permit.Until)
+	if permit.Stop {
+		in.stop()
+	}
+	select {
+	case <-in.started:
+	default:
+		if ready && permit.Started {
+			in.time.Start = permit.LoadStart
+			in.recorder.Measure(permit.LoadStart)
+			close(in.started)
+		}
+	}
+}

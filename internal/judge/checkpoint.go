@@ -1,0 +1,180 @@
+package judge
+
+import (
+	"bytes"
+	"context"
+	"encoding/gob"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/leasesoak/leasesoak/internal/atomicfile"
+	"github.com/leasesoak/leasesoak/internal/bus"
+	"github.com/leasesoak/leasesoak/internal/clock"
+	"github.com/leasesoak/leasesoak/internal/evidence"
+	"github.com/leasesoak/leasesoak/internal/history"
+	"github.com/leasesoak/leasesoak/internal/latency"
+	"github.com/leasesoak/leasesoak/internal/record"
+	"github.com/leasesoak/leasesoak/internal/result"
+)
+
+const (
+	checkpointName   = "checkpoint"
+	checkpointFormat = 1
+)
+
+// state is the judge's own part of a checkpoint. Its field names, and those of
+// the types in it, are part of the format.
+type state struct {
+	Terms
+	// Position is the last stream sequence taken in, and Released the watermark
+	// up to which records have been passed on.
+	Position uint64
+	Released time.Duration
+	Roll     roll
+	Open     *openEvent
+	Strike   *strike
+
+	// Seconds are those not yet reported by every cohort, from NextSecond on.
+	Seconds    map[int]*latency.Second
+	NextSecond int
+	Total      latency.Tally
+	CPUSeconds float64
+	LogOffset  int64
+	Health     health
+
+	Errors, WireFaults     record.Texts
+	LastError              string
+	ClockError, Unresolved time.Duration
+	// Superseded counts calls that arrived after a gap had stood in for them.
+	Superseded     uint64
+	Incidents      []result.Incident
+	IncidentTotals map[string]uint64
+	Doubts, Notes  []string
+
+	// Loaded is the time under load, once LoadClosed.
+	Loaded                       time.Duration
+	LoadClosed, Aborted, Alerted bool
+	Settling                     *result.Settling
+}
+
+func newState(terms Terms) state {
+	load := terms.Load
+	return state{
+		Terms:          terms,
+		Roll:           roll{Members: map[history.Source]*member{}, Joined: map[int]int{}},
+		Seconds:        map[int]*latency.Second{},
+		IncidentTotals: map[string]uint64{},
+		Health:         health{Window: max(terms.Profile.Lease, load.Poll*5/4, time.Second), Paced: len(terms.Profile.Items) == 0},
+	}
+}
+
+type checkpoint struct {
+	Format int
+	// Taken is the run clock's reading.
+	Taken                             time.Duration
+	State                             state
+	Pending, Evidence, Gate, Timeline []byte
+}
+
+// checkpoint stores everything up to the position, and trims the stream behind it.
+func (j *Judge) checkpoint(ctx context.Context) error {
+	saved := checkpoint{Format: checkpointFormat, Taken: j.clock.Now(), Pending: history.AppendRecords(nil, j.pending)}
+	var evidenceErr, gateErr, timelineErr error
+	saved.Evidence, evidenceErr = j.evidence.Checkpoint()
+	saved.Gate, gateErr = j.gate.MarshalBinary()
+	saved.Timeline, timelineErr = j.timeline.MarshalBinary()
+	if err := errors.Join(evidenceErr, gateErr, timelineErr); err != nil {
+		return err
+	}
+	j.Roll, j.LogOffset = j.roster.snapshot(), j.log.Offset()
+	saved.State = j.state
+	var data bytes.Buffer
+	if err := gob.NewEncoder(&data).Encode(saved); err != nil {
+		return err
+	}
+	if err := atomicfile.Write(filepath.Join(j.config.Dir, checkpointName), data.Bytes()); err != nil {
+		return err
+	}
+	// If NATS is away, the next checkpoint trims for both.
+	_ = j.stream.Trim(ctx, j.Position)
+	return nil
+}
+
+// CanResume reports whether a judge has left a checkpoint in the folder.
+func CanResume(dir string) bool {
+	_, err := os.Stat(filepath.Join(dir, checkpointName))
+	return err == nil
+}
+
+// Resume carries a run on from its checkpoint and the batches stored since.
+// Restarted says that the target went down and came up with this process.
+func Resume(ctx context.Context, config Config, restarted bool) (*Judge, error) {
+	j := &Judge{config: config}
+	saved, err := j.restore(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("cannot resume from %s: %w", filepath.Join(config.Dir, checkpointName), err)
+	}
+	// Nothing is released yet: a member may have joined, and the target may have
+	// gone down, at any time since the checkpoint.
+	for err == nil {
+		err = j.catchUp(ctx, true)
+	}
+	if !errors.Is(err, bus.ErrCaughtUp) {
+		return nil, err
+	}
+
+	// The wall clock may have been set back, but the new epoch must follow the old.
+	epoch := max(time.Since(j.Header.Origin), saved.Taken)
+	for i := range j.pending {
+		if j.pending[i].Event == history.NoEvent {
+			epoch = max(epoch, j.pending[i].End)
+		}
+	}
+	j.clock = clock.StartingAt(epoch)
+	if restarted {
+		from := max(saved.Taken.Truncate(time.Microsecond), j.Released)
+		j.pending = append(j.pending, history.Record{Event: history.Restart, Start: from, End: epoch.Truncate(time.Microsecond) + time.Microsecond})
+	}
+	j.noteLosses(j.roster.loseAll(j.Header.Guarantees.Lifetime(), "the run was interrupted"))
+	return j, j.serve(ctx)
+}
+
+func (j *Judge) restore(ctx context.Context) (*checkpoint, error) {
+	data, err := os.ReadFile(filepath.Join(j.config.Dir, checkpointName))
+	if err != nil {
+		return nil, err
+	}
+	// Decoding leaves alone the maps that were stored empty.
+	saved := &checkpoint{State: newState(Terms{})}
+	saved.State.Health = health{}
+	if err := gob.NewDecoder(bytes.NewReader(data)).Decode(saved); err != nil {
+		return nil, err
+	}
+	if saved.Format != checkpointFormat {
+		return nil, fmt.Errorf("it has format %d, and this leasesoak reads %d", saved.Format, checkpointFormat)
+	}
+	j.state, j.clock = saved.State, clock.StartingAt(saved.Taken)
+	if j.pending, err = history.DecodeRecords(saved.Pending, nil); err != nil {
+		return nil, err
+	}
+	if j.evidence, err = evidence.Resume(j.config.Dir, saved.Evidence, j.evidenceOptions()); err != nil {
+		return nil, err
+	}
+	if err := j.open(ctx); err != nil {
+		return nil, err
+	}
+	return saved, errors.Join(j.gate.UnmarshalBinary(saved.Gate), j.timeline.UnmarshalBinary(saved.Timeline))
+}
+
+// Flush returns once every call made so far can be read from the run folder.
+func (j *Judge) Flush(ctx context.Context) error {
+	if err := j.awaitNow(ctx); err != nil {
+		return err
+	}
+	j.mutex.Lock()
+	defer j.mutex.Unlock()
+	return j.checkpoint(ctx)
+}

@@ -1,0 +1,98 @@
+package run
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
+
+	"github.com/leasesoak/leasesoak/agents"
+	"github.com/leasesoak/leasesoak/fabric"
+	"github.com/leasesoak/leasesoak/internal/evidence"
+	"github.com/leasesoak/leasesoak/internal/history"
+	"github.com/leasesoak/leasesoak/internal/result"
+)
+
+const amnesiaExamples = 3
+
+// testMemory reads every task, disturbs the target as the scenario says, and
+// reads them all again. The checker judges these reads too, but it must allow a
+// fabric to delete finished tasks; here what was read must be read again.
+func (s *soak) testMemory(ctx context.Context, settlers *agents.Cohort) (*result.Amnesia, error) {
+	j := s.judge.Load()
+	if header := j.Terms().Header; slices.Contains(header.Lacks, fabric.OpGet) || header.Guarantees.StaleReads {
+		return nil, errors.New("settle.commands and settle.restart need a driver whose reads of a task are current")
+	}
+	var mutex sync.Mutex
+	var before [fabric.StatusMissing + 1]roaring64.Bitmap
+	err := s.readAll(ctx, settlers, func(task fabric.Task, status fabric.Status) {
+		mutex.Lock()
+		defer mutex.Unlock()
+		before[status].Add(task.Key.Number)
+	})
+	if err == nil {
+		err = j.Disturb(ctx, func() error { return s.disturb(ctx) })
+	}
+	if err != nil {
+		return nil, err
+	}
+	amnesia := new(result.Amnesia)
+	err = s.readAll(ctx, settlers, func(task fabric.Task, after fabric.Status) {
+		mutex.Lock()
+		defer mutex.Unlock()
+		for was := fabric.StatusProposed; was < fabric.StatusMissing; was++ {
+			if !before[was].Contains(task.Key.Number) {
+				continue
+			}
+			amnesia.Compared++
+			if lapsed := was == fabric.StatusClaimed && after == fabric.StatusOpen; after != was && !lapsed {
+				if amnesia.Changed++; len(amnesia.Examples) < amnesiaExamples {
+					amnesia.Examples = append(amnesia.Examples, fmt.Sprintf("task %q read %v and then %v", task.ID, was, after))
+				}
+			}
+		}
+	})
+	if err == nil && amnesia.Compared == 0 {
+		j.Doubt("no task could be read both before and after the target was disturbed")
+	}
+	return amnesia, err
+}
+
+func (s *soak) disturb(ctx context.Context) error {
+	for _, command := range s.live.Settle.Commands {
+		if err := s.command(command, "settle.log"); err != nil {
+			return err
+		}
+	}
+	if s.live.Settle.Restart {
+		return s.fleet.Restart(ctx)
+	}
+	return nil
+}
+
+// readAll reads each task whose create is in the history that is kept.
+func (s *soak) readAll(ctx context.Context, settlers *agents.Cohort, read func(fabric.Task, fabric.Status)) error {
+	var historyErr error
+	created := func(yield func(fabric.Task) bool) {
+		historyErr = evidence.Replay(s.dir, func(records []history.Record, _ time.Duration) error {
+			for _, entry := range records {
+				isCreate := entry.Event == history.NoEvent && entry.Op == fabric.OpCreate && entry.Outcome == fabric.OK
+				if isCreate && !yield(fabric.Task{ID: entry.TargetTask, Key: fabric.Key{Run: s.id, Number: uint64(entry.Task)}}) {
+					return context.Canceled
+				}
+			}
+			return nil
+		})
+	}
+	if err := s.judge.Load().Flush(ctx); err != nil {
+		return err
+	}
+	if err := settlers.ReadBack(ctx, created, time.Duration(s.live.MaxOutage), read); err != nil {
+		return err
+	}
+	return historyErr
+}

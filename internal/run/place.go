@@ -1,0 +1,101 @@
+package run
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/leasesoak/leasesoak/internal/bus"
+	"github.com/leasesoak/leasesoak/internal/orders"
+)
+
+const (
+	// workerPatience is how long a run waits for workers, at its start or later.
+	workerPatience = 30 * time.Second
+	// rollCallLife lets cohorts that are placed together share one roll call.
+	rollCallLife = 500 * time.Millisecond
+)
+
+// placements spreads the cohorts evenly over the workers.
+type placements struct {
+	mutex   sync.Mutex
+	present []bus.Worker
+	called  time.Time
+	placed  map[orders.Cohort]string
+}
+
+// rollCall returns the workers at hand: with an embedded server, this process.
+func (r *Run) rollCall() []bus.Worker {
+	access := r.folder.Cluster
+	if !access.Shared() {
+		return []bus.Worker{{Queue: r.queue()}}
+	}
+	p := &r.workers
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	if time.Since(p.called) > rollCallLife {
+		p.present, p.called = r.bus.RollCall(access.Namespace), time.Now()
+	}
+	return p.present
+}
+
+type tooFewWorkers struct{ found, needed int }
+
+func (e tooFewWorkers) Error() string {
+	return fmt.Sprintf("too few workers: found %d and need %d; start `leasesoak worker` with the same --temporal, --nats and --namespace", e.found, e.needed)
+}
+
+func (r *Run) awaitWorkers(ctx context.Context, needed int) ([]bus.Worker, error) {
+	workers := r.rollCall()
+	if len(workers) >= needed {
+		return workers, nil
+	}
+	r.Log.Warn("waiting for workers", "found", len(workers), "needed", needed, "for", workerPatience)
+	began := time.Now()
+	err := waitUntil(ctx, func() bool {
+		workers = r.rollCall()
+		return len(workers) >= needed || time.Since(began) > workerPatience || r.stopReason() != ""
+	})
+	if err == nil && len(workers) < needed {
+		err = tooFewWorkers{len(workers), needed}
+	}
+	return workers, err
+}
+
+func (s *soak) place(ctx context.Context, number int) (orders.Placement, error) {
+	if s.over() {
+		return orders.Placement{}, nil
+	}
+	workers, err := s.run.awaitWorkers(ctx, 1)
+	if err != nil {
+		if ctx.Err() == nil && !s.over() {
+			s.abort(err.Error())
+		}
+		return orders.Placement{}, ctx.Err()
+	}
+	return orders.Placement{Queue: s.run.workers.choose(orders.Cohort{Order: orders.Order{Run: s.id}, Number: number}, workers)}, nil
+}
+
+// choose picks the worker with the fewest of the soak's other cohorts, and then
+// the one with the least to do for anyone.
+func (p *placements) choose(cohort orders.Cohort, workers []bus.Worker) string {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	share := map[string]int{}
+	for other, queue := range p.placed {
+		if other.Run == cohort.Run && other != cohort {
+			share[queue]++
+		}
+	}
+	chosen := slices.MinFunc(workers, func(a, b bus.Worker) int {
+		return cmp.Or(cmp.Compare(share[a.Queue], share[b.Queue]), cmp.Compare(a.Cohorts, b.Cohorts))
+	})
+	if p.placed == nil {
+		p.placed = map[orders.Cohort]string{}
+	}
+	p.placed[cohort] = chosen.Queue
+	return chosen.Queue
+}

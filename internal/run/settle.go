@@ -1,0 +1,79 @@
+package run
+
+import (
+	"context"
+	"time"
+
+	"github.com/leasesoak/leasesoak/agents"
+	"github.com/leasesoak/leasesoak/fabric"
+	"github.com/leasesoak/leasesoak/internal/judge"
+	"github.com/leasesoak/leasesoak/internal/result"
+)
+
+// hurriedSettling is what is left for draining after a SIGTERM.
+const hurriedSettling = 3 * time.Second
+
+func (s *soak) settle() {
+	judge := s.open()
+	if judge == nil {
+		return
+	}
+	s.settling.Do(func() {
+		s.heal(s.run.life)
+		if err := s.drain(judge); err != nil {
+			judge.Abort("could not settle: " + s.redact(err.Error()))
+		}
+	})
+}
+
+func (s *soak) drain(j *judge.Judge) error {
+	life := s.run.life
+	due, unresolved, err := j.BeginSettling(life)
+	if !due {
+		return err
+	}
+	ctx, cancel := context.WithCancel(life)
+	defer cancel()
+	go func() {
+		select {
+		case <-s.run.hurried:
+			time.AfterFunc(hurriedSettling, cancel)
+		case <-ctx.Done():
+		}
+	}()
+
+	began, terms := time.Now(), j.Terms()
+	var settled result.Settling
+	err = s.run.host().Settle(ctx, s.id, terms.Cohorts+1, func(settlers *agents.Cohort, clock agents.Clock) (err error) {
+		if settle := s.live.Settle; len(settle.Commands) > 0 || settle.Restart {
+			// The two readings can only be compared once nothing else may change a task.
+			if err := waitUntil(ctx, func() bool { return clock.Now() > unresolved }); err != nil {
+				return err
+			}
+			if settled.Amnesia, err = s.testMemory(ctx, settlers); err != nil {
+				return err
+			}
+		}
+		plan := agents.Settling{Unfinished: s.unfinished, Unresolved: unresolved, Outage: time.Duration(s.live.MaxOutage)}
+		if limit := s.live.Settle.Deadline.Of(terms.Profile.Lease); limit > 0 {
+			plan.Deadline = clock.Now() + limit
+		}
+		coverage, err := settlers.Settle(ctx, plan)
+		settled.Drained, settled.ReadBack, settled.Unaccounted = uint64(coverage.Drained), uint64(coverage.ReadBack), uint64(coverage.Unaccounted)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	settled.Seconds = time.Since(began).Seconds()
+	return j.EndSettling(life, settled)
+}
+
+func (s *soak) unfinished(context.Context) ([]fabric.Task, error) {
+	known, err := s.judge.Load().Unfinished(s.run.life)
+	tasks := make([]fabric.Task, len(known))
+	for i, task := range known {
+		tasks[i] = fabric.Task{ID: task.TargetTask, Key: fabric.Key{Run: s.id, Number: uint64(task.ID)}}
+	}
+	return tasks, err
+}

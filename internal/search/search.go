@@ -1,0 +1,28 @@
+// Package search is the contract between a run and a strategy that picks its
+// trials, such as a hunt or a capacity search. A strategy starts nothing: it
+// reads results and writes scenarios.
+package search
+
+import (
+	"github.com/leasesoak/leasesoak/internal/result"
+	"github.com/leasesoak/leasesoak/internal/scenario"
+)
+
+// Trial is a soak that has come to its result.
+type Trial struct {
+	// Folder is its run folder, within the search's.
+	Folder   string
+	Scenario *scenario.Scenario
+	Result   *result.Result
+}
+
+// Strategy must depend on nothing but its settings and the rounds that it is
+// given, so that a resumed search goes on as the first would have.
+type Strategy interface {
+	// Next returns the next round's trials, which run side by side; none ends
+	// the search. A scenario's name says, for the log, what it tries.
+	Next(rounds [][]Trial) []*scenario.Scenario
+	// Conclude returns the search's result, and may write files into its folder.
+	// There is at least one round. Stopped says that the user cut the search short.
+	Conclude(dir string, rounds [][]Trial, stopped bool) (*result.Result, error)
+}

@@ -1,0 +1,46 @@
+package workflows
+
+import (
+	"errors"
+	"time"
+
+	"go.temporal.io/sdk/temporal"
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/leasesoak/leasesoak/internal/orders"
+)
+
+const (
+	// pickupTimeout catches a worker that died between the roll call and its task.
+	pickupTimeout = 5 * time.Second
+	restartPause  = 200 * time.Millisecond
+)
+
+// keepCohort keeps one incarnation of a cohort running until the load is over.
+// Temporal's own retries would send each to the same worker, so they are off.
+func keepCohort(ctx workflow.Context, cohort orders.Cohort) error {
+	for range turnsPerHistory {
+		var placement orders.Placement
+		if err := control(ctx, orders.Place, cohort).Get(ctx, &placement); err != nil || placement.Queue == "" {
+			return err
+		}
+		err := workflow.ExecuteActivity(workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
+			TaskQueue:              placement.Queue,
+			ScheduleToStartTimeout: pickupTimeout,
+			StartToCloseTimeout:    longestActivity,
+			HeartbeatTimeout:       heartbeatTimeout,
+			RetryPolicy:            &temporal.RetryPolicy{MaximumAttempts: 1},
+		}), orders.RunCohort, cohort).Get(ctx, nil)
+		if err == nil {
+			return nil
+		}
+		if failure, ok := errors.AsType[*temporal.ApplicationError](err); ok && failure.NonRetryable() {
+			reason := orders.Reason{Order: cohort.Order, Text: failure.Message(), Usage: failure.Type() == orders.Unfit}
+			return control(ctx, orders.Abort, reason).Get(ctx, nil)
+		}
+		if err := workflow.Sleep(ctx, restartPause); err != nil {
+			return err
+		}
+	}
+	return workflow.NewContinueAsNewError(ctx, cohortWorkflow, cohort)
+}

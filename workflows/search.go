@@ -1,0 +1,29 @@
+package workflows
+
+import (
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/leasesoak/leasesoak/internal/orders"
+)
+
+// search is Hunt and Capacity: it runs rounds of trials, each trial a Soak,
+// until the search that reads their results asks for no more.
+func search(ctx workflow.Context, round orders.Round) error {
+	for range turnsPerHistory {
+		var trials []orders.Order
+		if err := control(ctx, orders.NextRound, round).Get(ctx, &trials); err != nil || len(trials) == 0 {
+			return err
+		}
+		var running []workflow.Future
+		for _, trial := range trials {
+			running = append(running, child(ctx, orders.Soak, idOf(trial), trial))
+		}
+		for _, trial := range running {
+			if err := trial.Get(ctx, nil); err != nil {
+				return err
+			}
+		}
+		round.Number++
+	}
+	return workflow.NewContinueAsNewError(ctx, workflow.GetInfo(ctx).WorkflowType.Name, round)
+}
