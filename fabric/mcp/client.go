@@ -96,16 +96,16 @@ func (c *client) send(ctx context.Context, tool string, call *call) (mcpwire.Rep
 	call.answer = fabric.Answer{Request: reply.Request, Replica: reply.Replica, Waited: reply.Waited, WireFault: reply.Fault}
 	if err == nil {
 		if reply.Tool.IsError {
-			err = c.sortWords(tool, c.session.Quote(reply.Text()))
+			err = c.sortWords(tool, reply.Text())
 		}
 		return reply, err
 	}
 	failure, isRPC := errors.AsType[*mcpwire.RPCError](err)
 	switch {
 	case isRPC && failure.Code == mcpwire.CodeInvalidParams:
-		err = c.sortWords(tool, failure.Message)
-	case isRPC && strings.HasPrefix(failure.Message, "not allowed: ") && failure.Code != mcpwire.CodeInternal:
-		err = c.sortWords(tool, failure.Message)
+		err = c.sortWords(tool, failure.Verbatim)
+	case isRPC && strings.HasPrefix(failure.Verbatim, "not allowed: ") && failure.Code != mcpwire.CodeInternal:
+		err = c.sortWords(tool, failure.Verbatim)
 	case isRPC && !c.probing:
 		failure.Message = generalize(failure.Message)
 	}

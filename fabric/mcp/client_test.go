@@ -24,7 +24,7 @@ func canned(t *testing.T, member string) *client {
 		w.Header().Set("Content-Type", "application/json")
 		fmt.Fprintf(w, `{"jsonrpc":"2.0","id":%s,%s}`, gjson.GetBytes(body, "id").Raw, member)
 	}))
-	target.Headers = map[string]string{"Authorization": "Bearer swordfish"}
+	target.Headers = map[string]string{"Authorization": "Bearer swordfish", "X-Network": "Internal"}
 	learned := surface{Version: mcpwire.Modern, Tokens: true, Asked: 60, Granted: 60}
 	return prepared{driver: newDriver(t, target, Options{}), profile: fabric.Profile{Learned: learned.encode()}}.open(t, "a", 0)
 }
@@ -43,6 +43,7 @@ func TestAToolsErrorIsSortedByItsWords(t *testing.T) {
 		"Error executing tool complete: the lease lapsed":   fabric.Refused,
 		"not allowed: quota of swordfish":                   fabric.Failed,
 		"Error executing tool complete: not allowed: quota": fabric.Failed,
+		"Tool complete not found":                           fabric.Failed,
 		"rate limit reached":                                fabric.Failed,
 		"handoff: no entry has the id e1":                   fabric.Failed,
 		"database is locked":                                fabric.Unknown,
@@ -81,8 +82,10 @@ func TestOnlyAPlainAnswerProvesAnything(t *testing.T) {
 	if _, err := duplicate.Create(t.Context(), fabric.Key{Run: "r1", Number: 1}, ""); !errors.Is(err, fabric.ErrFailed) {
 		t.Errorf("a create that found another's task: %v", err)
 	}
-	if got, err := canned(t, toolSays(`sql: relation "tasks" does not exist`, true)).Get(t.Context(), someTask); err == nil {
-		t.Errorf("a broken store read as %s", got.Status)
+	for _, words := range []string{`relation "tasks" does not exist`, "Tool get_task not found", "session not found"} {
+		if got, err := canned(t, toolSays(words, true)).Get(t.Context(), someTask); err == nil {
+			t.Errorf("%q read as %s", words, got.Status)
+		}
 	}
 }
 

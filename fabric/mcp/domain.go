@@ -87,7 +87,7 @@ func (s *survey) learnProcesses(ctx context.Context) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	switch mode := s.driver.options.Processes; {
+	switch mode := s.driver.options.processMode(); {
 	case err != nil && mode == perAgent:
 		return fmt.Errorf("processes is per_agent, but a second process does not share the first's tasks: %w", err)
 	case err != nil:

@@ -7,6 +7,7 @@
 package mcp
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -49,7 +50,7 @@ type driver struct {
 // New returns a driver for the server at the target's URLs, or for its command.
 // It checks the options and connects to nothing.
 func New(target fabric.Target, options Options) (fabric.Driver, error) {
-	if err := options.normalize(target); err != nil {
+	if err := cmp.Or(options.Validate(), options.suit(target)); err != nil {
 		return nil, err
 	}
 	pinned, err := mcpwire.ParseProtocol(options.Protocol)

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/leasesoak/leasesoak/fabric"
+	"github.com/leasesoak/leasesoak/internal/mcpwire"
 )
 
 // Options are the driver's settings. The zero value learns everything from the server.
@@ -34,22 +35,35 @@ const (
 	maxSeconds     = 366 * 24 * 60 * 60
 )
 
-func (o *Options) normalize(target fabric.Target) error {
-	o.Processes = strings.ReplaceAll(strings.ToLower(strings.TrimSpace(o.Processes)), "-", "_")
-	if o.Processes == "auto" {
-		o.Processes = ""
-	}
-	switch stdio := len(target.Command) > 0; {
-	case o.Processes != "" && o.Processes != perAgent && o.Processes != sharedProcess:
+// Validate reports a mistake that shows without knowing the target.
+func (o Options) Validate() error {
+	switch mode := o.processMode(); {
+	case mode != "" && mode != perAgent && mode != sharedProcess:
 		return fmt.Errorf("processes %q is not one of auto, %s, %s", o.Processes, perAgent, sharedProcess)
-	case o.Processes != "" && !stdio:
-		return errors.New("processes applies to a command, not to a URL")
 	case o.Connections < 0 || o.Connections > maxConnections:
 		return fmt.Errorf("connections must be from 0 to %d", maxConnections)
-	case o.Connections > 0 && stdio:
-		return errors.New("connections applies to a URL, not to a command")
 	case o.GrantedSeconds < 0 || o.GrantedSeconds > maxSeconds:
 		return fmt.Errorf("granted_seconds must be from 0 to %d", maxSeconds)
+	}
+	_, err := mcpwire.ParseProtocol(o.Protocol)
+	return err
+}
+
+// processMode is empty where Prepare is to choose.
+func (o Options) processMode() string {
+	mode := strings.ReplaceAll(strings.ToLower(strings.TrimSpace(o.Processes)), "-", "_")
+	if mode == "auto" {
+		return ""
+	}
+	return mode
+}
+
+func (o Options) suit(target fabric.Target) error {
+	switch stdio := len(target.Command) > 0; {
+	case o.processMode() != "" && !stdio:
+		return errors.New("processes applies to a command, not to a URL")
+	case o.Connections > 0 && stdio:
+		return errors.New("connections applies to a URL, not to a command")
 	case stdio && target.Credential != nil:
 		return errors.New("credentials apply to a URL: a command gets its secrets from the environment")
 	}

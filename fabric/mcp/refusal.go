@@ -26,12 +26,15 @@ var (
 		"unauthorized", "unauthenticated", "permission denied",
 	}
 	missingWords = []string{"not found", "no such task", "unknown task", "no task", "does not exist"}
+	// otherNouns are what else a server may fail to find.
+	otherNouns = []string{"tool", "method", "session", "domain", "file", "table", "relation"}
 )
 
 // errNoSuchTask is a refusal because the server does not know the task.
 var errNoSuchTask = fmt.Errorf("%w: the task is not found", fabric.ErrRefused)
 
-// sortWords decides what a tool's error proves. The words are safe to show.
+// sortWords decides what a tool's error proves. It goes by the words as they
+// came, since making them safe to show may blank the ones that matter.
 func (c *client) sortWords(tool, words string) error {
 	// Some frameworks put this before every error, refusals included.
 	if _, rest, found := strings.Cut(words, "Error executing tool "+tool+": "); found {
@@ -44,7 +47,7 @@ func (c *client) sortWords(tool, words string) error {
 	says := func(phrases ...string) bool {
 		return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(lower, phrase) })
 	}
-	if !c.probing {
+	if words = c.session.Quote(words); !c.probing {
 		words = generalize(words)
 	}
 	switch {
@@ -56,9 +59,9 @@ func (c *client) sortWords(tool, words string) error {
 		return fmt.Errorf("the server failed: %s", words)
 	case says(throttleWords...):
 		return fmt.Errorf("%w: %s", fabric.ErrThrottled, words)
-	case says(misuseWords...), says("not allowed: "), tool == toolComplete && says("handoff", "entry"):
+	case says(misuseWords...), says("tool " + tool + " not found"), says("not allowed: "), tool == toolComplete && says("handoff", "entry"):
 		return fmt.Errorf("%w: %s", fabric.ErrFailed, words)
-	case tool == toolGet && says(missingWords...):
+	case tool == toolGet && says(missingWords...) && !says(otherNouns...):
 		return errNoSuchTask
 	case !c.probing && (tool == toolCreate || tool == toolClaimNext || tool == toolGet || tool == toolList):
 		// No task's state is a reason to refuse these.

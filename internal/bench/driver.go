@@ -7,8 +7,10 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"runtime/debug"
 	"runtime/pprof"
 	"strconv"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -40,8 +42,8 @@ func (b *bench) driver(ctx context.Context) error {
 	}
 	for _, size := range []struct{ clients, connections int }{{5000, 0}, {50000, 256}} {
 		err := b.withRig(ctx, size.connections, func(r *rig) error {
-			each, err := r.idleBytes(ctx, size.clients)
-			fmt.Printf("%d idle clients, connections: %d: %d bytes of heap each\n", size.clients, size.connections, each)
+			heap, stack, err := r.idleBytes(ctx, size.clients)
+			fmt.Printf("%d idle clients, connections: %d: %d bytes of heap and %d of stack each\n", size.clients, size.connections, heap, stack)
 			return err
 		})
 		if err != nil {
@@ -121,20 +123,32 @@ func (r *rig) speed(ctx context.Context, agents int, duration time.Duration) err
 	return nil
 }
 
-// idleBytes measures clients that have each made a call.
-func (r *rig) idleBytes(ctx context.Context, count int) (uint64, error) {
-	before := liveHeap()
+// idleBytes measures clients that have each made a call on a goroutine of their
+// own. The stacks are read before a collection can shrink them.
+func (r *rig) idleBytes(ctx context.Context, count int) (heap, stack uint64, err error) {
+	before := collect()
+	defer debug.SetGCPercent(debug.SetGCPercent(-1))
+	called, done := make(chan error), make(chan struct{})
+	var agents sync.WaitGroup
+	defer agents.Wait()
+	defer close(done)
 	for number := range count {
-		client, err := r.open(ctx, number)
-		if err != nil {
-			return 0, err
-		}
-		defer client.Close()
-		if _, err := client.ClaimNext(ctx, r.run.Lease); !errors.Is(err, fabric.ErrEmpty) {
-			return 0, fmt.Errorf("claiming from an empty queue: %w", err)
+		agents.Go(func() {
+			client, err := r.open(ctx, number)
+			if err == nil {
+				defer client.Close()
+				err = r.serve(ctx, client)
+			}
+			called <- err
+			<-done
+		})
+		if err := <-called; err != nil {
+			return 0, 0, err
 		}
 	}
-	return (liveHeap() - before) / uint64(count), nil
+	var grown runtime.MemStats
+	runtime.ReadMemStats(&grown)
+	return (collect().HeapAlloc - before.HeapAlloc) / uint64(count), (grown.StackInuse - before.StackInuse) / uint64(count), nil
 }
 
 func ownCPU() time.Duration {
@@ -143,11 +157,11 @@ func ownCPU() time.Duration {
 	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
-func liveHeap() uint64 {
+func collect() runtime.MemStats {
 	// The second collection empties the pools.
 	runtime.GC()
 	runtime.GC()
 	var stats runtime.MemStats
 	runtime.ReadMemStats(&stats)
-	return stats.HeapAlloc
+	return stats
 }

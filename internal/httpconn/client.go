@@ -70,7 +70,11 @@ func (c *Client) Credential() string { return c.credential }
 // Quote makes a target's text fit for an error: short, printable, and free of
 // the secrets that this client sends.
 func (c *Client) Quote(text string) string {
-	return Quote(text, append(slices.Clip(c.pool.secrets), c.credential))
+	secrets := append(slices.Clip(c.pool.secrets), c.credential)
+	for _, held := range c.cookies {
+		secrets = append(secrets, held.value)
+	}
+	return Quote(text, secrets)
 }
 
 // Close closes the client's own connection. A later request opens a new one.

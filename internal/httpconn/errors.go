@@ -73,6 +73,8 @@ func cause(err error) string {
 		return "interrupted"
 	case closedByPeer(err):
 		return "the connection was closed"
+	case errors.Is(err, syscall.EMFILE), errors.Is(err, syscall.EADDRNOTAVAIL):
+		return "this machine has no file or port left: set target.options.connections"
 	case errors.As(err, &errno):
 		return errno.Error()
 	case errors.As(err, &operation):

@@ -24,6 +24,9 @@ import (
 	"github.com/leasesoak/leasesoak/fabric"
 )
 
+// shortestPathSecret is the length from which a part of a URL's path may be a key.
+const shortestPathSecret = 16
+
 // Pool is what a process's clients of one target share.
 type Pool struct {
 	target    fabric.Target
@@ -90,6 +93,11 @@ func (p *Pool) newEndpoint(text string) (*endpoint, error) {
 		p.secrets = append(p.secrets, values...)
 	}
 	p.secrets = append(p.secrets, parsed.RawQuery)
+	for segment := range strings.SplitSeq(parsed.Path, "/") {
+		if len(segment) >= shortestPathSecret {
+			p.secrets = append(p.secrets, segment)
+		}
+	}
 	end.headers, err = p.fixedHeaders(parsed)
 	return end, err
 }

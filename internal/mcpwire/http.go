@@ -13,7 +13,7 @@ import (
 )
 
 var (
-	errSessionGone = fmt.Errorf("%w: HTTP 404 for a session that the server had issued", fabric.ErrClientLost)
+	errSessionGone = fmt.Errorf("%w: the server no longer knows the session that it issued", fabric.ErrClientLost)
 	errNoResponse  = errors.New("the event stream ended without a JSON-RPC answer")
 )
 
@@ -91,6 +91,12 @@ func (s *Session) do(ctx context.Context, ex *exchange, verb string, reply *Repl
 	return nil
 }
 
+// disownsSession allows for the servers that answer 400 in place of the protocol's 404.
+func disownsSession(reply *Reply) bool {
+	return reply.Status == http.StatusNotFound ||
+		(reply.Status == http.StatusBadRequest && strings.Contains(strings.ToLower(reply.Body), "no valid session id"))
+}
+
 // readFailure sorts a reply whose status is not a success. A proxy may have
 // written it, so a body that is not JSON-RPC breaks no rule.
 func (s *Session) readFailure(ex *exchange, reply *Reply) error {
@@ -98,7 +104,7 @@ func (s *Session) readFailure(ex *exchange, reply *Reply) error {
 	if errors.Is(byStatus, fabric.ErrUnauthorized) || errors.Is(byStatus, fabric.ErrThrottled) {
 		return byStatus
 	}
-	if reply.Status == http.StatusNotFound && s.id != "" {
+	if s.id != "" && disownsSession(reply) {
 		s.lost = true
 		return errSessionGone
 	}

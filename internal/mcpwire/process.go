@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -41,10 +40,9 @@ type process struct {
 }
 
 func startProcess(template []string, agent fabric.Agent, onEnd func(*process)) (*process, error) {
-	fill := strings.NewReplacer("{agent}", agent.Name, "{number}", strconv.Itoa(agent.Number))
 	p := &process{writing: make(chan struct{}, 1), done: make(chan struct{}), owed: map[string]chan string{}, limit: MaxReply}
 	for _, argument := range template {
-		p.argv = append(p.argv, fill.Replace(argument))
+		p.argv = append(p.argv, strings.ReplaceAll(argument, "{agent}", agent.Name))
 	}
 	var life context.Context
 	life, p.abort = context.WithCancelCause(context.Background())

@@ -22,7 +22,7 @@ const (
 	FaultStatus      = "the HTTP status does not fit the reply"
 	FaultMediaType   = "the content type is neither JSON nor an event stream"
 	FaultNoContent   = "a tool result lacks its content list"
-	FaultStrayOutput = "the server's output has a line that is not JSON-RPC"
+	FaultStrayOutput = "the server's output has a line that answers no request"
 )
 
 // The JSON-RPC error codes that mean something to a client.
@@ -74,8 +74,8 @@ type ToolResult struct {
 // means that the request was not dispatched.
 type RPCError struct {
 	Code int
-	// Message is safe to show.
-	Message string
+	// Message is safe to show, and Verbatim, the server's own text, is not.
+	Message, Verbatim string
 }
 
 func (e *RPCError) Error() string { return fmt.Sprintf("JSON-RPC error %d: %s", e.Code, e.Message) }
@@ -163,7 +163,7 @@ func (r *Reply) read(id []byte, modern bool, quote func(string) string) error {
 		return errOtherID
 	}
 	if failed {
-		return r.readError(message.failure, modern, quote)
+		return r.readError(message.failure, anonymous, modern, quote)
 	}
 	r.Result = message.result
 	return r.readResult(modern)
@@ -178,12 +178,15 @@ func sameID(echoed string, sent []byte) bool {
 	return got.Type == gjson.String && want.Type == gjson.String && got.Str == want.Str
 }
 
-func (r *Reply) readError(object string, modern bool, quote func(string) string) error {
+func (r *Reply) readError(object string, anonymous, modern bool, quote func(string) string) error {
 	code, words := gjson.Get(object, "code"), gjson.Get(object, "message")
 	if code.Type != gjson.Number || code.Num != float64(code.Int()) || words.Type != gjson.String {
 		r.fault(FaultErrorShape)
 	}
-	failure := &RPCError{Code: int(code.Int()), Message: quote(words.String())}
+	failure := &RPCError{Code: int(code.Int()), Message: quote(words.String()), Verbatim: words.String()}
+	if anonymous && r.Status < http.StatusBadRequest && failure.Code != CodeParse && failure.Code != CodeInvalidRequest {
+		r.fault(FaultID)
+	}
 	if r.Status != 0 && !statusFits(r.Status, failure.Code, modern) {
 		r.fault(FaultStatus)
 	}

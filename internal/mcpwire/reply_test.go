@@ -89,6 +89,8 @@ func TestEachDefectOfAReplyIsNamedAndSorted(t *testing.T) {
 		{200, jsonType, edit(`"content":`, `"structuredContent":{"n":1},"other":`), FaultNoContent, fabric.OK},
 		{200, jsonType, `{"jsonrpc":"2.0","id":"a-1","error":"no"}`, FaultErrorShape, fabric.Unknown},
 		{200, jsonType, rpcError(CodeInternal), "", fabric.Unknown},
+		{200, jsonType, strings.Replace(rpcError(CodeInternal), `"a-1"`, "null", 1), FaultID, fabric.Unknown},
+		{400, jsonType, strings.Replace(rpcError(CodeParse), `"a-1"`, "null", 1), "", fabric.Failed},
 		{200, jsonType, rpcError(CodeHeaderMismatch), FaultStatus, fabric.Failed},
 		{400, jsonType, rpcError(CodeHeaderMismatch), "", fabric.Failed},
 		{400, jsonType, rpcError(CodeInternal), "", fabric.Unknown},

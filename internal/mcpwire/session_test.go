@@ -80,16 +80,19 @@ func TestTheLegacyEraNeedsPositiveEvidence(t *testing.T) {
 
 func TestALostSessionIsNotOpenedAgainAndALiveOneIsDeleted(t *testing.T) {
 	for code, want := range map[int][]string{
-		http.StatusNotFound:  {"POST tools/call s1"},
-		http.StatusForbidden: {"POST tools/call s1", "POST tools/call s1", "DELETE s1"},
+		http.StatusBadRequest: {"POST tools/call s1"},
+		http.StatusNotFound:   {"POST tools/call s1"},
+		http.StatusForbidden:  {"POST tools/call s1", "POST tools/call s1", "DELETE s1"},
 	} {
-		session, seen := legacyServer(t, status(code))
+		session, seen := legacyServer(t, func(w http.ResponseWriter, _ *http.Request) {
+			http.Error(w, "No valid session ID provided", code)
+		})
 		if _, err := session.Begin(t.Context(), Legacy); err != nil {
 			t.Fatal(err)
 		}
 		for range 2 {
 			_, err := session.CallTool(t.Context(), "tool", []byte("{}"))
-			if errors.Is(err, fabric.ErrClientLost) != (code == http.StatusNotFound) || errors.Is(err, fabric.ErrUnauthorized) != (code == http.StatusForbidden) {
+			if errors.Is(err, fabric.ErrClientLost) == (code == http.StatusForbidden) || errors.Is(err, fabric.ErrUnauthorized) != (code == http.StatusForbidden) {
 				t.Errorf("HTTP %d: %v", code, err)
 			}
 		}
