@@ -10,10 +10,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/goccy/go-yaml"
-
 	"github.com/leasesoak/leasesoak/fabric"
 	"github.com/leasesoak/leasesoak/fabric/fabrictest"
+	"github.com/leasesoak/leasesoak/internal/scenario"
 	"github.com/leasesoak/leasesoak/internal/testenv"
 )
 
@@ -37,9 +36,16 @@ func script(text string, args ...string) fabric.Target {
 }
 
 func exampleOptions(t testing.TB) Options {
-	var file struct{ Target struct{ Options Options } }
-	must(t, yaml.Unmarshal([]byte(Example), &file))
-	return file.Target.Options
+	var options Options
+	kind := scenario.NewDriver("command", func(_ fabric.Target, given Options) (fabric.Driver, error) {
+		options = given
+		return nil, nil
+	}, Example)
+	s, err := scenario.Parse("example", []byte(Example), nil, []scenario.Driver{kind})
+	must(t, err)
+	_, err = kind.Build(fabric.Target{}, s.Target.Options)
+	must(t, err)
+	return options
 }
 
 func newDriver(t testing.TB, target fabric.Target, options Options) fabric.Driver {

@@ -196,6 +196,19 @@ func TestACrashIsReportedAndNotHealedAway(t *testing.T) {
 	}
 }
 
+func TestAnEchoedSecretReachesNeitherLogNorError(t *testing.T) {
+	t.Setenv("FAULTS_TEST_WORD", "hunter2")
+	dir := t.TempDir()
+	spec, _ := server(t, "db")
+	spec.Command = scenario.Command{"echo", "bad password", "${FAULTS_TEST_WORD}"}
+	_, err := StartFleet(t.Context(), dir, []scenario.Process{spec})
+	for _, text := range []string{fmt.Sprint(err), read(dir, "db.log")} {
+		if !strings.Contains(text, "bad password ${FAULTS_TEST_WORD}") {
+			t.Error(text)
+		}
+	}
+}
+
 func TestCommandFaults(t *testing.T) {
 	t.Setenv("FAULTS_TEST_WORD", "$(date); *")
 	s := scenarioOf(10, scenario.Fault{
@@ -212,7 +225,7 @@ func TestCommandFaults(t *testing.T) {
 }
 
 func TestLogIsBounded(t *testing.T) {
-	log := &logFile{path: filepath.Join(t.TempDir(), "db.log"), limit: 4}
+	log := &logFile{path: filepath.Join(t.TempDir(), "db.log"), limit: 4, redact: strings.Clone}
 	defer log.Close()
 	for line := range 5 {
 		fmt.Fprintln(log, line)

@@ -70,7 +70,7 @@ func expandAll(texts []string) ([]string, error) {
 	expanded := make([]string, len(texts))
 	for i, text := range texts {
 		var err error
-		if expanded[i], err = expand(text); err != nil {
+		if expanded[i], err = scenario.Expand(text); err != nil {
 			return nil, err
 		}
 	}

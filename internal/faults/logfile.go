@@ -12,8 +12,9 @@ const maxLogSize = 64 << 20
 // logFile is a process's log. When full it replaces PATH.1 and starts afresh,
 // so that a chatty target cannot fill the disk in a long soak.
 type logFile struct {
-	path  string
-	limit int64
+	path   string
+	limit  int64
+	redact func(string) string
 
 	mu   sync.Mutex
 	file *os.File
@@ -35,7 +36,7 @@ func (l *logFile) Write(data []byte) (int, error) {
 			l.size = info.Size()
 		}
 	}
-	written, _ := l.file.Write(data)
+	written, _ := l.file.WriteString(l.redact(string(data)))
 	l.size += int64(written)
 	return len(data), nil
 }

@@ -58,7 +58,8 @@ func newMember(parent string, spec scenario.Process) (*member, error) {
 		env = append(env, name+"="+value)
 	}
 	m := &member{name: spec.Name, dir: dir, setup: resolve(spec.Setup), command: resolve(spec.Command), env: resolve(env)}
-	m.log = &logFile{path: dir + ".log", limit: maxLogSize}
+	alone := scenario.Scenario{Target: scenario.Target{Start: []scenario.Process{spec}}}
+	m.log = &logFile{path: dir + ".log", limit: maxLogSize, redact: alone.Redactor()}
 	m.probe, err = newProbe(spec.Ready)
 	return m, errors.Join(failures, err)
 }
@@ -72,7 +73,7 @@ func (m *member) revive(ctx context.Context) error {
 		return err // starting it again would hide a crash
 	}
 	if err := m.launch(ctx); err != nil {
-		return fmt.Errorf("process %s: %w", m.name, err)
+		return m.redacted(fmt.Errorf("process %s: %w", m.name, err))
 	}
 	return nil
 }
@@ -171,5 +172,13 @@ func (m *member) exited() error {
 	if how == nil {
 		how = errors.New("exit status 0; it must stay in the foreground")
 	}
-	return current.tail.Explain(fmt.Errorf("process %s ended by itself (%w); its log is %s", m.name, how, m.log.path))
+	return m.redacted(current.tail.Explain(fmt.Errorf("process %s ended by itself (%w); its log is %s", m.name, how, m.log.path)))
+}
+
+// redacted hides the secrets that the process was given, and may have printed.
+func (m *member) redacted(err error) error {
+	if text := m.log.redact(err.Error()); text != err.Error() {
+		return errors.New(text)
+	}
+	return err
 }

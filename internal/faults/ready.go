@@ -11,6 +11,8 @@ import (
 	"net/url"
 	"strings"
 	"time"
+
+	"github.com/leasesoak/leasesoak/internal/scenario"
 )
 
 const (
@@ -30,7 +32,7 @@ type probe struct {
 }
 
 func newProbe(ready string) (probe, error) {
-	text, err := expand(ready)
+	text, err := scenario.Expand(ready)
 	if err != nil {
 		return probe{}, err
 	}
@@ -103,7 +105,7 @@ func (m *member) awaitReady(ctx context.Context) error {
 	}
 	current := m.life.Load()
 	if err != nil {
-		return current.tail.Explain(fmt.Errorf("process %s did not become ready: %w", m.name, err))
+		return m.redacted(current.tail.Explain(fmt.Errorf("process %s did not become ready: %w", m.name, err)))
 	}
 	current.child.Adopt()
 	return nil
