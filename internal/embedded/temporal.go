@@ -28,9 +28,7 @@ const (
 	storeName   = "sqlite"
 )
 
-// services leaves out the system worker, whose housekeeping a server that
-// lives for one run has no use for.
-var services = []primitives.ServiceName{primitives.FrontendService, primitives.HistoryService, primitives.MatchingService}
+var services = []primitives.ServiceName{primitives.FrontendService, primitives.HistoryService, primitives.MatchingService, primitives.WorkerService}
 
 // Temporal starts a server with one namespace, and returns its address. It runs
 // until the process ends: its state is safe against that at any moment, and an
@@ -57,7 +55,11 @@ func Temporal(stateDir, logFile, namespace string) (string, error) {
 		}
 		settings.Services[string(service)] = config.Service{RPC: config.RPC{GRPCPort: port, BindOnLocalHost: true}}
 		hosts[service] = static.SingleLocalHost(net.JoinHostPort(loopback, strconv.Itoa(port)))
-		names = append(names, string(service))
+		// The system worker needs an address, but a server that lives for one
+		// run has no use for its housekeeping.
+		if service != primitives.WorkerService {
+			names = append(names, string(service))
+		}
 	}
 	address := hosts[primitives.FrontendService].Self
 	settings.PublicClient.HostPort = address
