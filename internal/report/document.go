@@ -45,7 +45,7 @@ func headline(r *result.Result) cell {
 func unfinished(r *result.Result) bool { return r.Run != nil && r.Run.Unfinished }
 
 func subject(r *result.Result) string {
-	if r.Run == nil {
+	if r.Run == nil || r.Run.Agents == 0 {
 		return fmt.Sprintf("%s on %s", counted(r.Calls, "call"), counted(r.Tasks, "task"))
 	}
 	line := fmt.Sprintf("%s against %s (%s): %s, %s lease",

@@ -36,6 +36,9 @@ func invariantState(invariant check.Invariant) cell {
 }
 
 func invariants(r *result.Result, d depth) section {
+	if r.Calls == 0 {
+		return section{}
+	}
 	var rows [][]cell
 	for _, invariant := range r.Invariants {
 		promise := cell{Tone: faint}
@@ -86,7 +89,7 @@ func thresholds(r *result.Result, _ depth) section {
 }
 
 func assumptions(r *result.Result, d depth) section {
-	if d == brief {
+	if d == brief || r.Calls == 0 {
 		return section{}
 	}
 	values := r.Guarantees.Values()
@@ -109,7 +112,7 @@ func evidence(r *result.Result, d depth) section {
 	if r.History != nil && r.History.DroppedCalls > 0 {
 		s.Notes = append(s.Notes, fmt.Sprintf("Judged, then dropped to keep the history under its cap: %s.", counted(r.History.DroppedCalls, "call")))
 	}
-	if run := r.Run; run != nil && d == full {
+	if run := r.Run; run != nil && run.Cohorts > 0 && d == full {
 		s.Notes = append(s.Notes, fmt.Sprintf("Run %s started at %s with seed %d, in %s on %s, under leasesoak %s. Clock error was at most %s.",
 			run.ID, run.Started.UTC().Format("2006-01-02 15:04:05 MST"), run.Seed, counted(uint64(run.Cohorts), "cohort"),
 			counted(uint64(run.Workers), "worker"), run.Version, millis(run.ClockError)))

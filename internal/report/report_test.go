@@ -115,6 +115,14 @@ func TestAbsentPartsAreSkipped(t *testing.T) {
 	}
 }
 
+func TestARunThatNeverBeganShowsOnlyWhy(t *testing.T) {
+	r := &result.Result{Reasons: []string{"the target is down"}, Run: &result.Run{}}
+	r.Invariants = []check.Invariant{{Name: "exclusive"}}
+	if got := render(t, plainText, r); got != "INCONCLUSIVE  the target is down\n              0 calls on 0 tasks\n" {
+		t.Error(got)
+	}
+}
+
 func TestNoFormatPassesOnAControlCharacter(t *testing.T) {
 	for name, write := range formats {
 		got := render(t, write, hostile(t))

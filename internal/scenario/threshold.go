@@ -92,9 +92,8 @@ func (t Threshold) Parse() (Rule, error) {
 }
 
 var (
-	ruleShape      = regexp.MustCompile(`^([^<>=\s]+)\s*([<>]=?)\s*([^<>=\s][^<>=]*)$`)
-	ruleStatistic  = regexp.MustCompile(`^(?:(.+)\.)?(?:p\(?(\d+(?:\.\d+)?)\)?|(max))$`)
-	ruleLeaseUnits = regexp.MustCompile(`leases?$`)
+	ruleShape     = regexp.MustCompile(`^([^<>=\s]+)\s*([<>]=?)\s*([^<>=\s][^<>=]*)$`)
+	ruleStatistic = regexp.MustCompile(`^(?:(.+)\.)?(?:p\(?(\d+(?:\.\d+)?)\)?|(max))$`)
 )
 
 func parseRule(text string) (Rule, error) {
@@ -198,19 +197,15 @@ func measureAdvice(name string, measures map[string]Rule) string {
 }
 
 func parseTimeLimit(text string) (Span, error) {
-	number, err := strconv.ParseFloat(ruleLeaseUnits.ReplaceAllString(text, ""), 64)
-	if err == nil && number > 0 && number < 1e6 {
-		if ruleLeaseUnits.MatchString(text) {
-			return Span{Leases: number}, nil
-		}
+	if _, bare := parseNumber(text); bare {
 		// Elsewhere a bare number is seconds, but here that would pass a slow target unnoticed.
 		return Span{}, fmt.Errorf("give the limit a unit: %[1]sms or %[1]ss", text)
 	}
-	length, err := time.ParseDuration(text)
-	if err != nil || length <= 0 {
+	limit, ok := readSpan(text)
+	if !ok || limit == (Span{}) {
 		return Span{}, fmt.Errorf("%q is not a length of time such as 50ms, 2s or 0.5 leases", text)
 	}
-	return Span{Fixed: length}, nil
+	return limit, nil
 }
 
 func parseNumberLimit(text string, measure Measure) (float64, error) {
