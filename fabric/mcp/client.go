@@ -47,6 +47,7 @@ type client struct {
 // call is one tool call: first its arguments, then what it answered.
 type call struct {
 	arguments []byte
+	reply     mcpwire.Reply
 	answer    fabric.Answer
 	view      taskView
 }
@@ -90,15 +91,16 @@ func (c *client) holding(held fabric.Lease) *call {
 }
 
 // send calls a tool and sorts its errors.
-func (c *client) send(ctx context.Context, tool string, call *call) (mcpwire.Reply, error) {
+func (c *client) send(ctx context.Context, tool string, call *call) error {
 	call.arguments = append(call.arguments, '}')
-	reply, err := c.session.CallTool(ctx, tool, call.arguments)
+	reply := &call.reply
+	err := c.session.CallToolInto(ctx, tool, call.arguments, reply)
 	call.answer = fabric.Answer{Request: reply.Request, Replica: reply.Replica, Waited: reply.Waited, WireFault: reply.Fault}
 	if err == nil {
 		if reply.Tool.IsError {
 			err = c.sortWords(tool, reply.Text())
 		}
-		return reply, err
+		return err
 	}
 	failure, isRPC := errors.AsType[*mcpwire.RPCError](err)
 	switch {
@@ -109,17 +111,16 @@ func (c *client) send(ctx context.Context, tool string, call *call) (mcpwire.Rep
 	case isRPC && !c.probing:
 		failure.Message = generalize(failure.Message)
 	}
-	return reply, err
+	return err
 }
 
 // about calls a tool that answers with a task: the one with the given id, if
 // that is not empty. Anything else is no proof that the call took effect.
 func (c *client) about(ctx context.Context, tool, id string, call *call) error {
-	reply, err := c.send(ctx, tool, call)
-	if err != nil {
+	if err := c.send(ctx, tool, call); err != nil {
 		return err
 	}
-	call.view.readAnswer(reply.Tool.Payload)
+	call.view.readAnswer(call.reply.Tool.Payload)
 	switch {
 	case call.view.id == "":
 		return errNoTask

@@ -22,7 +22,7 @@ type survey struct {
 	run     fabric.Run
 	profile fabric.Profile
 	surface surface
-	// tools has each tool's input schema.
+	// tools has each entry of tools/list by its name.
 	tools map[string]gjson.Result
 	// first is the client that makes the probe tasks.
 	first *client
@@ -160,8 +160,8 @@ func (s *survey) learnHandoff(ctx context.Context) error {
 		defer cancel()
 		call := newCall().text("entry_type", "handoff").text("title", "leasesoak run "+s.run.ID).
 			text("body", "The handoff of every task of leasesoak run "+s.run.ID+".").text("domain", domain)
-		reply, err := s.first.send(ctx, toolWrite, call)
-		id := reply.Tool.Payload.Get("id")
+		err := s.first.send(ctx, toolWrite, call)
+		id := call.reply.Tool.Payload.Get("id")
 		if s.surface.Handoff = scalar(&id); err == nil && s.surface.Handoff == "" {
 			err = errors.New("the answer holds no id")
 		}

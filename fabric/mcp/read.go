@@ -63,12 +63,12 @@ func (c *client) List(ctx context.Context) ([]fabric.Answer, error) {
 
 func (c *client) list(ctx context.Context, status string) (gjson.Result, error) {
 	call := newCall().text("domain", c.surface.Domain).text("status", status)
-	reply, err := c.send(ctx, toolList, call)
+	err := c.send(ctx, toolList, call)
+	payload := call.reply.Tool.Payload
 	if _, err := call.end(err); err != nil {
 		return gjson.Result{}, err
 	}
 	// A bare list cannot be structuredContent in the legacy era, so frameworks wrap it as result.
-	payload := reply.Tool.Payload
 	for _, tasks := range []gjson.Result{payload, payload.Get("tasks"), payload.Get("result")} {
 		if tasks.IsArray() {
 			return tasks, nil

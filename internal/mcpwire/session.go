@@ -95,28 +95,35 @@ func (s *Session) Share(agent fabric.Agent) *Session {
 
 // CallTool calls a tool with a JSON object of arguments. A tool's own error is
 // not an error here: see [Reply.Tool].
-func (s *Session) CallTool(ctx context.Context, name string, arguments []byte) (Reply, error) {
+func (s *Session) CallTool(ctx context.Context, name string, arguments []byte) (reply Reply, err error) {
+	err = s.CallToolInto(ctx, name, arguments, &reply)
+	return reply, err
+}
+
+// CallToolInto is [Session.CallTool] for agents. Copies of a Reply in every
+// frame would double the stack of each one's goroutine.
+func (s *Session) CallToolInto(ctx context.Context, name string, arguments []byte, reply *Reply) error {
 	ex := exchanges.Get().(*exchange)
 	defer exchanges.Put(ex)
 	began := time.Now()
 	ex.body = AppendString(append(s.appendOpening(ex, "tools/call"), `"name":`...), name)
 	ex.body = append(append(ex.body, `,"arguments":`...), arguments...)
 	ex.body = s.appendClosing(ex.body, began)
-	reply, err := s.roundTrip(ctx, ex, "tools/call", name)
+	err := s.roundTrip(ctx, ex, "tools/call", name, reply)
 	if err == nil {
 		reply.readTool()
 		if reply.serverTime != 0 {
 			s.clock.observe(reply.serverTime, began, time.Now())
 		}
 	}
-	return reply, err
+	return err
 }
 
 // Request sends any method. Params is a JSON object without _meta, or empty;
 // name is what the Mcp-Name header mirrors, such as a resource's URI. A
 // JSON-RPC error is returned as an [*RPCError]. The Reply is filled as far as
 // possible beside any error.
-func (s *Session) Request(ctx context.Context, method, name, params string) (Reply, error) {
+func (s *Session) Request(ctx context.Context, method, name, params string) (reply Reply, err error) {
 	ex := exchanges.Get().(*exchange)
 	defer exchanges.Put(ex)
 	ex.body = s.appendOpening(ex, method)
@@ -124,7 +131,8 @@ func (s *Session) Request(ctx context.Context, method, name, params string) (Rep
 		ex.body = append(ex.body, params[1:len(params)-1]...)
 	}
 	ex.body = s.appendClosing(ex.body, time.Now())
-	return s.roundTrip(ctx, ex, method, name)
+	err = s.roundTrip(ctx, ex, method, name, &reply)
+	return reply, err
 }
 
 // appendOpening numbers a request and writes it up to the inside of its params.
@@ -163,15 +171,12 @@ func (s *Session) appendClientInfo(out []byte) []byte {
 	return append(AppendString(append(out, `{"name":`...), s.agent.Name), `,"version":"1"}`...)
 }
 
-func (s *Session) roundTrip(ctx context.Context, ex *exchange, method, name string) (Reply, error) {
-	reply := Reply{Request: s.requests}
-	var err error
+func (s *Session) roundTrip(ctx context.Context, ex *exchange, method, name string, reply *Reply) error {
+	*reply = Reply{Request: s.requests}
 	if s.http != nil {
-		err = s.post(ctx, ex, method, name, &reply)
-	} else {
-		err = s.pipe(ctx, ex, &reply)
+		return s.post(ctx, ex, method, name, reply)
 	}
-	return reply, err
+	return s.pipe(ctx, ex, reply)
 }
 
 // Close ends the session: its process, or its connection and, with a DELETE,
