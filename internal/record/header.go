@@ -1,18 +1,25 @@
 package record
 
 import (
+	"context"
 	"time"
 
 	"github.com/leasesoak/leasesoak/fabric"
+	"github.com/leasesoak/leasesoak/internal/check"
 	"github.com/leasesoak/leasesoak/internal/history"
 )
 
-// HeaderFor describes a live run's history. The client shows which calls the
-// driver offers.
-func HeaderFor(profile fabric.Profile, client fabric.Client, origin time.Time, timeout time.Duration) history.Header {
+// Preflight opens one client, to see that agents can and which calls they will
+// have, and returns the header of a history that starts now.
+func Preflight(ctx context.Context, driver fabric.Driver, run fabric.Run, profile fabric.Profile, timeout time.Duration) (history.Header, error) {
+	client, err := driver.Open(ctx, run, profile, fabric.Agent{Name: "preflight"})
+	if err != nil {
+		return history.Header{}, err
+	}
+	defer client.Close()
 	header := history.Header{
 		Guarantees: profile.Guarantees,
-		Origin:     origin.UTC().Truncate(time.Microsecond),
+		Origin:     time.Now().UTC().Truncate(time.Microsecond),
 		Complete:   len(profile.Items) == 0,
 		Tokenless:  !profile.Tokens,
 	}
@@ -25,5 +32,14 @@ func HeaderFor(profile fabric.Profile, client fabric.Client, origin time.Time, t
 			header.Lacks = append(header.Lacks, op)
 		}
 	}
-	return header
+	return header, nil
+}
+
+// Tasks names the checker's tasks as a driver knows them.
+func Tasks(runID string, known []check.Task) []fabric.Task {
+	tasks := make([]fabric.Task, len(known))
+	for i, task := range known {
+		tasks[i] = fabric.Task{ID: task.TargetTask, Key: fabric.Key{Run: runID, Number: uint64(task.ID)}}
+	}
+	return tasks
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/leasesoak/leasesoak/agents"
 	"github.com/leasesoak/leasesoak/fabric"
 	"github.com/leasesoak/leasesoak/internal/judge"
+	"github.com/leasesoak/leasesoak/internal/record"
 	"github.com/leasesoak/leasesoak/internal/result"
 )
 
@@ -71,9 +72,5 @@ func (s *soak) drain(j *judge.Judge) error {
 
 func (s *soak) unfinished(context.Context) ([]fabric.Task, error) {
 	known, err := s.judge.Load().Unfinished(s.run.life)
-	tasks := make([]fabric.Task, len(known))
-	for i, task := range known {
-		tasks[i] = fabric.Task{ID: task.TargetTask, Key: fabric.Key{Run: s.id, Number: uint64(task.ID)}}
-	}
-	return tasks, err
+	return record.Tasks(s.id, known), err
 }

@@ -89,10 +89,6 @@ func prepare(ctx context.Context, driver fabric.Driver, s *scenario.Scenario, id
 		}
 	}
 	run.Lease = profile.Lease
-	client, err := driver.Open(ctx, run, profile, fabric.Agent{Name: "preflight"})
-	if err != nil {
-		return judge.Terms{}, err
-	}
-	defer client.Close()
-	return judge.Terms{Profile: profile, Header: record.HeaderFor(profile, client, time.Now(), timeout)}, nil
+	header, err := record.Preflight(ctx, driver, run, profile, timeout)
+	return judge.Terms{Profile: profile, Header: header}, err
 }
