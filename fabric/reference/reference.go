@@ -94,7 +94,7 @@ func New(options Options) (*Server, error) {
 	s.mcp = mcp.NewServer(&mcp.Implementation{Name: "leasesoak-reference", Version: "1"}, &mcp.ServerOptions{
 		Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{}, Resources: &mcp.ResourceCapabilities{}},
 	})
-	s.mcp.AddReceivingMiddleware(declareGuarantees)
+	s.mcp.AddReceivingMiddleware(declareGuarantees, refusePrompts)
 	s.addTaskTools()
 	s.addMemoryTools()
 	return s, nil
