@@ -27,7 +27,7 @@ func newRootCommand() *cobra.Command {
 		SilenceErrors: true,
 	}
 	root.AddCommand(newReportCommand(), newCompareCommand())
-	root.AddCommand(newServeCommand())
+	root.AddCommand(newServeCommand(), newConformCommand())
 	root.AddCommand(newCheckCommand())
 	root.AddCommand(newInitCommand())
 	root.AddCommand(newRunCommand(), newResumeCommand(), newStatusCommand(), newStopCommand(), newWorkerCommand())
