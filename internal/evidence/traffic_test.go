@@ -53,7 +53,7 @@ func (c traffic) records() []history.Record {
 		task, holder, at := history.Source{Cohort: 1 + n%cohorts}.Task(uint64(n/cohorts+1)), random.IntN(agents), created
 		if c.padding > 0 {
 			noise := make([]byte, c.padding)
-			rand.NewChaCha8([32]byte{byte(n), byte(n >> 8)}).Read(noise)
+			_, _ = rand.NewChaCha8([32]byte{byte(n), byte(n >> 8)}).Read(noise)
 			records = append(records, history.Record{Start: at, End: at, Agent: agent(n), Op: fabric.OpClaimNext, Outcome: fabric.Failed, Replica: string(noise)})
 		}
 		for _, op := range []fabric.Op{fabric.OpCreate, fabric.OpClaimNext, fabric.OpHeartbeat, fabric.OpHeartbeat, fabric.OpComplete} {
