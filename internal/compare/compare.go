@@ -12,6 +12,9 @@ import (
 	"github.com/leasesoak/leasesoak/internal/result"
 )
 
+// quietMillis is noise that any shared machine has, however fast the target.
+const quietMillis = 5
+
 // Options say how large a change must be to count.
 type Options struct {
 	// MinEffect is a share of the baseline.
@@ -102,8 +105,11 @@ func (c *Comparison) decide(runs []Run, options Options) {
 			doubts = append(doubts, run.Name+" was inconclusive: "+strings.Join(run.Reasons, "; "))
 		}
 	}
-	if !slices.ContainsFunc(c.Differences, func(d Difference) bool { return d.Unit == Millis }) {
+	sharpest, measured := c.sharpestLatency()
+	if !measured {
 		doubts = append(doubts, fmt.Sprintf("no kind of call was made %d times in every run", fewestForMedian))
+	} else if sharpest.Noise > max(sharpest.Baseline, quietMillis) {
+		doubts = append(doubts, "latency was so noisy that it could have doubled unseen: use a quieter machine or longer runs")
 	}
 	switch {
 	case len(regressions) > 0:
@@ -113,7 +119,20 @@ func (c *Comparison) decide(runs []Run, options Options) {
 	default:
 		c.Verdict = result.Pass
 		c.Reasons = []string{fmt.Sprintf("none of %d measures is worse by both %.4g%% and its noise", len(c.Differences), 100*options.MinEffect)}
+		if hidden := max(sharpest.Noise, result.Millis(options.MinLatency)) / sharpest.Baseline; hidden > options.MinEffect {
+			c.Warnings = append(c.Warnings, fmt.Sprintf("a slowdown of under %.0f%% would not have shown", 100*hidden))
+		}
 	}
+}
+
+// sharpestLatency returns the measure of latency that has the least noise for its size.
+func (c *Comparison) sharpestLatency() (sharpest Difference, found bool) {
+	for _, d := range c.Differences {
+		if d.Unit == Millis && (!found || d.Noise/d.Baseline < sharpest.Noise/sharpest.Baseline) {
+			sharpest, found = d, true
+		}
+	}
+	return sharpest, found
 }
 
 // violations lists the invariants that some run broke, or that the candidate stopped testing.

@@ -92,6 +92,26 @@ func TestWhatExcusesASlowdown(t *testing.T) {
 	}
 }
 
+func TestNoiseThatCouldHideASlowdownIsOwnedUpTo(t *testing.T) {
+	wandering := func(factor float64) *Comparison {
+		candidate := usual.run(1)
+		for i := range 10 {
+			candidate.Timeline[i].P50 *= factor
+			candidate.Timeline[i].P99 *= factor
+		}
+		return Runs([]Run{usual.run(1)}, candidate, Defaults())
+	}
+	if c := wandering(1); c.Verdict != result.Pass || len(c.Warnings) > 0 {
+		t.Errorf("no noise: %+v", c)
+	}
+	if c := wandering(1.3); c.Verdict != result.Pass || len(c.Warnings) != 1 {
+		t.Errorf("some noise: %+v", c)
+	}
+	if c := wandering(10); c.Verdict != result.Inconclusive {
+		t.Errorf("much noise: %+v", c)
+	}
+}
+
 func TestVerdictsBeyondTheMeasures(t *testing.T) {
 	for name, c := range map[string]struct {
 		change func(baseline, candidate Run)
