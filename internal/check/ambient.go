@@ -15,10 +15,11 @@ type ambient struct {
 	// Fault is the end of the last fault or restart, and Faulted their total
 	// length. A time less the Faulted before it is quiet time.
 	Fault, Faulted time.Duration
-	// Until Drop a lease may end early, until Refill it may start afresh, and
-	// until Stall a sweep may be held up.
-	Drop, Refill, Stall time.Duration
-	Blind               blindClaims
+	// Until Drop a lease may end early, and until Refill it may start afresh.
+	Drop, Refill time.Duration
+	// Stalls are the latest spans in which a sweep may have been held up.
+	Stalls []span
+	Blind  blindClaims
 	// Disconnected holds the end of each agent's last disconnect.
 	Disconnected agentTimes
 	// Until is the end of all that can change a task's state, and Blocked of
@@ -27,6 +28,10 @@ type ambient struct {
 	// Events and Unnamed are the latest records behind all this, for witnesses.
 	Events, Unnamed []context
 }
+
+const maxStalls = 16
+
+type span struct{ Start, End time.Duration }
 
 // blindClaims sums up the claims that may have taken a task without naming it.
 type blindClaims struct {
@@ -40,7 +45,7 @@ type blindClaims struct {
 
 func newAmbient() ambient {
 	return ambient{
-		Gap: never, Fault: never, Drop: never, Refill: never, Stall: never, Until: never, Blocked: never,
+		Gap: never, Fault: never, Drop: never, Refill: never, Until: never, Blocked: never,
 		Blind:        blindClaims{Until: never, Before: never, Shortest: forever, Due: newAgentTimes()},
 		Disconnected: newAgentTimes(),
 	}
@@ -83,23 +88,38 @@ func (c *Checker) noteFault(r *history.Record) {
 		a.Refill = max(a.Refill, r.End)
 	}
 	if c.promised.ExpirySlack > 0 {
-		a.Stall = max(a.Stall, r.End)
+		a.stall(r.Start, r.End)
 	}
 }
 
+func (a *ambient) stall(start, end time.Duration) {
+	if last := len(a.Stalls) - 1; last >= 0 && start <= a.Stalls[last].End {
+		a.Stalls[last].End = max(a.Stalls[last].End, end)
+		return
+	}
+	if len(a.Stalls) == maxStalls {
+		a.Stalls[1].Start = a.Stalls[0].Start
+		a.Stalls = a.Stalls[1:]
+	}
+	a.Stalls = append(a.Stalls, span{start, end})
+}
+
 func (c *Checker) noteEvent(r *history.Record) {
-	c.Ambient.Events = remember(c.Ambient.Events, context{Record: own(r)})
+	c.remember(&c.Ambient.Events, r, 0)
 	c.Ambient.sum()
 }
 
 func (a *ambient) sum() {
-	a.Until = max(a.Gap, a.Drop, a.Refill, a.Stall, a.Blind.Until)
+	a.Until = max(a.Gap, a.Drop, a.Refill, a.Blind.Until)
+	if len(a.Stalls) > 0 {
+		a.Until = max(a.Until, a.Stalls[len(a.Stalls)-1].End)
+	}
 	a.Blocked = max(a.Until, a.Fault)
 }
 
 func (c *Checker) noteDisconnect(r *history.Record) {
 	c.Ambient.Disconnected.raise(r.Agent, r.End)
-	c.Ambient.Unnamed = remember(c.Ambient.Unnamed, context{Record: own(r)})
+	c.remember(&c.Ambient.Unnamed, r, 0)
 }
 
 // lifetimeEnd returns, in quiet time, when an unknown call that starts now can
@@ -118,7 +138,7 @@ func (c *Checker) noteBlindClaim(r *history.Record) {
 	a.Blind.From, a.Blind.Until = min(a.Blind.From, r.Start), max(a.Blind.Until, plus(due, a.Faulted))
 	a.Blind.Shortest, a.Blind.Longest = min(a.Blind.Shortest, r.Lease), max(a.Blind.Longest, r.Lease)
 	a.Blind.Due.raise(r.Agent, due)
-	a.Unnamed = remember(a.Unnamed, context{own(r), due})
+	c.remember(&a.Unnamed, r, due)
 	a.sum()
 }
 

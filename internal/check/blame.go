@@ -71,7 +71,9 @@ func (c *Checker) tallySuccess(t *task, k *call) {
 		}
 	}
 	c.Findings.tally(honoured, owed)
-	if owed && c.LastPoll > t.Changed {
+	if !owed {
+		t.Inferred = c.Now
+	} else if c.LastPoll > t.Changed {
 		c.Findings.Checked[exclusive]++
 	}
 }

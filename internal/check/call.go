@@ -37,6 +37,8 @@ type call struct {
 
 func (*call) moved(int) {}
 
+func (k *call) entry() trailEntry { return trailEntry{k.Record, k.Number} }
+
 func (k *call) optional() bool { return k.Slot >= firstOptional }
 
 // bit is the call's mark in [state.Done]; a pooled call has none.
@@ -112,6 +114,7 @@ func (c *Checker) beginObservation(t *task, r *history.Record) {
 }
 
 func (c *Checker) beginChange(t *task, r *history.Record) {
+	k := c.newCall(r, t)
 	switch {
 	case r.Op == fabric.OpCreate:
 		c.noteCreate(t)
@@ -123,7 +126,6 @@ func (c *Checker) beginChange(t *task, r *history.Record) {
 		t.Shortest, t.Longest = min(t.Shortest, r.Lease), max(t.Longest, r.Lease)
 	}
 	t.Quote = nil
-	k := c.newCall(r, t)
 	if r.Outcome == fabric.Unknown {
 		k.Due = c.lifetimeEnd(r)
 		c.log(t, &k.Record, k.Number)

@@ -134,7 +134,7 @@ func (c *Checker) end(k *call) {
 	t := k.task
 	switch {
 	case t == nil:
-		c.endEmpty(&k.Record)
+		c.endEmpty(k)
 	case k.optional() && c.prolong(t, k):
 		return
 	default:

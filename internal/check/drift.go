@@ -66,8 +66,11 @@ func (c *Checker) driftLease(t *task, from *state, out *stateSet) {
 		s.Latest = max(s.Latest, plus(a.Refill, max(t.Longest, a.Blind.Longest)))
 		out.add(&s)
 	}
-	if s := *from; a.Stall >= t.Seen && plus(s.Latest, c.grace) >= t.Seen {
-		s.Latest = max(s.Latest, a.Stall)
-		out.add(&s)
+	for _, stall := range a.Stalls {
+		if stall.End >= t.Seen && stall.End > from.Latest && plus(from.Latest, c.grace) >= stall.Start {
+			s := *from
+			s.Latest = stall.End
+			out.add(&s)
+		}
 	}
 }

@@ -28,9 +28,9 @@ type drought struct {
 
 // poll is an empty claim_next, with the drought's length and count up to it.
 type poll struct {
-	Record history.Record
-	Dry    time.Duration
-	Count  uint64
+	Call  trailEntry
+	Dry   time.Duration
+	Count uint64
 }
 
 // offerLimit is offer_within, or forever while that cannot be told.
@@ -52,7 +52,7 @@ func (c *Checker) noteOffer(t *task, r *history.Record) {
 		return
 	}
 	d.Granted = max(d.Granted, r.End)
-	if len(d.Samples) > 0 && c.freeFrom(t) < d.Last.Record.Start {
+	if len(d.Samples) > 0 && c.freeFrom(t) < d.Last.Call.Record.Start {
 		d.Samples = d.Samples[:0]
 	}
 }
@@ -85,22 +85,23 @@ func (c *Checker) unwatch(t *task) {
 	}
 }
 
-func (c *Checker) endEmpty(r *history.Record) {
+func (c *Checker) endEmpty(k *call) {
+	r := &k.Record
 	c.LastPoll = max(c.LastPoll, r.Start)
 	c.tallyFinished()
 	d, limit := &c.Drought, c.offerLimit()
-	if len(d.Samples) > 0 && c.Ambient.Blocked >= d.Last.Record.Start {
+	if len(d.Samples) > 0 && c.Ambient.Blocked >= d.Last.Call.Record.Start {
 		d.Samples = d.Samples[:0]
 	}
 	running := len(d.Samples) > 0
-	if limit == forever || c.Ambient.Blocked >= r.Start || running && r.Start <= d.Last.Record.End {
+	if limit == forever || c.Ambient.Blocked >= r.Start || running && r.Start <= d.Last.Call.Record.End {
 		return
 	}
-	previous := d.Last.Record
-	if running && d.Granted < previous.Start {
-		d.Last.Dry += r.Start - previous.Start
+	previous := d.Last.Call
+	if running && d.Granted < previous.Record.Start {
+		d.Last.Dry += r.Start - previous.Record.Start
 	}
-	d.Last.Record = *r
+	d.Last.Call = k.entry()
 	d.Last.Count++
 	if !running || d.Last.Dry-d.Samples[len(d.Samples)-1].Dry > limit/samplesPerLimit {
 		d.Samples = append(d.Samples, d.Last)
@@ -112,19 +113,19 @@ func (c *Checker) endEmpty(r *history.Record) {
 		d.Samples = d.Samples[1:]
 	}
 	if long(&d.Samples[0]) {
-		c.judgeDrought(&d.Samples[0], &previous)
+		c.judgeDrought(&d.Samples[0], previous)
 	}
 }
 
 // judgeDrought reports the tasks that have been free since before first.
-func (c *Checker) judgeDrought(first *poll, middle *history.Record) {
-	for c.ripening.due(first.Record.Start) {
+func (c *Checker) judgeDrought(first *poll, middle trailEntry) {
+	for c.ripening.due(first.Call.Record.Start) {
 		t := c.ripening.remove(0)
 		c.catchUp(t)
 		switch free := max(c.freeFrom(t), t.Locked); {
-		case free < first.Record.Start:
+		case free < first.Call.Record.Start:
 			t.Stuck = true
-			c.find(t, &c.Drought.Last.Record, c.explainDrought(t, free, first, middle))
+			c.find(t, c.Drought.Last.Call, c.explainDrought(t, free, first, middle))
 		case free != forever:
 			c.ripening.push(free, uint64(t.ID), t)
 		}
@@ -132,15 +133,15 @@ func (c *Checker) judgeDrought(first *poll, middle *history.Record) {
 	}
 }
 
-func (c *Checker) explainDrought(t *task, free time.Duration, first *poll, middle *history.Record) account {
+func (c *Checker) explainDrought(t *task, free time.Duration, first *poll, middle trailEntry) account {
 	last := &c.Drought.Last
-	found := account{kind: reclaimable, from: free, to: last.Record.Start, polls: []history.Record{first.Record, *middle}}
+	found := account{kind: reclaimable, from: free, to: last.Call.Record.Start, polls: []trailEntry{first.Call, middle}}
 	if !t.Granted && c.lacks(fabric.OpGet) {
 		// With no way to read it, a task that never shows is as good as gone.
 		found.kind = conserved
 	}
 	found.sentence = fmt.Sprintf(
 		"%s was free from %s, but at least %d claims between %s and %s found nothing, and offer_within is %s.",
-		t.name(), seconds(free), last.Count-first.Count+1, seconds(first.Record.Start), seconds(last.Record.End), seconds(c.offerLimit()))
+		t.name(), seconds(free), last.Count-first.Count+1, seconds(first.Call.Record.Start), seconds(last.Call.Record.End), seconds(c.offerLimit()))
 	return found
 }

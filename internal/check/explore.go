@@ -125,7 +125,11 @@ func (c *Checker) judgeObservation(t *task, k *call) {
 		}
 		telling = telling || !fits || s.Lease != t.States[i].Lease
 	}
-	if telling {
+	if telling && !needsLease(k.Op) {
+		t.Inferred = c.Now
+	}
+	// Even a call that tells nothing splits the time that events are applied to.
+	if telling || c.Ambient.Until >= t.First {
 		c.log(t, &k.Record, k.Number)
 	}
 	if len(c.kept.list) == 0 {
@@ -134,6 +138,7 @@ func (c *Checker) judgeObservation(t *task, k *call) {
 	}
 	if k.Op == fabric.OpGet {
 		c.tallyRead(t)
+		t.Sealed = t.Sealed || k.Status == fabric.StatusCompleted || k.Status == fabric.StatusInvalidated
 	}
 	t.States = append(t.States[:0], c.kept.list...)
 	if k.Op == fabric.OpGet {
@@ -153,7 +158,7 @@ func (c *Checker) noteChange(t *task, k *call) {
 		t.EarlyExpiry, t.Expiry = plus(k.Start, k.Lease), plus(k.End, k.Lease)
 		c.noteQuote(t, k)
 	case fabric.OpRelease, fabric.OpComplete, fabric.OpInvalidate:
-		t.Expiry = never
+		t.Expiry, t.Sealed = never, t.Sealed || k.Op != fabric.OpRelease
 	case fabric.OpCreate, fabric.OpAdmit, fabric.OpGet:
 	}
 	if may := phasesOf(t.States); !may.has(held) {
@@ -168,7 +173,7 @@ func (c *Checker) noteChange(t *task, k *call) {
 // violate reports a call that fits no state. The task then goes on from what
 // was known or from what the call showed, so that one fault is one finding.
 func (c *Checker) violate(t *task, k *call, broken kind) {
-	c.find(t, &k.Record, c.explain(t, k, broken))
+	c.find(t, k.entry(), c.explain(t, k, broken))
 	c.kept.reset(nil)
 	for _, s := range c.anyStates(t.LastStart) {
 		switch {

@@ -113,7 +113,8 @@ func (c *Checker) actAsPastHolder(t *task, s state, k *call, out *stateSet) {
 	}
 	if k.Op == fabric.OpHeartbeat {
 		c.enter(t, &s, held)
-		s.Holder, s.Since, s.Last.Open = k.Agent, k.Start, t.LastStart
+		// Nobody is owed a lease that was got this way, so it names no holder.
+		s.Since, s.Last.Open = k.Start, t.LastStart
 		s.Earliest, s.Latest = c.deadline(k)
 		out.add(&s)
 	}

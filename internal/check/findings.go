@@ -59,10 +59,10 @@ type finding struct {
 	Task history.TaskID
 	At   time.Duration
 	Kind kind
-	// Blind says that anybody's claim of an unnamed task could explain it, and
-	// Agent whose claim could.
-	Blind bool
-	Agent history.AgentID
+	// A claim of an unnamed task could explain it if that was Agent's, or was
+	// anybody's and started by Inferred.
+	Agent    history.AgentID
+	Inferred time.Duration
 }
 
 type keptWitness struct {
@@ -76,7 +76,7 @@ type account struct {
 	from, to time.Duration
 	sentence string
 	// polls are calls that belong in the witness but name no task.
-	polls []history.Record
+	polls []trailEntry
 }
 
 func newFindings() findings { return findings{Violators: roaring64.New()} }
@@ -89,14 +89,14 @@ func (f *findings) tally(invariant kind, decided bool) {
 	}
 }
 
-// find records a violation or a hazard that r has brought to light.
-func (c *Checker) find(t *task, r *history.Record, a account) {
-	all := &c.Findings
-	f := finding{Task: t.ID, At: c.Now, Kind: a.kind}
+// find records a violation or a hazard that culprit has brought to light.
+func (c *Checker) find(t *task, culprit trailEntry, a account) {
+	all, r := &c.Findings, &culprit.Record
+	f := finding{Task: t.ID, At: c.Now, Kind: a.kind, Inferred: t.Inferred}
 	switch {
 	case r.Event != history.NoEvent:
-	case r.Outcome == fabric.Empty, a.kind == reclaimable, a.kind == truthful && r.Status == fabric.StatusClaimed:
-		f.Blind = true
+	case r.Outcome == fabric.Empty, r.Op == fabric.OpGet:
+		f.Inferred = c.Now
 	case r.Outcome == fabric.OK && needsLease(r.Op):
 		f.Agent = r.Agent
 	}
@@ -111,7 +111,7 @@ func (c *Checker) find(t *task, r *history.Record, a account) {
 		all.Violations = append(all.Violations, f)
 	}
 	if !c.trial && len(all.Witnesses[f.Kind]) < witnessesPerKind {
-		all.Witnesses[f.Kind] = append(all.Witnesses[f.Kind], keptWitness{f, c.witness(t, r, f, a)})
+		all.Witnesses[f.Kind] = append(all.Witnesses[f.Kind], keptWitness{f, c.witness(t, culprit, f, a)})
 	}
 }
 

@@ -24,7 +24,7 @@ func (c *Checker) judgeExcuses(t *task, k *call) {
 			hazard, why = lateAccepted, "its lease had lapsed"
 		}
 	}
-	c.find(t, &k.Record, account{kind: hazard, from: k.Start, to: k.End, sentence: fmt.Sprintf(
+	c.find(t, k.entry(), account{kind: hazard, from: k.Start, to: k.End, sentence: fmt.Sprintf(
 		"The %s of %s by %s was accepted between %s and %s, although %s.",
 		k.Op, t.name(), k.AgentName(), seconds(k.Start), seconds(k.End), why)})
 }
@@ -56,7 +56,7 @@ func (c *Checker) noteWork(r *history.Record) {
 			mine.Counted = true
 			if !other.Counted {
 				other.Counted = true
-				c.find(t, r, account{kind: workTwice, from: r.Start, to: min(r.End, other.End), sentence: fmt.Sprintf(
+				c.find(t, trailEntry{*r, c.Sequence}, account{kind: workTwice, from: r.Start, to: min(r.End, other.End), sentence: fmt.Sprintf(
 					"%s and %s both worked on %s from %s to %s.", other.Name, mine.Name, t.name(), seconds(r.Start), seconds(min(r.End, other.End)))})
 			}
 		}
@@ -86,7 +86,7 @@ func (c *Checker) judgeWork(t *task, w *work, rival *claimant, r *history.Record
 	if rival.Agent != r.Agent {
 		name = t.nameOf(rival.Agent)
 	}
-	c.find(t, r, account{kind: workTwice, from: rival.End, to: w.End, sentence: fmt.Sprintf(
+	c.find(t, trailEntry{*r, c.Sequence}, account{kind: workTwice, from: rival.End, to: w.End, sentence: fmt.Sprintf(
 		"%s worked on %s until %s, although it had been granted to %s by %s.",
 		w.Name, t.name(), seconds(w.End), name, seconds(rival.End))})
 }

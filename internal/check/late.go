@@ -1,6 +1,8 @@
 package check
 
 import (
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/leasesoak/leasesoak/fabric"
@@ -30,38 +32,52 @@ func (c *Checker) lateReach(r *history.Record) time.Duration {
 }
 
 func (c *Checker) admitLate() {
+	doubtFrom := forever
 	for i := range c.Late {
 		switch r := &c.Late[i]; {
+		case r.Event == history.Work, r.Event == history.Settle, r.Event == history.Disconnect && !c.promised.DisconnectDrops:
 		case r.Event != history.NoEvent:
-			c.admitLateEvent(r)
+			c.Findings.void(r.Start, func(*finding) bool { return true })
+			c.note(r)
+			c.note(&history.Record{Event: history.Gap, Start: r.Start, End: c.Now})
+			doubtFrom = min(doubtFrom, r.Start)
 		case claimsUnnamed(r):
-			c.Findings.void(r.Start, func(f *finding) bool { return f.Blind || f.Agent == r.Agent && f.Agent != 0 })
+			c.Findings.void(r.Start, func(f *finding) bool { return f.Inferred >= r.Start || f.Agent == r.Agent })
 			c.noteBlindClaim(r)
+			doubtFrom = min(doubtFrom, r.Start)
 		case r.Task != 0 && r.Outcome != fabric.Failed:
 			c.Findings.void(r.Start, func(f *finding) bool { return f.Task == r.Task })
 			c.admitLateCall(r)
 		}
 	}
 	c.Late = nil
+	if doubtFrom != forever {
+		c.doubtAll(doubtFrom)
+	}
 }
 
-// admitLateEvent treats an event that could have excused anything as a gap.
-func (c *Checker) admitLateEvent(r *history.Record) {
-	if r.Event == history.Work || r.Event == history.Settle || r.Event == history.Disconnect && !c.promised.DisconnectDrops {
-		return
+// doubtAll gives up what was inferred of any task from a time on.
+func (c *Checker) doubtAll(from time.Duration) {
+	for _, id := range slices.Sorted(maps.Keys(c.Tasks.Live)) {
+		if t := c.Tasks.Live[id]; t.Seen >= from {
+			c.doubt(t)
+		}
 	}
-	c.Findings.void(r.Start, func(*finding) bool { return true })
-	c.note(&history.Record{Event: history.Gap, Start: r.Start, End: c.Now})
-	c.note(r)
+}
+
+// doubt makes a task's state unknown, unless an answer showed it finished.
+func (c *Checker) doubt(t *task) {
+	c.weakenAll(t)
+	if !t.Sealed || c.promised.StaleAccepted || !phasesOf(t.States).allFinished() {
+		t.States, t.Trail.Lost = c.anyStates(c.Now), max(t.Trail.Lost, c.Now)
+	}
+	t.Judged, t.AnyClaimant, t.Quote = true, true, nil
+	c.unwatch(t)
 }
 
 func (c *Checker) admitLateCall(r *history.Record) {
 	t := c.touch(r)
-	c.weakenAll(t)
-	if !phasesOf(t.States).allFinished() {
-		t.States = c.anyStates(c.Now)
-	}
-	t.Judged, t.AnyClaimant, t.Quote, t.Trail.Lost = true, true, nil, max(t.Trail.Lost, c.Now)
+	c.doubt(t)
 	t.Exists = t.Exists || r.Outcome == fabric.OK && r.Status != fabric.StatusMissing
 	if changes(r) && (r.Outcome == fabric.Unknown || r.End >= c.Now) {
 		k := c.newCall(r, t)
@@ -69,6 +85,5 @@ func (c *Checker) admitLateCall(r *history.Record) {
 		c.log(t, &k.Record, k.Number)
 		c.allow(t, k)
 	}
-	c.watch(t)
 	c.rest(t)
 }

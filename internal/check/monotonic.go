@@ -27,7 +27,7 @@ func (c *Checker) judgeTokens(t *task, k *call) {
 	for i := range t.States {
 		t.States[i].Fell = false
 	}
-	c.find(t, &k.Record, explainMonotonic(t, k))
+	c.find(t, k.entry(), explainMonotonic(t, k))
 }
 
 func explainMonotonic(t *task, k *call) account {

@@ -66,14 +66,14 @@ func (c *Checker) recall(t *task) {
 	case c.Tasks.Forgotten.CheckedRemove(id):
 		t.States, t.Unborn = c.anyStates(longAgo), true
 		return
-	case c.Tasks.Ended.Contains(id):
+	case c.Tasks.Ended.CheckedRemove(id):
 		t.States = append(t.States, state{Phase: completed, Last: last}, state{Phase: invalidated, Last: last})
-	case c.Tasks.Invalidated.Contains(id):
+	case c.Tasks.Invalidated.CheckedRemove(id):
 		t.States = append(t.States, state{Phase: invalidated, Last: last})
 	default:
 		t.States = append(t.States, state{Phase: completed, Last: last})
 	}
-	t.Trail.Recalled = t.States[0].Phase
+	t.Trail.Recalled, t.Sealed = t.States[0].Phase, true
 }
 
 // rest lines an idle task up to retire, if nothing more may be heard of it.
@@ -116,11 +116,9 @@ func (c *Checker) retire(t *task) {
 	}
 	g, id := &c.Tasks, uint64(t.ID)
 	switch may := phasesOf(t.States); {
+	case !t.Sealed:
+		g.Forgotten.Add(id)
 	case may.only(completed):
-		if t.Trail.Recalled != absent {
-			g.Invalidated.Remove(id)
-			g.Ended.Remove(id)
-		}
 	case may.only(invalidated):
 		g.Invalidated.Add(id)
 	case may.allFinished():

@@ -24,6 +24,9 @@ type task struct {
 	// Locked is the end of the last refusal that was slow enough to have kept
 	// the task from claimers.
 	Locked time.Duration
+	// Inferred is when an answer last ruled out a state on the grounds that no
+	// other claim had been made.
+	Inferred time.Duration
 	// Shortest and Longest bound its leases' lengths.
 	Shortest, Longest time.Duration
 	// Expiry is the latest that the last answered lease ran to, or never if it
@@ -47,6 +50,8 @@ type task struct {
 	Granted, Tokened bool
 	// AnyClaimant says that Claimants may be incomplete.
 	AnyClaimant bool
+	// Sealed says that some answer showed it finished, which takes no inference.
+	Sealed bool
 	// Stuck says that it has been reported as unoffered.
 	Stuck bool
 	// Finished and Doubted say that it waits in the registry's line of that name.
@@ -107,7 +112,7 @@ func (c *Checker) newTask(r *history.Record) *task {
 		t = new(task)
 	}
 	t.ID, t.First, t.LastStart, t.Seen, t.Shortest = r.Task, c.Now, c.Now, c.Now, forever
-	t.Horizon, t.Changed, t.Locked, t.Expiry, t.Trail.Lost = never, never, never, never, never
+	t.Horizon, t.Changed, t.Locked, t.Inferred, t.Expiry, t.Trail.Lost = never, never, never, never, never, never
 	if r.Names != nil {
 		t.Name = r.Names.Task
 	}

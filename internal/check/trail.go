@@ -30,6 +30,7 @@ type trail struct {
 	Recalled phase
 }
 
+// trailEntry is a record with its place in the order of arrival.
 type trailEntry struct {
 	Record history.Record
 	Number uint64
@@ -37,13 +38,14 @@ type trailEntry struct {
 
 // context is a record that may bear on any task.
 type context struct {
-	Record history.Record
+	Entry trailEntry
 	// Due is as in [call], for a claim.
 	Due time.Duration
 }
 
-func remember(list []context, newest context) []context {
-	return append(list[max(len(list)+1-maxContext, 0):], newest)
+func (c *Checker) remember(list *[]context, r *history.Record, due time.Duration) {
+	c.Sequence++
+	*list = append((*list)[max(len(*list)+1-maxContext, 0):], context{trailEntry{own(r), c.Sequence}, due})
 }
 
 func (c *Checker) log(t *task, r *history.Record, number uint64) {
@@ -97,7 +99,7 @@ func (c *Checker) reachOf(r *history.Record) time.Duration {
 	}
 	reach := max(r.End, plus(r.Start, plus(c.promised.Lifetime(), c.promised.Tolerance)))
 	for i := range c.Ambient.Events {
-		if e := &c.Ambient.Events[i].Record; e.Event != history.Gap && e.Start <= reach && e.End > r.Start {
+		if e := &c.Ambient.Events[i].Entry.Record; e.Event != history.Gap && e.Start <= reach && e.End > r.Start {
 			reach = plus(reach, e.End-max(e.Start, r.Start))
 		}
 	}

@@ -58,7 +58,7 @@ func (c *Checker) undisturbed(t *task, k *call) bool {
 // answer may show a later change, so there must be none that it could show.
 func (c *Checker) judgeGrantAnswer(t *task, k *call) {
 	if grants(k.Op) && k.Holder != 0 && k.Holder != k.Agent && c.undisturbed(t, k) && !c.promised.StaleReads {
-		c.find(t, &k.Record, account{kind: truthful, from: k.Start, to: k.End, sentence: fmt.Sprintf(
+		c.find(t, k.entry(), account{kind: truthful, from: k.Start, to: k.End, sentence: fmt.Sprintf(
 			"%s was granted %s between %s and %s, but the answer named %s as the holder.",
 			k.AgentName(), t.name(), seconds(k.Start), seconds(k.End), k.HolderName())})
 	}
@@ -104,7 +104,7 @@ func (c *Checker) judgeQuote(t *task, k *call) {
 	doubt := q.Step + k.DeadlineStep + (q.End - q.Start) + (k.End - k.Start) + c.promised.Tolerance
 	if moved := (k.Deadline - q.Deadline).Abs(); moved > plus(doubt, c.grace) {
 		t.Quote = nil
-		c.find(t, &k.Record, account{kind: truthful, from: q.End, to: k.End, sentence: fmt.Sprintf(
+		c.find(t, k.entry(), account{kind: truthful, from: q.End, to: k.End, sentence: fmt.Sprintf(
 			"A get of %s at %s gave a deadline %s away from the one given at %s, but nobody had renewed the lease.",
 			t.name(), seconds(k.Start), seconds(moved), seconds(q.End))})
 	}

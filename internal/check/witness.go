@@ -25,13 +25,13 @@ const (
 type exhibit struct {
 	header history.Header
 	// calls are the task's own, by start; fixed are never dropped.
-	calls, fixed []history.Record
+	calls, fixed []trailEntry
 	// lost is the time until which calls left out may have changed the task.
 	lost time.Duration
 }
 
 // witness makes the evidence for a finding that culprit has brought to light.
-func (c *Checker) witness(t *task, culprit *history.Record, f finding, a account) Witness {
+func (c *Checker) witness(t *task, culprit trailEntry, f finding, a account) Witness {
 	e := c.exhibit(t, culprit, a)
 	if !c.shows(e, f) {
 		// The gap for calls that the trail lost hides the finding, which was
@@ -54,31 +54,30 @@ func (c *Checker) witness(t *task, culprit *history.Record, f finding, a account
 	return w
 }
 
-func (c *Checker) exhibit(t *task, culprit *history.Record, a account) exhibit {
-	e := exhibit{header: c.Header, fixed: append(slices.Clone(a.polls), own(culprit)), lost: t.Trail.Lost}
+func (c *Checker) exhibit(t *task, culprit trailEntry, a account) exhibit {
+	culprit.Record = own(&culprit.Record)
+	e := exhibit{header: c.Header, fixed: append(slices.Clone(a.polls), culprit), lost: t.Trail.Lost}
 	e.header.Complete = e.header.Complete && t.Trail.Whole
 	if len(a.polls) > 0 {
 		e.header.Guarantees.OfferWithin = c.offerLimit()
 	}
 	if t.Trail.Recalled != absent {
-		e.calls = append(e.calls, recalled(t))
+		e.calls = append(e.calls, trailEntry{Record: recalled(t)})
 	}
-	seen := false
-	for i := range t.Trail.Entries {
-		if r := &t.Trail.Entries[i].Record; !seen && sameRecord(r, culprit) {
-			seen = true
-		} else {
-			e.calls = append(e.calls, *r)
+	for _, entry := range t.Trail.Entries {
+		if entry.Number != culprit.Number {
+			e.calls = append(e.calls, entry)
 		}
 	}
-	sortByStart(e.calls)
+	inOrder(e.calls)
 	return e
 }
 
-func sameRecord(a, b *history.Record) bool {
-	plainA, plainB := *a, *b
-	plainA.Names, plainB.Names = nil, nil
-	return plainA == plainB
+// inOrder restores the order of arrival, which settles ties as it did then.
+func inOrder(entries []trailEntry) {
+	slices.SortFunc(entries, func(a, b trailEntry) int {
+		return cmp.Or(cmp.Compare(a.Record.Start, b.Record.Start), cmp.Compare(a.Number, b.Number))
+	})
 }
 
 func recalled(t *task) history.Record {
@@ -99,8 +98,8 @@ func (c *Checker) withoutPrefix(e exhibit, f finding) exhibit {
 		shorter.header.Complete, shorter.calls = false, nil
 		for i := range e.calls {
 			// A create that was kept would claim that nothing came before it.
-			if r := &e.calls[i]; i >= cut && (r.Op != fabric.OpCreate || r.Event != history.NoEvent) {
-				shorter.calls = append(shorter.calls, *r)
+			if r := &e.calls[i].Record; i >= cut && (r.Op != fabric.OpCreate || r.Event != history.NoEvent) {
+				shorter.calls = append(shorter.calls, e.calls[i])
 			} else if changes(r) {
 				shorter.lost = max(shorter.lost, c.reachOf(r))
 			}
@@ -114,7 +113,7 @@ func (c *Checker) withoutPrefix(e exhibit, f finding) exhibit {
 
 func (c *Checker) withoutObservations(e exhibit, f finding) exhibit {
 	for i := len(e.calls) - 1; i >= 0; i-- {
-		if !changes(&e.calls[i]) {
+		if !changes(&e.calls[i].Record) {
 			shorter := e
 			shorter.calls = slices.Delete(slices.Clone(e.calls), i, i+1)
 			if c.shows(shorter, f) {
@@ -133,34 +132,35 @@ func (c *Checker) shows(e exhibit, f finding) bool {
 		trial.Add(&r)
 	}
 	trial.Finish()
-	return slices.Contains(trial.Findings.Violations, f) || slices.Contains(trial.Findings.Hazards, f)
+	return slices.ContainsFunc(slices.Concat(trial.Findings.Violations, trial.Findings.Hazards), func(found finding) bool {
+		return found.Kind == f.Kind && found.At == f.At
+	})
 }
 
 // records returns an exhibit as a history, with all that may excuse its calls.
 func (c *Checker) records(e exhibit) []history.Record {
-	records := slices.Concat(e.calls, e.fixed)
-	sortByStart(records)
-	from, until := records[0].Start, c.Now
-	for i := range records {
-		if records[i].Event == history.NoEvent {
-			until = max(until, records[i].End)
+	entries := slices.Concat(e.calls, e.fixed)
+	inOrder(entries)
+	from, until := entries[0].Record.Start, c.Now
+	for i := range entries {
+		if r := &entries[i].Record; r.Event == history.NoEvent {
+			until = max(until, r.End)
 		}
 	}
-	around := c.surroundings(records)
+	entries = append(entries, c.surroundings(entries)...)
 	if e.lost >= from {
-		around = append(around, history.Record{Event: history.Gap, Start: from, End: e.lost})
+		entries = append(entries, trailEntry{Record: history.Record{Event: history.Gap, Start: from, End: e.lost}})
 	}
 	if until > c.Now {
 		// Calls that are yet to come may explain those still in flight.
-		around = append(around, history.Record{Event: history.Gap, Start: c.Now + 1, End: until})
+		entries = append(entries, trailEntry{Record: history.Record{Event: history.Gap, Start: c.Now + 1, End: until}})
 	}
-	records = append(around, records...)
-	sortByStart(records)
+	inOrder(entries)
+	records := make([]history.Record, len(entries))
+	for i := range entries {
+		records[i] = entries[i].Record
+	}
 	return records
-}
-
-func sortByStart(records []history.Record) {
-	slices.SortStableFunc(records, func(a, b history.Record) int { return cmp.Compare(a.Start, b.Start) })
 }
 
 func (c *Checker) witnessCall(r *history.Record) WitnessCall {

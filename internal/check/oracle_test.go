@@ -1,0 +1,327 @@
+package check_test
+
+import (
+	"slices"
+
+	"github.com/leasesoak/leasesoak/fabric"
+	"github.com/leasesoak/leasesoak/internal/history"
+)
+
+// The oracle says whether any correct fabric could have given a small history
+// of one task. It shares nothing with the checker: it tries every order of the
+// calls and every whole-tick deadline, and has no intervals, merging or limits.
+// It does not judge offer_within or quoted deadlines.
+type oracle struct {
+	promised         fabric.Guarantees
+	tolerance, slack int
+	calls, events    []step
+	required         uint64
+	// lastTick is a time after which nothing happens.
+	lastTick int
+	// unborn says that the task may be created by a call that was not recorded.
+	unborn bool
+	tried  map[world]bool
+}
+
+// step is a record with the ticks between which it may take effect.
+type step struct {
+	history.Record
+	from, to int
+}
+
+// stranger holds a lease that was granted off the record, and may be anyone.
+const stranger = history.AgentID(63)
+
+// world is the one real state of the task, part-way through the history.
+type world struct {
+	done   uint64
+	now    int
+	status fabric.Status
+	holder history.AgentID
+	// token is the current lease's, or zero if nobody saw one.
+	token, topToken  uint64
+	deadline, length int
+	// granted is when the claim was sent, and blind says that its answer was lost.
+	granted int
+	blind   bool
+	// past has a bit for each agent whose lease is over, and been for each
+	// status that the task has had.
+	past uint64
+	been uint8
+}
+
+func possible(header history.Header, records []history.Record) bool {
+	g := header.Guarantees
+	o := &oracle{promised: g, tolerance: inTicks(g.Tolerance), slack: inTicks(g.ExpirySlack), tried: map[world]bool{}, unborn: !header.Complete}
+	for _, r := range records {
+		o.take(r, records)
+	}
+	start := world{now: -10, status: fabric.StatusMissing}
+	if !o.unborn {
+		return o.search(start)
+	}
+	start.past, start.been = ^uint64(0), 0xff
+	return o.search(start) || o.anything(start)
+}
+
+func (o *oracle) take(r history.Record, all []history.Record) {
+	// Rounding up puts a gap that starts just after a tick behind that tick.
+	s := step{r, inTicks(r.Start+tick-1+10*tick) - 10, inTicks(r.End)}
+	o.lastTick = max(o.lastTick, s.to+2)
+	// Names are not used twice, so a gap cannot have made a task that is created later.
+	if r.Event == history.Gap && slices.ContainsFunc(all, func(create history.Record) bool {
+		return create.Task != 0 && create.Op == fabric.OpCreate && create.Outcome != fabric.Failed && create.Start > r.End
+	}) {
+		return
+	}
+	if r.Event != history.NoEvent {
+		o.events = append(o.events, s)
+		return
+	}
+	if o.promised.DisconnectDrops && (r.Outcome == fabric.Unknown || r.Outcome == fabric.Failed) {
+		o.events = append(o.events, step{history.Record{Event: history.Disconnect, Agent: r.Agent}, s.from, s.to})
+	}
+	switch {
+	case r.Outcome == fabric.Failed || r.Outcome == fabric.Empty || r.Outcome == fabric.Unknown && r.Op == fabric.OpGet:
+		return
+	case r.Outcome == fabric.Unknown:
+		s.to = max(s.to, o.lifetimeEnd(s.from, all))
+	default:
+		o.required |= 1 << len(o.calls)
+	}
+	o.unborn = o.unborn && r.Op != fabric.OpCreate
+	o.calls = append(o.calls, s)
+}
+
+func (o *oracle) lifetimeEnd(now int, all []history.Record) int {
+	for left := inTicks(o.promised.Lifetime()) + o.tolerance; ; now++ {
+		paused := slices.ContainsFunc(all, func(r history.Record) bool {
+			return (r.Event == history.Fault || r.Event == history.Restart) && r.Start <= ticks(now) && ticks(now) < r.End
+		})
+		if !paused {
+			if left--; left < 0 {
+				return now
+			}
+		}
+	}
+}
+
+func (o *oracle) search(w world) bool {
+	if w.done&o.required == o.required {
+		return true
+	}
+	if w.been |= 1 << w.status; o.tried[w] {
+		return false
+	}
+	o.tried[w] = true
+	limit := o.lastTick
+	for i, s := range o.calls {
+		if (o.required&^w.done)>>i&1 == 1 {
+			limit = min(limit, s.to)
+		}
+	}
+	for i, s := range o.calls {
+		next := w
+		next.done, next.now = w.done|1<<i, max(w.now, s.from)
+		if w.done>>i&1 == 0 && next.now <= min(limit, s.to) && o.call(next, s) {
+			return true
+		}
+	}
+	for _, s := range o.events {
+		next := w
+		if next.now = max(w.now, s.from); next.now <= limit && o.event(next, s) {
+			return true
+		}
+	}
+	return o.unborn && w.status == fabric.StatusMissing && o.search(w.becomes(o.newborn()))
+}
+
+func (o *oracle) newborn() fabric.Status {
+	if o.promised.Admission {
+		return fabric.StatusProposed
+	}
+	return fabric.StatusOpen
+}
+
+func (w world) becomes(status fabric.Status) world {
+	if w.held() {
+		w.past |= 1 << w.holder
+	}
+	return world{done: w.done, now: w.now, status: status, topToken: w.topToken, past: w.past, been: w.been}
+}
+
+func (w world) held() bool { return w.status == fabric.StatusClaimed }
+func (w world) finished() bool {
+	return w.status == fabric.StatusCompleted || w.status == fabric.StatusInvalidated
+}
+
+// anything tries all that calls off the record can make of an unfinished task.
+func (o *oracle) anything(w world) bool {
+	w.past, w.been = ^uint64(0), w.been|1<<fabric.StatusOpen|1<<fabric.StatusClaimed
+	if w.status == fabric.StatusMissing && o.search(w.becomes(o.newborn())) {
+		return true
+	}
+	for _, status := range []fabric.Status{fabric.StatusOpen, fabric.StatusCompleted, fabric.StatusInvalidated} {
+		if o.search(w.becomes(status)) {
+			return true
+		}
+	}
+	w = w.becomes(fabric.StatusClaimed)
+	w.holder, w.granted = stranger, -10
+	return o.withDeadline(w, w.now-1, o.lastTick)
+}
+
+func (o *oracle) withDeadline(w world, from, to int) bool {
+	for w.deadline = from; w.deadline <= max(from, min(to, o.lastTick)); w.deadline++ {
+		if o.search(w) {
+			return true
+		}
+	}
+	return false
+}
+
+func (o *oracle) event(w world, s step) bool {
+	g := o.promised
+	switch {
+	case s.Event == history.Disconnect:
+		// The target may notice at any later time.
+		mine := w.holder == s.Agent || w.holder == stranger
+		return g.DisconnectDrops && w.held() && mine && w.granted <= s.to && o.search(w.becomes(fabric.StatusOpen))
+	case w.now > s.to || w.finished():
+		return false
+	case s.Event == history.Gap:
+		return o.anything(w)
+	case !w.held():
+		return false
+	}
+	drops := g.DisconnectDrops || s.Event == history.Restart && g.OnRestart == fabric.RestartDrops
+	refill := s.to + w.length
+	if w.length == 0 {
+		refill = o.lastTick
+	}
+	return drops && o.search(w.becomes(fabric.StatusOpen)) ||
+		g.OnRestart == fabric.RestartRefills && o.withDeadline(w, w.now+w.length, refill) ||
+		g.ExpirySlack > 0 && w.deadline >= s.from && o.withDeadline(w, w.deadline, s.to)
+}
+
+func (o *oracle) live(w world, s step) bool {
+	return w.held() && s.from <= w.deadline+o.slack+o.tolerance
+}
+func (o *oracle) lapsed(w world, s step) bool { return w.held() && s.to+o.tolerance >= w.deadline }
+
+func (o *oracle) call(w world, s step) bool {
+	if s.Outcome == fabric.Refused {
+		return o.refuses(w, s) && o.search(w)
+	}
+	switch s.Op {
+	case fabric.OpGet:
+		if w.holder == stranger && s.Holder != 0 && !o.promised.StaleReads {
+			w.holder = s.Holder
+		}
+		return o.reads(w, s) && o.search(w)
+	case fabric.OpCreate:
+		if w.status == fabric.StatusMissing {
+			w = w.becomes(o.newborn())
+		}
+		return o.search(w)
+	case fabric.OpAdmit:
+		if w.status == fabric.StatusProposed {
+			w = w.becomes(fabric.StatusOpen)
+		}
+		return w.status != fabric.StatusMissing && o.search(w)
+	case fabric.OpInvalidate:
+		if w.finished() {
+			return o.promised.StaleAccepted && o.search(w)
+		}
+		return w.status != fabric.StatusMissing && o.search(w.becomes(fabric.StatusInvalidated))
+	case fabric.OpClaim, fabric.OpClaimNext:
+		return (w.status == fabric.StatusOpen || o.lapsed(w, s)) && o.grants(w, s)
+	default:
+		return o.holderCall(w, s) || o.promised.StaleAccepted && o.pastHolderCall(w, s)
+	}
+}
+
+func (o *oracle) refuses(w world, s step) bool {
+	switch s.Op {
+	case fabric.OpClaim:
+		return o.live(w, s) || !w.held() && w.status != fabric.StatusOpen
+	case fabric.OpHeartbeat, fabric.OpRelease, fabric.OpComplete:
+		return !w.held() || w.holder != s.Agent || s.HasToken && s.Token != w.token || o.lapsed(w, s)
+	default:
+		return true
+	}
+}
+
+func (o *oracle) reads(w world, s step) bool {
+	switch {
+	case s.Status == fabric.StatusMissing && w.finished(), s.Status == fabric.StatusOpen && o.lapsed(w, s):
+		return true
+	case o.promised.StaleReads && s.Status != fabric.StatusCompleted && s.Status != fabric.StatusInvalidated:
+		holders := w.becomes(fabric.StatusOpen).past
+		return w.been>>s.Status&1 == 1 && (s.Holder == 0 || holders&(1<<s.Holder|1<<stranger) != 0)
+	}
+	return s.Status == w.status && (!w.held() || s.Holder == 0 || w.holder == stranger || w.holder == s.Holder)
+}
+
+func (o *oracle) grants(w world, s step) bool {
+	w = w.becomes(fabric.StatusClaimed)
+	w.holder, w.granted, w.blind, w.length = s.Agent, s.from, s.Outcome == fabric.Unknown, inTicks(s.Lease)
+	if s.Outcome == fabric.OK && s.HasToken {
+		if w.token = s.Token; !o.promised.OpaqueTokens {
+			if s.Token <= w.topToken {
+				return false
+			}
+			w.topToken = s.Token
+		}
+	}
+	return o.withDeadline(w, s.from+w.length, s.to+w.length)
+}
+
+func (o *oracle) holderCall(w world, s step) bool {
+	if !w.held() || !o.live(w, s) && !o.promised.LateAccepted {
+		return false
+	}
+	if s.HasToken && w.token != 0 {
+		return s.Token == w.token && o.acts(w, s)
+	}
+	if w.holder != s.Agent && w.holder != stranger || w.blind && s.HasToken && s.Token <= w.topToken {
+		return false
+	}
+	if w.holder = s.Agent; s.HasToken {
+		w.token = s.Token
+	}
+	return o.acts(w, s)
+}
+
+func (o *oracle) acts(w world, s step) bool {
+	switch s.Op {
+	case fabric.OpRelease:
+		return o.search(w.becomes(fabric.StatusOpen))
+	case fabric.OpComplete:
+		return o.search(w.becomes(fabric.StatusCompleted))
+	default:
+		w.length = inTicks(s.Lease)
+		from, to := s.from+w.length, s.to+w.length
+		if o.promised.RenewalExtends {
+			from, to = max(from, w.deadline), max(to, w.deadline)
+		}
+		return w.held() && o.withDeadline(w, from, to)
+	}
+}
+
+func (o *oracle) pastHolderCall(w world, s step) bool {
+	current := w.held() && w.holder == s.Agent
+	earlier := w.past>>s.Agent&1 == 1 && (!current || !s.HasToken || s.Token != w.token)
+	if w.status == fabric.StatusMissing || w.status == fabric.StatusProposed || !earlier && (!current || !o.lapsed(w, s)) {
+		return false
+	}
+	if o.search(w) || !w.finished() && o.acts(w, s) {
+		return true
+	}
+	if w.finished() || s.Op != fabric.OpHeartbeat {
+		return false
+	}
+	w = w.becomes(fabric.StatusClaimed)
+	w.holder, w.granted, w.length = s.Agent, s.from, inTicks(s.Lease)
+	return o.withDeadline(w, s.from+w.length, s.to+w.length)
+}
