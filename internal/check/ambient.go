@@ -38,7 +38,9 @@ type blindClaims struct {
 	// From and Until span the latest unbroken run of their lifetimes, and
 	// Before is the end of the run before it.
 	From, Until, Before time.Duration
-	Shortest, Longest   time.Duration
+	// End is when the last of them was given up on.
+	End               time.Duration
+	Shortest, Longest time.Duration
 	// Due holds the end of each agent's last such claim, in quiet time.
 	Due agentTimes
 }
@@ -46,7 +48,7 @@ type blindClaims struct {
 func newAmbient() ambient {
 	return ambient{
 		Gap: never, Fault: never, Drop: never, Refill: never, Until: never, Blocked: never,
-		Blind:        blindClaims{Until: never, Before: never, Shortest: forever, Due: newAgentTimes()},
+		Blind:        blindClaims{Until: never, Before: never, End: never, Shortest: forever, Due: newAgentTimes()},
 		Disconnected: newAgentTimes(),
 	}
 }
@@ -137,6 +139,7 @@ func (c *Checker) noteBlindClaim(r *history.Record) {
 	}
 	a.Blind.From, a.Blind.Until = min(a.Blind.From, r.Start), max(a.Blind.Until, plus(due, a.Faulted))
 	a.Blind.Shortest, a.Blind.Longest = min(a.Blind.Shortest, r.Lease), max(a.Blind.Longest, r.Lease)
+	a.Blind.End = max(a.Blind.End, r.End)
 	a.Blind.Due.raise(r.Agent, due)
 	c.remember(&a.Unnamed, r, due)
 	a.sum()

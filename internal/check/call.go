@@ -103,6 +103,13 @@ func (c *Checker) reach(k *call) time.Duration {
 	return k.End
 }
 
+// decidedBy is the latest that a call which has taken effect by now can have
+// read the clock to find a lease lapsed. For an unknown call that is not the end
+// of its lifetime, or it could take any lease that ends in the next minute.
+func (c *Checker) decidedBy(k *call) time.Duration {
+	return min(c.reach(k), max(c.Now, k.End))
+}
+
 func (c *Checker) beginObservation(t *task, r *history.Record) {
 	t.Horizon = max(t.Horizon, r.End)
 	if r.Op == fabric.OpGet {
@@ -158,7 +165,7 @@ func (c *Checker) allow(t *task, k *call) {
 		k.Agent, k.HasToken = 0, false
 	}
 	if pool := t.slots[slot]; pool != nil {
-		pool.Start, pool.Due = min(pool.Start, k.Start), max(pool.Due, k.Due)
+		pool.Start, pool.End, pool.Due = min(pool.Start, k.Start), max(pool.End, k.End), max(pool.Due, k.Due)
 		pool.Shortest, pool.Lease = min(pool.Shortest, k.Lease), max(pool.Lease, k.Lease)
 		return
 	}

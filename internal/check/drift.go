@@ -41,7 +41,7 @@ func (c *Checker) claimBlindly(t *task, s state, out *stateSet) {
 	if s.Phase == held {
 		since = max(since, minus(s.Earliest, c.promised.Tolerance))
 	}
-	if !c.vacate(t, &s, blind.Until) {
+	if !c.vacate(t, &s, min(blind.Until, max(c.Now, blind.End))) {
 		return
 	}
 	s.Lease = Lease{Earliest: never, Latest: forever, Since: since, Blind: true}

@@ -12,7 +12,7 @@ import (
 
 // grant applies a claim that succeeds.
 func (c *Checker) grant(t *task, s *state, k *call, out *stateSet) {
-	if !c.vacate(t, s, c.reach(k)) {
+	if !c.vacate(t, s, c.decidedBy(k)) {
 		return
 	}
 	s.Holder, s.Since = k.Agent, k.Start
@@ -28,7 +28,7 @@ func (c *Checker) grant(t *task, s *state, k *call, out *stateSet) {
 }
 
 // vacate makes way for a new lease, if the task can be free to a claim that
-// takes effect by the given time.
+// reads the clock by the given time.
 func (c *Checker) vacate(t *task, s *state, by time.Duration) bool {
 	if s.Phase != open && (s.Phase != held || !c.findLapsed(s, by)) {
 		return false

@@ -77,6 +77,9 @@ func identify(s *state, k *call) {
 			s.Holder = 0
 		}
 		return
+	case s.Blind:
+		// The claim may have been sent long before it landed.
+		s.Since = never
 	}
 	s.Holder, s.Blind = k.Agent, false
 	if k.HasToken {
@@ -132,7 +135,7 @@ func (c *Checker) mayBePastHolder(t *task, s *state, k *call) bool {
 	if !mustHold(s, k) {
 		return leases > 0 || unlisted
 	}
-	return !k.HasToken && (leases > 1 || unlisted) || c.findLapsed(s, c.reach(k))
+	return !k.HasToken && (leases > 1 || unlisted) || c.findLapsed(s, c.decidedBy(k))
 }
 
 func (c *Checker) explainFenced(t *task, k *call) account {

@@ -27,6 +27,8 @@ type oracle struct {
 type step struct {
 	history.Record
 	from, to int
+	// decided is the latest tick at which it may find a lease lapsed.
+	decided int
 }
 
 // stranger holds a lease that was granted off the record, and may be anyone.
@@ -66,7 +68,7 @@ func possible(header history.Header, records []history.Record) bool {
 
 func (o *oracle) take(r history.Record, all []history.Record) {
 	// Rounding up puts a gap that starts just after a tick behind that tick.
-	s := step{r, inTicks(r.Start+tick-1+10*tick) - 10, inTicks(r.End)}
+	s := step{Record: r, from: inTicks(r.Start+tick-1+10*tick) - 10, to: inTicks(r.End)}
 	o.lastTick = max(o.lastTick, s.to+2)
 	// Names are not used twice, so a gap cannot have made a task that is created later.
 	if r.Event == history.Gap && slices.ContainsFunc(all, func(create history.Record) bool {
@@ -79,7 +81,7 @@ func (o *oracle) take(r history.Record, all []history.Record) {
 		return
 	}
 	if o.promised.DisconnectDrops && (r.Outcome == fabric.Unknown || r.Outcome == fabric.Failed) {
-		o.events = append(o.events, step{history.Record{Event: history.Disconnect, Agent: r.Agent}, s.from, s.to})
+		o.events = append(o.events, step{Record: history.Record{Event: history.Disconnect, Agent: r.Agent}, from: s.from, to: s.to})
 	}
 	switch {
 	case r.Outcome == fabric.Failed || r.Outcome == fabric.Empty || r.Outcome == fabric.Unknown && r.Op == fabric.OpGet:
@@ -123,6 +125,7 @@ func (o *oracle) search(w world) bool {
 	for i, s := range o.calls {
 		next := w
 		next.done, next.now = w.done|1<<i, max(w.now, s.from)
+		s.decided = min(s.to, max(limit, inTicks(s.End)))
 		if w.done>>i&1 == 0 && next.now <= min(limit, s.to) && o.call(next, s) {
 			return true
 		}
@@ -207,7 +210,7 @@ func (o *oracle) event(w world, s step) bool {
 func (o *oracle) live(w world, s step) bool {
 	return w.held() && s.from <= w.deadline+o.slack+o.tolerance
 }
-func (o *oracle) lapsed(w world, s step) bool { return w.held() && s.to+o.tolerance >= w.deadline }
+func (o *oracle) lapsed(w world, s step) bool { return w.held() && s.decided+o.tolerance >= w.deadline }
 
 func (o *oracle) call(w world, s step) bool {
 	if s.Outcome == fabric.Refused {

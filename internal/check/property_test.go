@@ -96,6 +96,8 @@ func flip(seed uint64, records []history.Record) {
 			r.Status, r.Holder, r.DeadlineStep = fabric.Status(1+(int(r.Status)+random.IntN(5))%6), 0, 0
 		case r.Outcome == fabric.Refused:
 			r.Outcome = fabric.OK
+		case r.Token > 1 && random.IntN(3) == 0:
+			r.Token--
 		case r.Op == fabric.OpClaimNext:
 			r.Outcome, r.Task, r.HasToken, r.DeadlineStep = fabric.Empty, 0, false, 0
 		default:

@@ -14,13 +14,18 @@ const maxBystanders = 8
 func (c *Checker) surroundings(records []trailEntry) []trailEntry {
 	from := records[0].Record.Start
 	var around, bystanders []trailEntry
-	for _, unnamed := range c.Ambient.Unnamed {
+	var disconnected []history.AgentID
+	for _, unnamed := range slices.Backward(c.Ambient.Unnamed) {
 		r := &unnamed.Entry.Record
 		involved := r.Agent == 0 || slices.ContainsFunc(records, func(e trailEntry) bool { return e.Record.Agent == r.Agent })
 		switch {
 		case r.Event == history.Disconnect:
-			if involved && r.End >= from {
+			// A lease from before the first record may end by an earlier disconnect.
+			if involved && (r.End >= from || !slices.Contains(disconnected, r.Agent)) {
 				around = append(around, unnamed.Entry)
+			}
+			if involved && r.End < from {
+				disconnected = append(disconnected, r.Agent)
 			}
 		case plus(unnamed.Due, c.Ambient.Faulted) < from || c.reachOf(r) < from:
 		case involved:
@@ -29,6 +34,7 @@ func (c *Checker) surroundings(records []trailEntry) []trailEntry {
 			bystanders = append(bystanders, unnamed.Entry)
 		}
 	}
+	slices.Reverse(bystanders)
 	around = append(around, representatives(bystanders, records)...)
 	// A fault before the first record may have prolonged one of those claims.
 	earliest := from

@@ -1,0 +1,208 @@
+package check_test
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/leasesoak/leasesoak/internal/check"
+)
+
+// held gives a a lease that ends between 3 and 3.1.
+const held = "new; 1-1.1 a claim; "
+
+// Each case lists every finding that it must give, and so no other.
+var cases = []struct{ name, promises, script, want string }{
+	{"handover", "", held + "3-3.1 b claim", ""},
+	{"grant inside a lease", "", held + "2.8-2.9 b claim", "exclusive"},
+	{"three winners are one fault", "", "new; 1-1.3 a claim; 1.1-1.4 b claim; 1.2-1.5 c claim; 2 b complete", "exclusive"},
+	{"the slow answer came first", "", "new; 1-5 a claim; 3.5-3.6 b claim", ""},
+	{"clock read before the grant", "", held + "1.2-3.3 b claim; 3.4-3.5 c claim", ""},
+	{"renewal without effect", "", held + "2.9 a heartbeat; 4 b claim", "exclusive"},
+	{"renewal resets", "", held + "1.5 a heartbeat lease=0.5; 2.2 b claim", ""},
+	{"renewal extends", "renewal=extend", held + "1.5 a heartbeat lease=0.5; 2.2 b claim", "exclusive"},
+	{"within tolerance", "tolerance=0.3", held + "2.8 b claim", ""},
+	{"past tolerance", "tolerance=0.1", held + "2.8 b claim", "exclusive"},
+
+	{"holder refused", "", held + "2 a complete refused", "honoured"},
+	{"holder refused near the end", "", held + "2.9-3 a complete refused", ""},
+	{"holder refused with an old token", "", "new; 1 a claim token=1; 4 a claim token=2; 5 a release refused token=1", ""},
+	{"refusals disagree on the deadline", "", "new; 1-3 a claim; 4.6 b claim refused; 4.7 a complete; 4 a heartbeat refused", "reclaimable"},
+
+	{"late complete", "", held + "3.2 a complete", "expires"},
+	{"late complete in the slack", "expiry_slack=0.5", held + "3.5 a complete", ""},
+	{"late complete past the slack", "expiry_slack=0.5", held + "3.7 a complete", "expires"},
+	{"unbounded slack", "expiry_slack=unbounded", held + "900 b claim refused; 901 a complete", ""},
+	{"late holder", "late_holder=accepted", held + "5 a heartbeat; 6 a complete", "late_accepted"},
+	{"late holder after a rival", "late_holder=accepted", held + "4 b claim; 5 a complete", "fenced"},
+
+	{"zombie", "", held + "4 b claim; 5 a heartbeat; 6.5 b complete", "fenced"},
+	{"old token", "", "new; 1 a claim token=1; 4 a claim token=2; 5 a release token=1", "fenced"},
+	{"token handed on", "", "new; 1 a claim token=1; 2 b heartbeat token=1; 3.5 a complete token=1", ""},
+	{"stale release frees the successor", "stale_holder=accepted", held + "4 b claim; 4.5 a release; 5 c claim", "stale_accepted"},
+	{"stale complete after the end", "stale_holder=accepted", held + "4 b claim; 5 b complete; 6 a complete", "stale_accepted"},
+	{"a stranger is no past holder", "stale_holder=accepted", held + "2 b complete", "fenced"},
+	{"the live holder is not stale", "stale_holder=accepted", held + "2.9 a heartbeat; 4 b claim", "exclusive"},
+
+	{"never freed", "", held + "5 b claim refused; 6 b claim refused", "reclaimable"},
+	{"release without effect", "", held + "2 a release; 2.5 b claim refused", "reclaimable"},
+	{"unoffered", "", held + "polls 2-20", "reclaimable"},
+	{"unoffered within the limit", "", held + "polls 2-7", ""},
+	{"unoffered past a shorter limit", "offer_within=1", held + "polls 2-7", "reclaimable"},
+	{"no limit on offers", "offer_within=unbounded", held + "polls 2-20", ""},
+	{"two empty answers", "", held + "5 p claim_next empty; 50 p claim_next empty", ""},
+	{"unoffered under a fault", "", held + "polls 2-12; 4-9 fault", ""},
+	{"unoffered after a fault", "", held + "polls 2-15; 4-9 fault", "reclaimable"},
+	{"unoffered under an unresolved call", "request_lifetime=10", held + "2 a heartbeat unknown; polls 2-17", ""},
+	{"unoffered under a slow refusal", "", held + "4-9 a heartbeat refused; polls 2-12", ""},
+	{"unoffered while others are served", "", held + "polls 2-12; 5.1 m create task=2; 5.2 b claim_next task=2; 5.3 b complete task=2", "reclaimable"},
+	{"waiting in a backlog", "", "new; 0 m create task=2; polls 1-7; 4.2 b claim_next task=2; 4.3 b complete task=2", ""},
+	{"never offered, and no get", "lacks=get", "new; polls 1-9", "conserved"},
+
+	{"granted after completion", "", held + "2 a complete; 5 b claim_next; 6 b complete", "final"},
+	{"completed twice", "", held + "2 a complete; 2.5 a complete", "final"},
+	{"invalidated after completion", "", held + "2 a complete; 2.5 b invalidate", "final"},
+	{"granted after completion, however stale", "stale_holder=accepted", held + "2 a complete; 5 b claim", "final"},
+
+	{"vanished", "", "new; 5 a get missing; 6 a get missing; polls 7-20", "conserved"},
+	{"vanished, but reads lag", "reads=stale", "new; 5 a get missing", ""},
+	{"deleted once finished", "", held + "2 a complete; 5 a get missing", ""},
+	{"nobody created it", "complete", "1 a claim; 2 a complete", "conserved"},
+	{"created before the recording", "", "1 a heartbeat; 2 a complete", ""},
+	{"created in a gap", "complete", "0-0.5 gap; 1 a claim", ""},
+	{"created by a lost call", "complete", "0 m create unknown; 1 a claim", ""},
+	{"claim sent before the create", "complete", "1-2 a claim_next; 1.5-1.6 m create", ""},
+	{"waits to be admitted", "admission=true", "new; 1 a claim refused; polls 1-9; 10 m admit; 11 a claim", ""},
+	{"granted before it was admitted", "admission=true", "new; 1 a claim", "conserved"},
+
+	{"token repeats", "", "new; 1 a claim token=4; 4 b claim token=4; 7 c claim token=5", "monotonic"},
+	{"token falls in the only possible order", "", "new; 1-4 a claim token=4; 3.1-3.2 b claim token=3", "monotonic"},
+	{"opaque tokens", "tokens=opaque", "new; 1 a claim token=4; 4 b claim token=3", ""},
+
+	{"reads open inside a lease", "", held + "2 b get open", "truthful"},
+	{"a lagging read", "reads=stale", held + "2 b get open", ""},
+	{"a read from the future", "reads=stale", held + "2 b get completed", "truthful"},
+	{"reads another holder", "", held + "2 b get claimed holder=b", "truthful"},
+	{"grant names another holder", "", "new; 1 a claim holder=b", "truthful"},
+	{"grant shows a later holder", "", "new; 1-4 a claim holder=b; 3.5 b claim", ""},
+	{"lazy expiry", "", held + "9 b get claimed holder=a", ""},
+	{"deadline moves by itself", "", "new; 1 a claim deadline=503; 2 b get claimed deadline=510", "truthful"},
+	{"deadline is rounded", "", "new; 1 a claim deadline=503; 2 b get claimed deadline=504", ""},
+	{"deadline on another replica", "", "new; 1 a claim deadline=503 replica=x; 2 b get claimed deadline=510 replica=y", ""},
+	{"the target's clock steps", "", "new; 1 a claim deadline=503; 1.5 c claim task=2 deadline=510; 2 b get claimed deadline=510", ""},
+
+	{"lost release", "", held + "1.5 a release unknown; 2 b claim", ""},
+	{"failed release", "", held + "1.5 a release failed; 2 b claim", "exclusive"},
+	{"lost release lands on the next lease", "", held + "2 a release unknown; 4 a claim; 5 b claim", ""},
+	{"a token stops it", "", "new; 1 a claim token=1; 2 a release unknown token=1; 4 a claim token=2; 5 b claim token=3", "exclusive"},
+	{"lost renewal lands late", "request_lifetime=1", held + "2 a heartbeat unknown; 5 a complete", ""},
+	{"lost renewal has a limit", "request_lifetime=1", held + "2 a heartbeat unknown; 5.1 a complete", "expires"},
+	{"a pause prolongs it", "request_lifetime=1", "new; 1 a claim unknown; 1.5-6 fault; 6-9 fault; 11 b claim refused", ""},
+	{"but not for ever", "request_lifetime=1", "new; 1 a claim unknown; 1.5-6 fault; 6-9 fault; 12 b claim refused", "reclaimable"},
+	{"lost claim_next may hold it", "request_lifetime=1", "new; 1 a claim_next unknown; 3.9 b claim refused", ""},
+	{"for one lease", "request_lifetime=1", "new; 1 a claim_next unknown; 4.1 b claim refused", "reclaimable"},
+	{"and only for its sender", "", held + "3.5 c claim_next unknown; 5 a complete", "expires"},
+	{"but cannot take a live lease", "", held + "1.5 c claim_next unknown; 2 a complete refused", "honoured"},
+	{"nor hide a second winner", "", "new; 0.2 c claim_next unknown; 0.3 d claim unknown; 9 a claim; 10 b claim", "exclusive"},
+
+	{"gap", "", held + "1.5-2 gap; 2.5 b claim", ""},
+	{"lease from a gap", "", "new; 1-2 gap; 30 b claim refused; polls 3-30", ""},
+	{"a gap cannot revive", "", held + "2 a complete; 3-4 gap; 5 b claim", "final"},
+	{"strict again after a gap", "", "new; 1-2 gap; 3 a claim; 4 b claim", "exclusive"},
+	{"restart keeps", "", held + "1.5-2 restart; 2.5 b claim", "exclusive"},
+	{"restart drops", "on_restart=drops", held + "1.5-2 restart; 2.5 b claim", ""},
+	{"restart did not drop", "on_restart=drops", held + "1.5-2 restart; 2.2 a heartbeat; 2.5 b claim", "exclusive"},
+	{"restart refills", "on_restart=refills", held + "2-6 restart; 7.9 a complete", ""},
+	{"restart refills once", "on_restart=refills", held + "2-6 restart; 8.1 a complete", "expires"},
+	{"a pause holds up the sweep", "expiry_slack=0.5", held + "2-6 fault; 6.2 a complete", ""},
+	{"disconnect keeps", "", held + "1.5 a disconnect; 2 b claim", "exclusive"},
+	{"disconnect drops", "on_disconnect=drops", held + "1.5 a disconnect; 2 b claim", ""},
+	{"another's disconnect", "on_disconnect=drops", held + "1.5 c disconnect; 2 b claim", "exclusive"},
+
+	{"work overlaps", "", held + "1.1-6 a work; 4 b claim; 4.1-5 b work", "work_done_twice"},
+	{"work outlasts a later grant", "", held + "4 b claim; 4.5-6 a work", "work_done_twice"},
+	{"work ends in time", "", held + "1.1-3.9 a work; 4 b claim; 4.1-5 b work", ""},
+	{"the slow grant was the earlier", "", "new; 1-5 a claim; 3.5 b claim; 3.6-5.4 b work", ""},
+}
+
+// findings lists an invariant or a hazard once for each time it was found.
+func findings(report check.Report) string {
+	names := broken(report)
+	for _, hazard := range report.Hazards {
+		names = append(names, slices.Repeat([]string{hazard.Name}, int(hazard.Count))...)
+	}
+	return strings.Join(names, " ")
+}
+
+func TestCases(t *testing.T) {
+	for _, c := range cases {
+		t.Run(c.name, func(t *testing.T) {
+			report := judge(script(t, c.promises, c.script))
+			if got := findings(report); got != c.want {
+				t.Fatalf("found %q, want %q", got, c.want)
+			}
+			if len(report.Witnesses) != len(strings.Fields(c.want)) {
+				t.Fatalf("%d witnesses", len(report.Witnesses))
+			}
+			for _, w := range report.Witnesses {
+				if got := findings(judgeAsFile(t, w.Header, w.Records)); got != c.want || len(w.Calls) > 6 {
+					t.Errorf("the witness of %d calls gives %q: %s", len(w.Calls), got, w.Sentence)
+				}
+			}
+		})
+	}
+}
+
+func TestCountsOnlyRealTests(t *testing.T) {
+	for _, c := range []struct{ name, promises, script, want string }{
+		{"a create alone", "complete", "new", ""},
+		{"nothing lapses and nobody competes", "complete", "new; 1 a claim_next; 2 a complete", "honoured conserved"},
+		{"too near the deadline to tell", "", held + "3.05 b claim refused; 3.06 a complete", "conserved"},
+		{"a gap hides everything", "", "0-9 gap; 1 a claim; 2 b claim refused; 2.5 a complete", ""},
+		{"audits", "", held + "2 b claim refused; 2.1 b get claimed", "exclusive conserved truthful"},
+		{
+			"create, claim_next and complete suffice", "complete",
+			"new; 1 a claim_next token=1; 3.5 a complete refused token=1; 4 b claim_next token=2; 4.5 p claim_next empty;" +
+				"5 a complete refused token=1; 5.5 b complete token=2; 6 p claim_next empty",
+			"exclusive honoured expires fenced reclaimable final conserved monotonic",
+		},
+		{
+			"a fixed list", "lacks=create", "1 a claim; 2 b claim refused; 2.5 a heartbeat; 5 a release refused; 6 b claim; 7 a release refused",
+			"exclusive honoured expires fenced reclaimable",
+		},
+	} {
+		var tested []string
+		for _, invariant := range judge(script(t, c.promises, c.script)).Invariants {
+			if invariant.Checked > 0 {
+				tested = append(tested, invariant.Name)
+			}
+		}
+		if got := strings.Join(tested, " "); got != c.want {
+			t.Errorf("%s: tested %q, want %q", c.name, got, c.want)
+		}
+	}
+}
+
+func TestNotApplicable(t *testing.T) {
+	for promises, want := range map[string]string{
+		"":                                     "",
+		"lacks=get tokenless":                  "monotonic truthful",
+		"lacks=create tokens=opaque":           "final conserved monotonic",
+		"stale_holder=accepted reads=stale":    "expires fenced truthful",
+		"late_holder=accepted":                 "expires",
+		"expiry_slack=unbounded lacks=release": "expires reclaimable",
+		"offer_within=unbounded lacks=claim":   "reclaimable",
+	} {
+		var excused []string
+		for _, invariant := range judge(script(t, promises, "new")).Invariants {
+			if invariant.NotApplicable != "" {
+				excused = append(excused, invariant.Name)
+			} else if check.Advice(invariant.Name) == "" {
+				t.Errorf("no advice for %s", invariant.Name)
+			}
+		}
+		if got := strings.Join(excused, " "); got != want {
+			t.Errorf("%q excuses %q, want %q", promises, got, want)
+		}
+	}
+}

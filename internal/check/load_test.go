@@ -1,0 +1,64 @@
+package check_test
+
+import (
+	"time"
+
+	"github.com/leasesoak/leasesoak/fabric"
+	"github.com/leasesoak/leasesoak/internal/history"
+)
+
+// load generates a correct history of any length at 50,000 calls a second, with
+// a constant number of live tasks. A task is created, claimed and completed;
+// every other one is renewed, and every tenth refused to a rival. Fifty calls
+// are in flight at any time.
+type load struct {
+	lanes   []lane
+	turn    int
+	now     time.Duration
+	created uint64
+}
+
+type lane struct {
+	task  uint64
+	steps []fabric.Op
+}
+
+var lifecycles = [][]fabric.Op{
+	{fabric.OpCreate, fabric.OpClaimNext, fabric.OpComplete},
+	{fabric.OpCreate, fabric.OpClaimNext, fabric.OpHeartbeat, fabric.OpComplete},
+	{fabric.OpCreate, fabric.OpClaimNext, fabric.OpClaim, fabric.OpComplete},
+}
+
+func newLoad(live int) *load { return &load{lanes: make([]lane, live)} }
+
+// id deals tasks out to four cohorts.
+func (*load) id(n uint64) history.TaskID { return history.Source{Cohort: 1 + int(n%4)}.Task(n / 4) }
+
+func (l *load) run(calls int, add func(*history.Record)) {
+	var r history.Record
+	for range calls {
+		l.turn = (l.turn + 1) % len(l.lanes)
+		lane := &l.lanes[l.turn]
+		if len(lane.steps) == 0 {
+			l.created++
+			if lane.task, lane.steps = l.created, lifecycles[l.created%2]; l.created%10 == 0 {
+				lane.steps = lifecycles[2]
+			}
+		}
+		r = history.Record{
+			Start: l.now, End: l.now + time.Millisecond, Op: lane.steps[0], Outcome: fabric.OK,
+			Agent: history.AgentID(l.turn + 1), Task: l.id(lane.task),
+		}
+		switch r.Op {
+		case fabric.OpClaim:
+			r.Agent, r.Outcome, r.Lease = r.Agent+1, fabric.Refused, 10*time.Second
+		case fabric.OpClaimNext, fabric.OpHeartbeat:
+			r.Lease, r.Token, r.HasToken = 10*time.Second, lane.task, true
+		case fabric.OpComplete:
+			r.Token, r.HasToken = lane.task, true
+		default:
+		}
+		add(&r)
+		lane.steps, l.now = lane.steps[1:], l.now+20*time.Microsecond
+	}
+}
