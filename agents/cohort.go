@@ -54,9 +54,10 @@ type Cohort struct {
 	payload string
 	workers []*agent
 	samples samples
-	// created counts the keys used, and hired the agents made beside the workers.
-	created, hired atomic.Int64
-	running        sync.WaitGroup
+	// created counts the keys used, hired the agents made beside the workers, and
+	// lapsing the leases that outlast the load.
+	created, hired, lapsing atomic.Int64
+	running                 sync.WaitGroup
 	// halt ends the cohort's work for a cause that no agent can deal with.
 	halt   context.CancelCauseFunc
 	halted context.Context

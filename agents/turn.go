@@ -29,7 +29,7 @@ const (
 	// A flooding agent skips one create in this many, so that tasks which come
 	// back after being abandoned do not pile up.
 	floodDrainEvery = 16
-	// lastZombies is how many of a cohort's agents let their last lease lapse.
+	// lastZombies is how many of a cohort's leases are left to lapse after the load.
 	lastZombies = 3
 )
 
@@ -81,7 +81,7 @@ func (a *agent) behave(ctx context.Context, held *lease) {
 	a.samples.note(sampleHeld, held.Task, 0)
 	// Under load a lapsed task is reclaimed before its holder can try it. Only
 	// once the polling has stopped is expiry sure to be tested on its own.
-	if m.Zombie > 0 && a.identity.Index < lastZombies && held.earliest >= a.config.Load.Duration() {
+	if m.Zombie > 0 && held.earliest >= a.config.Load.Duration() && a.lapsing.Add(1) <= lastZombies {
 		a.zombie(ctx, held)
 		return
 	}

@@ -1,0 +1,200 @@
+package agents
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/leasesoak/leasesoak/fabric"
+)
+
+var steady = Phase{Duration: 20 * time.Second, Agents: 10, Rate: 3}
+
+// after runs a load in virtual time and hands over what happened.
+func after(t *testing.T, load Load, inspect func(*testing.T, *bench)) {
+	synctest.Test(t, func(t *testing.T) {
+		b := newBench()
+		if err := New(b.config(load)).Run(t.Context()); err != nil {
+			t.Fatal(err)
+		}
+		inspect(t, b)
+	})
+}
+
+func TestEachBehaviourLeavesItsMark(t *testing.T) {
+	type mark struct {
+		op      fabric.Op
+		outcome fabric.Outcome
+	}
+	completed, renewed := mark{fabric.OpComplete, fabric.OK}, mark{fabric.OpHeartbeat, fabric.OK}
+	for name, c := range map[string]struct {
+		mix         Mix
+		made, never []mark
+	}{
+		"finish":      {Mix{Finish: 1}, []mark{completed, renewed}, []mark{{fabric.OpComplete, fabric.Refused}}},
+		"finish late": {Mix{FinishLate: 1}, []mark{completed, renewed}, []mark{{fabric.OpComplete, fabric.Refused}}},
+		"release":     {Mix{Release: 1}, []mark{{fabric.OpRelease, fabric.OK}}, []mark{completed}},
+		"abandon":     {Mix{Abandon: 1}, []mark{{fabric.OpClaimNext, fabric.OK}}, []mark{completed, renewed}},
+		"zombie":      {Mix{Zombie: 1}, []mark{{fabric.OpHeartbeat, fabric.Refused}, {fabric.OpComplete, fabric.Refused}, {fabric.OpRelease, fabric.Refused}}, []mark{completed, renewed}},
+		"reclaim":     {Mix{Abandon: 1, Reclaim: 1}, []mark{{fabric.OpClaim, fabric.OK}, completed}, nil},
+		"audit":       {Mix{Finish: 1, Audit: 1}, []mark{{fabric.OpClaim, fabric.Refused}, {fabric.OpHeartbeat, fabric.Refused}}, nil},
+	} {
+		t.Run(name, func(t *testing.T) {
+			after(t, testLoad(c.mix, steady), func(t *testing.T, b *bench) {
+				for _, m := range c.made {
+					if len(b.matching(m.op, m.outcome)) == 0 {
+						t.Errorf("no %v was %v", m.op, m.outcome)
+					}
+				}
+				for _, m := range c.never {
+					if found := b.matching(m.op, m.outcome); len(found) > 0 {
+						t.Errorf("a %v was %v: %+v", m.op, m.outcome, found[0])
+					}
+				}
+			})
+		})
+	}
+}
+
+func TestFinishingLateLeansOnTheWholeLease(t *testing.T) {
+	after(t, testLoad(Mix{FinishLate: 1}, steady), func(t *testing.T, b *bench) {
+		renewedAt := map[string]time.Duration{}
+		for _, call := range b.calls {
+			if call.Op != fabric.OpComplete {
+				renewedAt[call.Task.ID] = call.at
+			} else if used := call.at - renewedAt[call.Task.ID]; used < testLease*84/100 && call.at < steady.Duration {
+				t.Errorf("task %s was completed after only %v", call.Task.ID, used)
+			}
+		}
+	})
+}
+
+func TestDisconnectingMakesANewHolder(t *testing.T) {
+	after(t, testLoad(Mix{Disconnect: 1}, steady), func(t *testing.T, b *bench) {
+		grants, holders := b.matching(fabric.OpClaimNext, fabric.OK), map[Identity]bool{}
+		for _, grant := range grants {
+			holders[grant.who] = true
+		}
+		if len(grants) == 0 || b.disconnects != len(grants) || len(holders) != len(grants) {
+			t.Errorf("%d grants to %d holders, and %d disconnects", len(grants), len(holders), b.disconnects)
+		}
+	})
+}
+
+func TestWorkPastTheLeaseIsRecorded(t *testing.T) {
+	load := testLoad(Mix{Finish: 1}, steady)
+	after(t, load, func(t *testing.T, b *bench) {
+		if b.overworked > 0 {
+			t.Errorf("%d agents overworked while renewing on time", b.overworked)
+		}
+	})
+	load.Work, load.Heartbeat = 3*testLease, time.Hour
+	after(t, load, func(t *testing.T, b *bench) {
+		if b.overworked == 0 {
+			t.Error("no overwork with no renewals")
+		}
+	})
+}
+
+func TestFloodKeepsTheBacklogShort(t *testing.T) {
+	load := testLoad(Mix{Finish: 50, Release: 1}, Phase{Duration: 100 * time.Millisecond, Agents: 4, Flood: true})
+	load.Work = 0
+	after(t, load, func(t *testing.T, b *bench) {
+		left, _ := b.unfinished(t.Context())
+		// Four agents make a call every 100 µs.
+		if len(b.calls) < 3900 || len(left) > 12 {
+			t.Errorf("%d calls left %d tasks", len(b.calls), len(left))
+		}
+	})
+}
+
+func TestTheSeedFixesTheChoices(t *testing.T) {
+	ops := func(seed uint64) (made []fabric.Op) {
+		synctest.Test(t, func(t *testing.T) {
+			b := newBench()
+			config := b.config(testLoad(Mix{1, 1, 1, 1, 1, 1, 1, 1}, Phase{Duration: 30 * time.Second, Agents: 1, Rate: 0.7}))
+			config.Seed = seed
+			if err := New(config).Run(t.Context()); err != nil {
+				t.Fatal(err)
+			}
+			for _, call := range b.calls {
+				made = append(made, call.Op)
+			}
+		})
+		return made
+	}
+	if !slices.Equal(ops(1), ops(1)) || slices.Equal(ops(1), ops(2)) {
+		t.Errorf("seed 1 gave %v, then %v, and seed 2 %v", ops(1), ops(1), ops(2))
+	}
+}
+
+func TestStoppingFinishesWhatIsHeld(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := newBench()
+		ctx, cancel := context.WithTimeout(t.Context(), 5*time.Second)
+		defer cancel()
+		if err := New(b.config(testLoad(Mix{Finish: 1}, steady))).Run(ctx); err != nil {
+			t.Fatal(err)
+		}
+		granted, completed := len(b.matching(fabric.OpClaimNext, fabric.OK)), len(b.matching(fabric.OpComplete, fabric.OK))
+		if granted == 0 || granted != completed || b.Now() > 5*time.Second+time.Millisecond {
+			t.Errorf("%d granted, %d completed, stopped at %v", granted, completed, b.Now())
+		}
+	})
+}
+
+func TestForeignTasks(t *testing.T) {
+	earlier := fabric.Key{Run: "earlier", Number: 7}
+	for name, c := range map[string]struct {
+		key      fabric.Key
+		takeOver bool
+		stops    string
+	}{
+		"a stranger's":               {fabric.Key{}, false, "not created by leasesoak (it was given back)"},
+		"a stranger's, taking over":  {fabric.Key{}, true, "not created by leasesoak (it was given back)"},
+		"another run's":              {earlier, false, "belongs to leasesoak run earlier (it was given back)"},
+		"another run's, taking over": {earlier, true, ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				b := newBench()
+				foreign := &fakeTask{key: c.key}
+				b.tasks = append(b.tasks, foreign)
+				config := b.config(testLoad(Mix{Finish: 1}, steady))
+				config.TakeOver = c.takeOver
+				err := New(config).Run(t.Context())
+				if c.stops == "" && (err != nil || !foreign.done) {
+					t.Errorf("error %v, task %+v", err, foreign)
+				}
+				if c.stops != "" && (err == nil || !strings.Contains(err.Error(), c.stops) || foreign.done || foreign.deadline > 0) {
+					t.Errorf("error %v, task %+v", err, foreign)
+				}
+				if slices.ContainsFunc(b.calls, func(call recorded) bool { return call.Task.ID == "0" }) {
+					t.Error("the task is in the history")
+				}
+			})
+		})
+	}
+}
+
+func TestSettlingWaitsOutLeasesAndLeavesNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := newBench()
+		cohort := New(b.config(testLoad(Mix{Abandon: 1}, Phase{Duration: 3 * time.Second, Agents: 5, Rate: 10})))
+		if err := cohort.Run(t.Context()); err != nil {
+			t.Fatal(err)
+		}
+		// One lease will never end.
+		b.tasks[0].deadline = time.Hour
+		coverage, err := cohort.Settle(t.Context(), Settling{Unfinished: b.unfinished, Outage: time.Minute})
+		if err != nil || coverage.Drained != 29 || coverage.Unaccounted != 1 {
+			t.Errorf("%+v, %v", coverage, err)
+		}
+		if took := b.Now() - 3*time.Second; took < 3*testLease || took > 4*testLease {
+			t.Errorf("waited %v for a lease and the two that a fabric has to offer the task", took)
+		}
+	})
+}

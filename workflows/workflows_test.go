@@ -1,0 +1,261 @@
+package workflows
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"go.temporal.io/sdk/activity"
+	"go.temporal.io/sdk/converter"
+	"go.temporal.io/sdk/interceptor"
+	temporallog "go.temporal.io/sdk/log"
+	"go.temporal.io/sdk/temporal"
+	"go.temporal.io/sdk/testsuite"
+	"go.temporal.io/sdk/worker"
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/leasesoak/leasesoak/internal/bus"
+	"github.com/leasesoak/leasesoak/internal/faults"
+	"github.com/leasesoak/leasesoak/internal/orders"
+)
+
+var quiet = temporallog.NewStructuredLogger(slog.New(slog.DiscardHandler))
+
+// stage stands in for the activities, in the test environment's skipping time.
+type stage struct {
+	interceptor.WorkerInterceptorBase
+	env   *testsuite.TestWorkflowEnvironment
+	began time.Time
+	shape orders.Shape
+	// faultEvery spaces the faults, and cohortErrors fail the first incarnations.
+	faultEvery   time.Duration
+	cohortErrors []error
+	rounds       int
+
+	mutex   sync.Mutex
+	log     []string
+	aborted string
+	// busiest is the most activities, timers and children in one history.
+	busiest int
+}
+
+func newStage(shape orders.Shape) *stage {
+	var suite testsuite.WorkflowTestSuite
+	suite.SetLogger(quiet)
+	s := &stage{env: suite.NewTestWorkflowEnvironment(), shape: shape, faultEvery: time.Minute}
+	s.began = s.env.Now()
+	s.env.SetTestTimeout(time.Minute)
+	s.env.SetWorkerOptions(worker.Options{Interceptors: []interceptor.WorkerInterceptor{s}, DeadlockDetectionTimeout: time.Minute})
+	Register(s.env)
+	play(s, orders.Prepare, func(orders.Order) (orders.Shape, error) { return s.shape, nil })
+	play(s, orders.Judge, func(orders.Watch) (orders.Watched, error) {
+		return orders.Watched{Over: s.over(), Progress: bus.Progress{Stage: "load", Elapsed: s.elapsed().Seconds()}}, nil
+	})
+	play(s, orders.Place, func(orders.Cohort) (orders.Placement, error) { return orders.Placement{Queue: "worker"}, nil })
+	play(s, orders.RunCohort, func(orders.Cohort) (done bool, err error) {
+		if len(s.cohortErrors) > 0 {
+			err, s.cohortErrors = s.cohortErrors[0], s.cohortErrors[1:]
+		}
+		return true, err
+	})
+	play(s, orders.Abort, func(reason orders.Reason) (bool, error) {
+		s.aborted = reason.Text
+		return true, nil
+	})
+	play(s, orders.NextFault, func(orders.Fault) (orders.Due, error) {
+		return orders.Due{Planned: &faults.Planned{For: s.faultEvery / 2}, In: s.faultEvery / 2}, nil
+	})
+	play(s, orders.Inject, func(orders.Fault) (bool, error) { return true, nil })
+	for _, name := range []string{orders.Heal, orders.Settle} {
+		play(s, name, func(orders.Order) (bool, error) { return true, nil })
+	}
+	play(s, orders.Conclude, func(orders.Order) (string, error) { return "pass", nil })
+	play(s, orders.NextRound, func(round orders.Round) ([]orders.Order, error) {
+		if round.Number == s.rounds {
+			return nil, nil
+		}
+		name := strings.Repeat("x", round.Number)
+		return []orders.Order{{Run: "a" + name}, {Run: "b" + name}}, nil
+	})
+	return s
+}
+
+func play[Input, Output any](s *stage, name string, do func(Input) (Output, error)) {
+	s.env.RegisterActivityWithOptions(func(_ context.Context, input Input) (Output, error) {
+		s.mutex.Lock()
+		defer s.mutex.Unlock()
+		s.log = append(s.log, name)
+		return do(input)
+	}, activity.RegisterOptions{Name: name})
+}
+
+func (s *stage) elapsed() time.Duration { return s.env.Now().Sub(s.began) }
+func (s *stage) over() bool             { return s.aborted != "" || s.elapsed() >= s.shape.Duration }
+
+func (s *stage) count(name string) int {
+	return len(slices.DeleteFunc(slices.Clone(s.log), func(played string) bool { return played != name }))
+}
+
+func (s *stage) InterceptWorkflow(_ workflow.Context, next interceptor.WorkflowInboundInterceptor) interceptor.WorkflowInboundInterceptor {
+	return &inbound{interceptor.WorkflowInboundInterceptorBase{Next: next}, s}
+}
+
+type inbound struct {
+	interceptor.WorkflowInboundInterceptorBase
+	stage *stage
+}
+
+func (i *inbound) Init(next interceptor.WorkflowOutboundInterceptor) error {
+	return i.Next.Init(&outbound{WorkflowOutboundInterceptorBase: interceptor.WorkflowOutboundInterceptorBase{Next: next}, stage: i.stage})
+}
+
+// outbound counts what one history would hold, and lets a watch take its time.
+type outbound struct {
+	interceptor.WorkflowOutboundInterceptorBase
+	stage    *stage
+	commands int
+}
+
+func (o *outbound) note() {
+	o.commands++
+	o.stage.busiest = max(o.stage.busiest, o.commands)
+}
+
+func (o *outbound) Sleep(ctx workflow.Context, length time.Duration) error {
+	o.note()
+	return o.Next.Sleep(ctx, length)
+}
+
+func (o *outbound) ExecuteActivity(ctx workflow.Context, name string, args ...any) workflow.Future {
+	o.note()
+	if watch, watching := args[0].(orders.Watch); watching {
+		_ = o.Next.Sleep(ctx, watch.For)
+	}
+	return o.Next.ExecuteActivity(ctx, name, args...)
+}
+
+// ExecuteChildWorkflow does what a server does for a child that continues as
+// new, and the test environment does not.
+func (o *outbound) ExecuteChildWorkflow(ctx workflow.Context, name string, args ...any) workflow.ChildWorkflowFuture {
+	o.note()
+	first := o.Next.ExecuteChildWorkflow(ctx, name, args...)
+	whole, settable := workflow.NewFuture(ctx)
+	workflow.Go(ctx, func(ctx workflow.Context) {
+		err := first.Get(ctx, nil)
+		for name == faultsWorkflow && workflow.IsContinueAsNewError(err) {
+			err = o.Next.ExecuteChildWorkflow(ctx, name, args...).Get(ctx, nil)
+		}
+		settable.SetError(err)
+	})
+	return continued{first, whole}
+}
+
+type continued struct {
+	workflow.ChildWorkflowFuture
+	whole workflow.Future
+}
+
+func (c continued) Get(ctx workflow.Context, value any) error { return c.whole.Get(ctx, value) }
+
+func (s *stage) run(t *testing.T, name string) {
+	t.Helper()
+	s.env.ExecuteWorkflow(name, orders.Round{Order: orders.Order{Run: "test"}})
+	if err := s.env.GetWorkflowError(); err != nil {
+		t.Fatal(err)
+	}
+	if got := s.log[len(s.log)-2:]; name == orders.Soak && !slices.Equal(got, []string{orders.Settle, orders.Conclude}) {
+		t.Fatalf("the soak ended with %v", got)
+	}
+}
+
+func TestSoakRunsEachCohortAndShowsProgress(t *testing.T) {
+	s := newStage(orders.Shape{Cohorts: 3, Duration: time.Minute})
+	var progress bus.Progress
+	s.env.RegisterDelayedCallback(func() {
+		answer, err := s.env.QueryWorkflow(orders.ProgressQuery)
+		if err != nil || answer.Get(&progress) != nil {
+			t.Errorf("the query failed: %v", err)
+		}
+	}, 32*time.Second)
+	s.run(t, orders.Soak)
+	if s.log[0] != orders.Prepare || s.count(orders.RunCohort) != 3 || s.count(orders.Inject) != 0 || s.aborted != "" {
+		t.Errorf("%v", s.log)
+	}
+	if progress.Stage != "load" || progress.Elapsed != 30 {
+		t.Errorf("after 32 s the query gave %+v", progress)
+	}
+}
+
+func TestAnUnpreparedSoakStillConcludes(t *testing.T) {
+	s := newStage(orders.Shape{})
+	if s.run(t, orders.Soak); len(s.log) != 3 {
+		t.Errorf("%v", s.log)
+	}
+}
+
+func TestALostCohortIsPlacedAgain(t *testing.T) {
+	s := newStage(orders.Shape{Cohorts: 1, Duration: time.Minute})
+	s.cohortErrors = []error{errors.New("lost"), errors.New("lost")}
+	if s.run(t, orders.Soak); s.count(orders.Place) != 3 || s.count(orders.RunCohort) != 3 || s.aborted != "" {
+		t.Errorf("%v", s.log)
+	}
+}
+
+func TestAFatalCohortEndsTheRun(t *testing.T) {
+	s := newStage(orders.Shape{Cohorts: 1, Duration: time.Hour})
+	s.cohortErrors = []error{temporal.NewNonRetryableApplicationError("not our task", orders.Fatal, nil)}
+	if s.run(t, orders.Soak); s.aborted != "not our task" || s.count(orders.RunCohort) != 1 || s.elapsed() > time.Minute {
+		t.Errorf("after %v: %q, %v", s.elapsed(), s.aborted, s.log)
+	}
+}
+
+func TestACancelledSoakHealsItsFault(t *testing.T) {
+	s := newStage(orders.Shape{Cohorts: 1, Duration: time.Hour, Faults: true})
+	s.env.RegisterDelayedCallback(s.env.CancelWorkflow, 45*time.Second)
+	if s.run(t, orders.Soak); s.count(orders.Inject) != 1 || s.count(orders.Heal) != 1 || s.aborted == "" {
+		t.Errorf("%v", s.log)
+	}
+}
+
+func TestSevenDaysKeepEveryHistoryShort(t *testing.T) {
+	const week = 7 * 24 * time.Hour
+	s := newStage(orders.Shape{Cohorts: 8, Duration: week, Faults: true})
+	s.faultEvery = 20 * time.Minute
+	s.run(t, orders.Soak)
+	if injected := s.count(orders.Inject); s.elapsed() < week || injected < 504 || s.count(orders.Heal) != injected {
+		t.Errorf("after %v, %d faults were injected and %d healed", s.elapsed(), injected, s.count(orders.Heal))
+	}
+	// Each takes about six events, and Temporal warns at 10,240.
+	if s.busiest > 300 {
+		t.Errorf("one history has %d activities, timers and children", s.busiest)
+	}
+}
+
+func TestALoopContinuesAsNewWhereItLeftOff(t *testing.T) {
+	s := newStage(orders.Shape{})
+	s.rounds = turnsPerHistory + 1
+	s.env.ExecuteWorkflow(orders.Hunt, orders.Round{})
+	again, continues := errors.AsType[*workflow.ContinueAsNewError](s.env.GetWorkflowError())
+	var round orders.Round
+	if !continues || converter.GetDefaultDataConverter().FromPayloads(again.Input, &round) != nil {
+		t.Fatal(s.env.GetWorkflowError())
+	}
+	if again.WorkflowType.Name != orders.Hunt || round.Number != turnsPerHistory {
+		t.Errorf("it goes on as %s with %+v", again.WorkflowType.Name, round)
+	}
+}
+
+func TestSearchesRunTheirTrialsAsSoaks(t *testing.T) {
+	for _, name := range []string{orders.Hunt, orders.Capacity} {
+		s := newStage(orders.Shape{Cohorts: 1})
+		s.rounds = 3
+		if s.run(t, name); s.count(orders.Conclude) != 6 || s.count(orders.NextRound) != 4 {
+			t.Errorf("%s: %v", name, s.log)
+		}
+	}
+}
