@@ -103,7 +103,7 @@ func TestProcessFaultsStrikeAndHeal(t *testing.T) {
 			dir := t.TempDir()
 			victim, address := server(t, "victim")
 			// Under a wrapper, so that only a fault on the whole tree is felt.
-			victim.Command = scenario.Command{"sh", "-c", `trap wait TERM; "$0" & wait`, os.Args[0]}
+			victim.Command = scenario.Command{"sh", "-c", `"$0" & wait`, os.Args[0]}
 			bystander, otherAddress := server(t, "bystander")
 			fleet := mustStart(t, dir, victim, bystander)
 			fault := Planned{Kind: kind, Process: "victim"}

@@ -90,6 +90,7 @@ func (m *member) launch(ctx context.Context) error {
 	cmd.Env = append(os.Environ(), m.env...)
 	cmd.Stdout = io.MultiWriter(&next.tail, m.log)
 	cmd.Stderr = cmd.Stdout
+	cmd.WaitDelay = stopGrace // a server may still be shutting down when its wrapper has gone
 	m.log.note("starting")
 	var err error
 	if next.child, err = process.Start(cmd); err == nil {
