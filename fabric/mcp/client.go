@@ -42,6 +42,8 @@ type client struct {
 	surface *surface
 	// probing keeps the server's words whole, for the errors of Prepare.
 	probing bool
+	// mayHold, if set, is asked before each claim. Agents that only create or read never ask.
+	mayHold func() error
 }
 
 // call is one tool call: first its arguments, then what it answered.
@@ -164,6 +166,11 @@ func (c *client) Claim(ctx context.Context, task fabric.Task, lease time.Duratio
 }
 
 func (c *client) claim(ctx context.Context, tool, id string, seconds int64, call *call) error {
+	if c.mayHold != nil {
+		if err := c.mayHold(); err != nil {
+			return err
+		}
+	}
 	began := time.Now()
 	if err := c.about(ctx, tool, id, call.seconds(seconds)); err != nil {
 		return err

@@ -9,8 +9,6 @@ package mcp
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
-	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -18,12 +16,6 @@ import (
 	"github.com/leasesoak/leasesoak/fabric"
 	"github.com/leasesoak/leasesoak/internal/mcpwire"
 )
-
-// hostAgent names the one process that all agents share.
-var hostAgent = fabric.Agent{Name: "leasesoak"}
-
-var errTasksElsewhere = errors.New("the server keeps its tasks inside the one process that the run began with, " +
-	"which is gone or on another worker: serve it over HTTP, or from shared storage")
 
 type driver struct {
 	options Options
@@ -37,7 +29,7 @@ type driver struct {
 	// hostTurn is held while host is read or started.
 	hostTurn chan struct{}
 	host     *mcpwire.Session
-	// hostID tells this driver's host process from any other.
+	// hostID is its key in hosts.
 	hostID string
 
 	mu sync.Mutex
@@ -77,10 +69,7 @@ func (d *driver) Open(ctx context.Context, _ fabric.Run, profile fabric.Profile,
 		return nil, err
 	}
 	if surface.HolderByCredential && !profile.Guarantees.StaleAccepted {
-		if err := d.reserveCredential(opened.session.Credential(), agent); err != nil {
-			opened.session.Close()
-			return nil, err
-		}
+		opened.mayHold = func() error { return d.reserveCredential(opened.session.Credential(), agent) }
 	}
 	return opened, nil
 }
@@ -113,50 +102,14 @@ func (d *driver) begin(ctx context.Context, version string, agent fabric.Agent) 
 	return session, nil
 }
 
-// joinHost starts the shared process again if it has ended, unless the tasks
-// ended with it: a fresh one would look like a fabric that lost them.
-func (d *driver) joinHost(ctx context.Context, surface *surface, agent fabric.Agent) (*mcpwire.Session, error) {
-	select {
-	case d.hostTurn <- struct{}{}:
-		defer func() { <-d.hostTurn }()
-	case <-ctx.Done():
-		return nil, errors.New("the shared server process did not start in time")
-	}
-	if surface.Host != "" && surface.Host != d.hostID {
-		return nil, errTasksElsewhere
-	}
-	if d.host == nil || d.host.Ended() != nil {
-		if surface.Host != "" {
-			return nil, fmt.Errorf("%w, and its tasks with it", d.host.Ended())
-		}
-		fresh, err := d.begin(ctx, surface.Version, hostAgent)
-		if err != nil {
-			return nil, err
-		}
-		d.host = fresh
-	}
-	return d.host.Share(agent), nil
-}
-
-// setHost replaces the shared process, and returns the new one's id.
-func (d *driver) setHost(session *mcpwire.Session) string {
-	d.hostTurn <- struct{}{}
-	defer func() { <-d.hostTurn }()
-	if d.host != nil {
-		d.host.Close()
-	}
-	d.host, d.hostID = session, rand.Text()
-	return d.hostID
-}
-
 // reserveCredential keeps two agents from being one holder, whose calls the
 // server would rightly accept from either.
 func (d *driver) reserveCredential(credential string, agent fabric.Agent) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if user, taken := d.credentialUsers[credential]; taken && user != agent.Number {
-		return errors.New("two agents have the same credential, and so are one holder to the server: " +
-			"give each its own, or set target.guarantees.stale_holder to accepted")
+		return fmt.Errorf("%w: two agents have the same credential, and so are one holder to the server: "+
+			"give each its own, or set target.guarantees.stale_holder to accepted", fabric.ErrFailed)
 	}
 	delete(d.credentialUsers, d.credentials[agent.Number])
 	d.credentialUsers[credential], d.credentials[agent.Number] = agent.Number, credential
@@ -167,6 +120,7 @@ func (d *driver) reserveCredential(credential string, agent fabric.Agent) error 
 func (d *driver) Cleanup(context.Context, fabric.Run, fabric.Profile) error { return nil }
 
 func (d *driver) Close() error {
+	d.setHost(nil)
 	d.dialer.Close()
 	return nil
 }

@@ -19,7 +19,7 @@ type Options struct {
 	// Processes is per_agent or shared, for a server on stdio. The default is
 	// per_agent if the server's processes share their tasks.
 	Processes string `yaml:"processes,omitempty"`
-	// Connections caps the HTTP connections of one worker, which its agents then
+	// Connections caps the HTTP connections of one cohort, which its agents then
 	// share. Zero gives each agent its own.
 	Connections int `yaml:"connections,omitempty"`
 	// GrantedSeconds is the lease that the server really grants, for a server

@@ -139,10 +139,12 @@ func TestTwoAgentsCannotBeOneHolderThroughACredential(t *testing.T) {
 	if p.profile.Guarantees.StaleAccepted || strings.Contains(fmt.Sprint(p.profile), "hunter") {
 		t.Fatalf("profile %+v", p.profile)
 	}
-	p.open(t, "a", 0)
-	p.open(t, "b", 1)
-	p.open(t, "a.again", 0)
-	_, err := p.driver.Open(t.Context(), p.run, p.profile, fabric.Agent{Name: "c", Number: 2})
+	p.take(t, p.open(t, "a", 0), 1)
+	p.take(t, p.open(t, "b", 1), 2)
+	p.take(t, p.open(t, "a.again", 0), 3)
+	twin := p.open(t, "c", 2)
+	must(t)(twin.Create(t.Context(), fabric.Key{Run: p.run.ID, Number: 4}, ""))
+	_, err := twin.ClaimNext(t.Context(), time.Minute)
 	wantError(t, err, "same credential")
 }
 
@@ -195,24 +197,27 @@ func TestStdioProcessThatKeepsItsTasksToItself(t *testing.T) {
 	t.Parallel()
 	target := stdioFake(quirks{})
 	p := prepare(t, target, Options{}, time.Minute)
-	first := p.open(t, "a.1", 1)
+	cohort := prepared{newDriver(t, target, Options{}), p.run, p.profile}
+	first := cohort.open(t, "a.1", 1)
 	task := p.take(t, first, 1).Task
 	first.Close()
+	cohort.driver.Close()
 	second := p.open(t, "a.2", 2)
 	if got := must(t)(second.Get(t.Context(), task)); got.Holder != "a.1" || !strings.Contains(p.notes(), "share one server process") {
 		t.Fatalf("read %+v, notes %q", got, p.notes())
 	}
 
 	// A fresh process would answer that the task is missing, which is no fault of the server's.
-	if _, err := newDriver(t, target, Options{}).Open(t.Context(), p.run, p.profile, fabric.Agent{Name: "b"}); !errors.Is(err, errTasksElsewhere) {
-		t.Errorf("opening on another worker: %v", err)
-	}
 	p.driver.(*driver).host.Close()
 	if _, err := second.Get(t.Context(), task); !errors.Is(err, fabric.ErrClientLost) {
 		t.Errorf("a call after the process ended: %v", err)
 	}
 	_, err := p.driver.Open(t.Context(), p.run, p.profile, fabric.Agent{Name: "b"})
 	wantError(t, err, "and its tasks with it")
+	p.driver.Close()
+	if _, err := newDriver(t, target, Options{}).Open(t.Context(), p.run, p.profile, fabric.Agent{Name: "b"}); !errors.Is(err, errTasksElsewhere) {
+		t.Errorf("opening without the driver that prepared: %v", err)
+	}
 
 	_, err = newDriver(t, target, Options{Processes: "per-agent"}).Prepare(t.Context(), p.run)
 	wantError(t, err, "does not share")

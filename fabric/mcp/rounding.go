@@ -2,6 +2,7 @@ package mcp
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/leasesoak/leasesoak/fabric"
@@ -32,49 +33,55 @@ func (s *survey) learnRounding(ctx context.Context) error {
 // endsExactly reports whether leases begun all through a second are each
 // honoured shortly before their end and refused shortly after it.
 func (s *survey) endsExactly(ctx context.Context) (bool, error) {
-	for _, offset := range []time.Duration{-phase, phase / 2} {
-		grants, err := s.claimInPhases(ctx)
-		if err != nil {
+	trials, err := s.claimInPhases(ctx)
+	if err != nil {
+		return false, err
+	}
+	slices.SortFunc(trials, func(a, b trial) int { return a.due.Compare(b.due) })
+	exact := true
+	for _, next := range trials {
+		if err := sleepUntil(ctx, next.due); err != nil {
 			return false, err
 		}
-		exact := true
-		for _, got := range grants {
-			due := got.received.Add(s.profile.Lease + offset)
-			if err := sleepUntil(ctx, due); err != nil {
-				return false, err
-			}
-			_, err := ask(ctx, s.first, toolHeartbeat, got.held.Task.ID, s.first.holding(got.held).seconds(s.surface.Asked))
-			if err != nil && fabric.OutcomeOf(err) != fabric.Refused {
-				return false, err
-			}
-			// A refusal that came much later than planned proves nothing.
-			exact = exact && (err == nil) == (offset < 0) && time.Since(due) < 2*phase
+		_, err := ask(ctx, s.first, toolHeartbeat, next.held.Task.ID, s.first.holding(next.held).seconds(s.surface.Asked))
+		if err != nil && fabric.OutcomeOf(err) != fabric.Refused {
+			return false, err
 		}
-		for _, got := range grants {
-			if err := s.finish(ctx, s.first, got.held); err != nil {
-				return false, err
-			}
-		}
-		if !exact {
-			return false, nil
+		// A refusal that came much later than planned proves nothing.
+		exact = exact && (err == nil) == next.live && time.Since(next.due) < 2*phase
+	}
+	for _, done := range trials {
+		if err := s.finish(ctx, s.first, done.held); err != nil {
+			return false, err
 		}
 	}
-	return true, nil
+	return exact, nil
 }
 
-func (s *survey) claimInPhases(ctx context.Context) ([]grant, error) {
-	grants := make([]grant, phases)
+// trial is a lease to be renewed when due, at which time it should be live or not.
+type trial struct {
+	held fabric.Lease
+	due  time.Time
+	live bool
+}
+
+// claimInPhases ends before the first trial is due, even for a lease of one second.
+func (s *survey) claimInPhases(ctx context.Context) ([]trial, error) {
+	var trials []trial
 	began := time.Now()
-	for i := range grants {
-		err := sleepUntil(ctx, began.Add(time.Duration(i)*phase))
-		if err == nil {
-			grants[i], err = s.takeProbe(ctx, s.first, s.surface.Asked)
-		}
-		if err != nil {
+	for i := range phases {
+		if err := sleepUntil(ctx, began.Add(time.Duration(i)*phase)); err != nil {
 			return nil, err
 		}
+		for _, offset := range []time.Duration{-phase * 3 / 4, phase / 2} {
+			got, err := s.takeProbe(ctx, s.first, s.surface.Asked)
+			if err != nil {
+				return nil, err
+			}
+			trials = append(trials, trial{got.held, got.received.Add(s.profile.Lease + offset), offset < 0})
+		}
 	}
-	return grants, nil
+	return trials, nil
 }
 
 func sleepUntil(ctx context.Context, when time.Time) error {
