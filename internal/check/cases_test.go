@@ -77,6 +77,7 @@ var cases = []struct{ name, promises, script, want string }{
 
 	{"token repeats", "", "new; 1 a claim token=4; 4 b claim token=4; 7 c claim token=5", "monotonic"},
 	{"token falls in the only possible order", "", "new; 1-4 a claim token=4; 3.1-3.2 b claim token=3", "monotonic"},
+	{"a race breaks no token", "", "new; 1-1.1 a claim token=1; 1.05-1.2 b claim token=2; 1.1-4 c claim token=3; 4.5 c heartbeat token=3", "exclusive"},
 	{"opaque tokens", "tokens=opaque", "new; 1 a claim token=4; 4 b claim token=3", ""},
 
 	{"reads open inside a lease", "", held + "2 b get open", "truthful"},

@@ -22,7 +22,10 @@ func (c *Checker) grant(t *task, s *state, k *call, out *stateSet) {
 		s.Blind = k.Agent != 0
 	case k.HasToken:
 		s.Token, s.HasToken = k.Token, true
-		c.takeToken(s)
+		// An optional call may have taken effect once already.
+		if !k.optional() {
+			c.takeToken(s)
+		}
 	}
 	out.add(s)
 }

@@ -128,8 +128,9 @@ func (c *Checker) judgeObservation(t *task, k *call) {
 	if telling && !needsLease(k.Op) {
 		t.Inferred = c.Now
 	}
-	// Even a call that tells nothing splits the time that events are applied to.
-	if telling || c.Ambient.Until >= t.First {
+	// A call that tells nothing may yet matter to a replay: it splits the time
+	// that events are applied to, or ends before the create starts.
+	if telling || c.Ambient.Until >= t.First || t.Unborn && len(t.Trail.Entries) < keptOthers {
 		c.log(t, &k.Record, k.Number)
 	}
 	if len(c.kept.list) == 0 {

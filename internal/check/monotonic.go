@@ -4,6 +4,7 @@ package check
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/leasesoak/leasesoak/internal/history"
 )
@@ -19,10 +20,18 @@ func (c *Checker) takeToken(s *state) {
 
 // judgeTokens reports a task whose every possible order has a token that fell.
 func (c *Checker) judgeTokens(t *task, k *call) {
+	fell := 0
 	for i := range t.States {
-		if !t.States[i].Fell {
-			return
+		if t.States[i].Fell {
+			fell++
 		}
+	}
+	if fell < len(t.States) {
+		if fell > 0 && t.occupied&requiredSlots == 0 {
+			// The tokens have settled the order.
+			t.States = slices.DeleteFunc(t.States, func(s state) bool { return s.Fell })
+		}
+		return
 	}
 	for i := range t.States {
 		t.States[i].Fell = false

@@ -212,6 +212,14 @@ func (o *oracle) live(w world, s step) bool {
 }
 func (o *oracle) lapsed(w world, s step) bool { return w.held() && s.decided+o.tolerance >= w.deadline }
 
+// afterLapse moves time on, for a call that outlived its timeout to find a lease lapsed.
+func (o *oracle) afterLapse(w world, s step) world {
+	if lapse := w.deadline - o.tolerance; lapse > inTicks(s.End) {
+		w.now = max(w.now, lapse)
+	}
+	return w
+}
+
 func (o *oracle) call(w world, s step) bool {
 	if s.Outcome == fabric.Refused {
 		return o.refuses(w, s) && o.search(w)
@@ -238,7 +246,7 @@ func (o *oracle) call(w world, s step) bool {
 		}
 		return w.status != fabric.StatusMissing && o.search(w.becomes(fabric.StatusInvalidated))
 	case fabric.OpClaim, fabric.OpClaimNext:
-		return (w.status == fabric.StatusOpen || o.lapsed(w, s)) && o.grants(w, s)
+		return w.status == fabric.StatusOpen && o.grants(w, s) || o.lapsed(w, s) && o.grants(o.afterLapse(w, s), s)
 	default:
 		return o.holderCall(w, s) || o.promised.StaleAccepted && o.pastHolderCall(w, s)
 	}
@@ -317,6 +325,9 @@ func (o *oracle) pastHolderCall(w world, s step) bool {
 	earlier := w.past>>s.Agent&1 == 1 && (!current || !s.HasToken || s.Token != w.token)
 	if w.status == fabric.StatusMissing || w.status == fabric.StatusProposed || !earlier && (!current || !o.lapsed(w, s)) {
 		return false
+	}
+	if !earlier {
+		w = o.afterLapse(w, s)
 	}
 	if o.search(w) || !w.finished() && o.acts(w, s) {
 		return true
