@@ -120,10 +120,10 @@ func denied(err error) bool {
 func (a *actor) take(task fabric.Task) grant {
 	s := a.stage
 	s.Helper()
-	for limit := time.Now().Add(patience + min(s.profile.Lease, patience)); time.Now().Before(limit); {
-		won, err := a.try(task)
-		if denied(err) {
-			time.Sleep(20 * time.Millisecond)
+	var err error
+	for limit := time.Now().Add(patience + min(s.profile.Lease, patience)); time.Now().Before(limit); time.Sleep(pollEvery) {
+		var won grant
+		if won, err = a.try(task); denied(err) || fabric.OutcomeOf(err) == fabric.Failed {
 			continue
 		}
 		s.expect("claim", err, fabric.OK)
@@ -132,7 +132,7 @@ func (a *actor) take(task fabric.Task) grant {
 		}
 		return won
 	}
-	s.Fatalf("%s was never offered", task.ID)
+	s.Fatalf("%s was never offered: %v", task.ID, err)
 	return grant{}
 }
 
@@ -141,12 +141,19 @@ func (a *actor) cannotTake(task fabric.Task, why string) {
 	s := a.stage
 	s.Helper()
 	if a.offers(fabric.OpClaimNext) {
-		_, err := a.try(task)
-		s.expect("claim_next when the task is "+why, err, fabric.Empty)
+		s.expect("claim_next when the task is "+why, answered(a.try, task), fabric.Empty)
 	}
 	if a.offers(fabric.OpClaim) {
-		_, err := a.tryByID(task)
-		s.expect("claim when the task is "+why, err, fabric.Refused)
+		s.expect("claim when the task is "+why, answered(a.tryByID, task), fabric.Refused)
+	}
+}
+
+// answered repeats a claim for as long as it fails, which says nothing of the task.
+func answered(claim func(fabric.Task) (grant, error), task fabric.Task) error {
+	for limit := time.Now().Add(patience); ; time.Sleep(pollEvery) {
+		if _, err := claim(task); fabric.OutcomeOf(err) != fabric.Failed || time.Now().After(limit) {
+			return err
+		}
 	}
 }
 

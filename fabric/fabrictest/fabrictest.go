@@ -20,6 +20,7 @@ const (
 	patience = 20 * time.Second
 	// longLease is for scenarios in which no lease may lapse.
 	longLease = time.Minute
+	pollEvery = 20 * time.Millisecond
 )
 
 // LifecycleOptions adapts [Lifecycle] to a target.

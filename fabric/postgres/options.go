@@ -1,0 +1,112 @@
+package postgres
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/leasesoak/leasesoak/fabric"
+)
+
+// Options holds the user's SQL. With none, the driver makes a table of its own.
+//
+// Each call is one statement or a list of them. A statement may use @key,
+// @payload, @id, @token, @agent, @lease (seconds), @lease_ms, @run, and any
+// column that an earlier statement of the call returned. One that matches no
+// row, or returns just false, ends the call as refused or empty, unless it
+// starts with "-- optional".
+// The columns id, key, token, status, holder and deadline make up the answer.
+type Options struct {
+	// Setup runs once, in a schema of the run's own, which is then the whole
+	// search path. Without it the calls work on tables that already exist.
+	Setup      statements `yaml:"setup,omitempty"`
+	Create     statements `yaml:"create,omitempty"`
+	Admit      statements `yaml:"admit,omitempty"`
+	ClaimNext  statements `yaml:"claim_next,omitempty"`
+	Claim      statements `yaml:"claim,omitempty"`
+	Heartbeat  statements `yaml:"heartbeat,omitempty"`
+	Complete   statements `yaml:"complete,omitempty"`
+	Release    statements `yaml:"release,omitempty"`
+	Invalidate statements `yaml:"invalidate,omitempty"`
+	Get        statements `yaml:"get,omitempty"`
+	// List returns a row for each unfinished task.
+	List statements `yaml:"list,omitempty"`
+	// Reaper frees lapsed leases. Each process with agents runs it every
+	// ReaperEvery, which defaults to a quarter of the lease.
+	Reaper      statements    `yaml:"reaper,omitempty"`
+	ReaperEvery time.Duration `yaml:"reaper_every,omitempty"`
+	// Isolation is "read committed", "repeatable read", "serializable", or
+	// "none" to commit each statement by itself. Empty is the server's default.
+	Isolation string `yaml:"isolation,omitempty"`
+	// Pause is slept between a call's statements, to widen races.
+	Pause time.Duration `yaml:"pause,omitempty"`
+	// RefusedCodes are the SQLSTATE codes by which the SQL turns a call down.
+	RefusedCodes []string `yaml:"refused_codes,omitempty"`
+	// Pool is how many connections the agents of one cohort share for each URL.
+	// Zero is 16.
+	Pool int `yaml:"pool,omitempty"`
+}
+
+const (
+	defaultPool   = 16
+	maxPool       = 10_000
+	noTransaction = "none"
+)
+
+// statements is one SQL statement or several.
+type statements []string
+
+// UnmarshalYAML reads a string or a list of them.
+func (s *statements) UnmarshalYAML(unmarshal func(any) error) error {
+	var one string
+	if unmarshal(&one) == nil {
+		*s = statements{one}
+		return nil
+	}
+	return unmarshal((*[]string)(s))
+}
+
+// Validate says what is wrong with the options.
+func (o Options) Validate() error {
+	levels := []string{"", "read committed", "repeatable read", "serializable", noTransaction}
+	switch {
+	case !slices.Contains(levels, o.isolation()):
+		return fmt.Errorf("isolation %q is not one of %s", o.Isolation, strings.Join(levels[1:], ", "))
+	case o.Pool < 0 || o.Pool > maxPool:
+		return fmt.Errorf("pool must be from 1 to %d", maxPool)
+	case o.Pause < 0 || o.ReaperEvery < 0:
+		return errors.New("pause and reaper_every cannot be negative")
+	case o.ReaperEvery > 0 && len(o.Reaper) == 0:
+		return errors.New("reaper_every is set, but there is no reaper")
+	case o.hasSQL() && (len(o.Create) == 0 || len(o.ClaimNext) == 0 || len(o.Complete) == 0):
+		return errors.New("SQL of your own needs at least create, claim_next and complete")
+	}
+	for _, code := range o.RefusedCodes {
+		if len(code) != 5 {
+			return fmt.Errorf("refused_codes: %q is not a five-character SQLSTATE such as \"23505\"", code)
+		}
+	}
+	return nil
+}
+
+func (o Options) isolation() string {
+	return strings.ToLower(strings.Join(strings.Fields(strings.ReplaceAll(o.Isolation, "_", " ")), " "))
+}
+
+func (o Options) calls() map[fabric.Op]statements {
+	return map[fabric.Op]statements{
+		fabric.OpCreate: o.Create, fabric.OpAdmit: o.Admit, fabric.OpClaimNext: o.ClaimNext,
+		fabric.OpClaim: o.Claim, fabric.OpHeartbeat: o.Heartbeat, fabric.OpComplete: o.Complete,
+		fabric.OpRelease: o.Release, fabric.OpInvalidate: o.Invalidate, fabric.OpGet: o.Get,
+	}
+}
+
+func (o Options) hasSQL() bool {
+	count := len(o.Setup) + len(o.List) + len(o.Reaper)
+	for _, call := range o.calls() {
+		count += len(call)
+	}
+	return count > 0
+}

@@ -1,0 +1,197 @@
+package postgres
+
+import (
+	"errors"
+	"net"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/leasesoak/leasesoak/fabric"
+	"github.com/leasesoak/leasesoak/fabric/fabrictest"
+	"github.com/leasesoak/leasesoak/fabric/internal/testserver"
+	"github.com/leasesoak/leasesoak/internal/testenv"
+)
+
+// server is a PostgreSQL that asks for TLS and a password.
+type server struct{ target fabric.Target }
+
+func startServer(t *testing.T) server {
+	initdb := testenv.Program(t, "apt-get install postgresql", "initdb", "/usr/lib/postgresql/*/bin/initdb")
+	dir, address := testserver.Dir(t), testenv.FreeAddress(t)
+	testserver.WriteFile(t, dir, "password", []byte(testserver.Password))
+	setup := testserver.Command(t.Context(), t, dir, initdb, "-D", "data", "-U", "soak", "-A", "password", "--pwfile=password", "-E", "UTF8", "--no-locale", "--no-sync")
+	if output, err := setup.CombinedOutput(); err != nil {
+		t.Fatalf("initdb: %v\n%s", err, output)
+	}
+	trust := testserver.Certificate(t, dir)
+	_, port, _ := net.SplitHostPort(address)
+	testserver.Start(t, dir, address, filepath.Join(filepath.Dir(initdb), "postgres"), "-D", "data", "-h", "127.0.0.1", "-p", port, "-k", "", "-F",
+		"-l", "--ssl_cert_file=../cert.pem", "--ssl_key_file=../key.pem")
+	s := server{fabric.Target{URLs: []string{"postgres://soak@" + address + "/postgres"}, TLS: trust, Credential: testserver.Credential(testserver.Password)}}
+	testserver.AwaitDriver(t, s.driver(t, Options{}))
+	return s
+}
+
+func (s server) driver(t *testing.T, options Options) fabric.Driver {
+	t.Helper()
+	driver, err := New(s.target, options)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = driver.Close() })
+	return driver
+}
+
+func example(t *testing.T) Options { return testserver.OptionsOf[Options](t, Example) }
+
+// reaped is a fabric with no token and no heartbeat, whose leases only a reaper ends.
+func reaped() Options {
+	return Options{
+		Setup:     statements{`CREATE TABLE jobs (key text, state text DEFAULT 'proposed', worker text, since timestamptz)`},
+		Create:    statements{`INSERT INTO jobs VALUES (@key)`},
+		Admit:     statements{`UPDATE jobs SET state = 'open' WHERE key = @key AND state = 'proposed'`},
+		ClaimNext: statements{`SELECT key FROM jobs WHERE state = 'open' LIMIT 1`, `UPDATE jobs SET state = 'claimed', worker = @agent, since = now() WHERE key = @key`},
+		Complete:  statements{`DELETE FROM jobs WHERE key = @key AND worker = @agent AND state = 'claimed'`},
+		Reaper:    statements{`UPDATE jobs SET state = 'open' WHERE state = 'claimed' AND since < now() - make_interval(secs => @lease)`},
+		Isolation: "Repeatable Read",
+		Pause:     time.Millisecond,
+	}
+}
+
+func TestAgainstServer(t *testing.T) {
+	s := startServer(t)
+	for name, options := range map[string]Options{"own table": {Pool: 4}, "example": example(t), "reaper": reaped()} {
+		t.Run(name, func(t *testing.T) {
+			fabrictest.Lifecycle(t, s.driver(t, options), fabrictest.LifecycleOptions{Parallel: true})
+		})
+	}
+	testserver.CheckOutcomes(t, s.target, func(target fabric.Target) (fabric.Driver, error) { return New(target, Options{Pool: 1}) })
+	t.Run("profile", s.profileFollowsTheSQL)
+	t.Run("mistakes", s.mistakesStopPrepare)
+	t.Run("outcomes", s.outcomesOfStatements)
+	t.Run("pool wait", s.poolWaitIsReported)
+	t.Run("reaper without prepare", s.reaperRunsWithoutPrepare)
+	t.Run("failing reaper", s.failingReaperVoidsEmptyAnswers)
+}
+
+func (s server) profileFollowsTheSQL(t *testing.T) {
+	own := testserver.OpenQueue(t, s.driver(t, Options{}), time.Second).Profile
+	if !own.Tokens || own.Guarantees.LateAccepted || !strings.Contains(own.Notes[0], "leasesoak's own") {
+		t.Errorf("own table: %+v", own)
+	}
+	queue := testserver.OpenQueue(t, s.driver(t, reaped()), time.Second)
+	_, lists := queue.Client.(fabric.Lister)
+	if p := queue.Profile; p.Tokens || lists || !slices.Contains(p.Lacks, fabric.OpHeartbeat) || !p.Guarantees.Admission || p.Guarantees.ExpirySlack != time.Second {
+		t.Errorf("reaped: %+v, lists: %v", p, lists)
+	}
+}
+
+func (s server) mistakesStopPrepare(t *testing.T) {
+	for want, spoil := range map[string]func(*Options){
+		"complete: statement 1: ERROR: syntax error":   func(o *Options) { o.Complete = statements{"UPDAT jobs"} },
+		"release: statement 1: there is no @tokn here": func(o *Options) { o.Release = statements{"SELECT @tokn"} },
+		"name the parameters":                          func(o *Options) { o.Release = statements{"SELECT $1::text"} },
+		"as a YAML list":                               func(o *Options) { o.Release = statements{"SELECT 1; SELECT 2"} },
+		"claim_next must return a column named key":    func(o *Options) { o.ClaimNext = o.ClaimNext[:1] },
+		"claim_next returns no column named token":     func(o *Options) { o.ClaimNext = statements{"SELECT key FROM jobs"} },
+		"get must return a column named status":        func(o *Options) { o.Get = statements{"SELECT 1"} },
+		"create must return the id":                    func(o *Options) { o.Create = statements{"INSERT INTO jobs (key) VALUES (@key)"} },
+	} {
+		options := example(t)
+		spoil(&options)
+		// The run's id is the same each time: a schema left behind would skip the setup.
+		_, err := s.driver(t, options).Prepare(t.Context(), fabric.Run{ID: "mistake", Lease: time.Second})
+		if err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
+
+func (s server) outcomesOfStatements(t *testing.T) {
+	const (
+		finish  = `UPDATE jobs SET status = 'completed' WHERE id = @id`
+		nothing = `UPDATE jobs SET holder = '@id' WHERE false`
+		fails   = `SELECT 1 / (id - id) FROM jobs`
+	)
+	for name, c := range map[string]struct {
+		complete  statements
+		isolation string
+		refused   []string
+		want      fabric.Outcome
+		status    fabric.Status
+	}{
+		"no row rolls back":       {complete: statements{finish, nothing}, want: fabric.Refused, status: fabric.StatusClaimed},
+		"optional statement":      {complete: statements{"-- optional\n" + nothing, finish}, want: fabric.OK, status: fabric.StatusCompleted},
+		"statement with no count": {complete: statements{"SET TRANSACTION ISOLATION LEVEL SERIALIZABLE", finish}, want: fabric.OK, status: fabric.StatusCompleted},
+		"false":                   {complete: statements{"SELECT false"}, want: fabric.Refused, status: fabric.StatusClaimed},
+		"error rolls back":        {complete: statements{finish, fails}, want: fabric.Failed, status: fabric.StatusClaimed},
+		"error after a commit":    {complete: statements{finish, fails}, isolation: "none", want: fabric.Unknown, status: fabric.StatusCompleted},
+		"refusing error":          {complete: statements{finish, fails}, refused: []string{"22012"}, want: fabric.Refused, status: fabric.StatusClaimed},
+		"session ends":            {complete: statements{finish, "SELECT pg_terminate_backend(pg_backend_pid())"}, want: fabric.Unknown, status: fabric.StatusClaimed},
+		"isolation is applied":    {complete: statements{"SELECT current_setting('transaction_isolation') = 'serializable'", finish}, isolation: "serializable", want: fabric.OK, status: fabric.StatusCompleted},
+	} {
+		options := example(t)
+		options.Complete, options.Isolation, options.RefusedCodes, options.Pool = c.complete, c.isolation, c.refused, 1
+		queue := testserver.OpenQueue(t, s.driver(t, options), time.Minute)
+		task := queue.Add(t, 1)
+		_, err := queue.Complete(t.Context(), testserver.Take(t, queue, time.Minute))
+		read, readErr := queue.Client.(fabric.Getter).Get(t.Context(), task)
+		if fabric.OutcomeOf(err) != c.want || read.Status != c.status {
+			t.Errorf("%s: %v (%v) and %v (%v), want %v and %v", name, fabric.OutcomeOf(err), err, read.Status, readErr, c.want, c.status)
+		}
+	}
+}
+
+func (s server) poolWaitIsReported(t *testing.T) {
+	queue := testserver.OpenQueue(t, s.driver(t, Options{Pool: 1}), time.Minute)
+	places := queue.Client.(listingClient).pool.places
+	taken, began := <-places, time.Now()
+	var freed time.Duration
+	time.AfterFunc(200*time.Millisecond, func() { freed = time.Since(began); places <- taken })
+	delay := time.Since(began)
+	answer, err := queue.ClaimNext(t.Context(), time.Minute)
+	if !errors.Is(err, fabric.ErrEmpty) || answer.Waited < (freed-delay)/2 {
+		t.Fatalf("waited %v (%v), though the pool was taken for %v", answer.Waited, err, freed)
+	}
+}
+
+func (s server) reaperRunsWithoutPrepare(t *testing.T) {
+	const lease = 100 * time.Millisecond
+	options := reaped()
+	options.Admit, options.Create = nil, statements{`INSERT INTO jobs VALUES (@key, 'open')`}
+	queue := testserver.OpenQueue(t, s.driver(t, options), lease)
+	task := queue.Add(t, 1)
+	_ = queue.Driver.Close()
+	queue.Driver = s.driver(t, options)
+	resumed := queue.Another(t, "a2")
+	testserver.Take(t, resumed, lease)
+	if again := testserver.Take(t, resumed, lease); again.Task != task {
+		t.Fatalf("got %+v, want %+v", again.Task, task)
+	}
+}
+
+func (s server) failingReaperVoidsEmptyAnswers(t *testing.T) {
+	options := reaped()
+	options.Reaper = statements{"SELECT 1 / count(*) FROM jobs"}
+	queue := testserver.OpenQueue(t, s.driver(t, options), time.Second)
+	if _, err := queue.ClaimNext(t.Context(), time.Second); fabric.OutcomeOf(err) != fabric.Failed {
+		t.Fatalf("got %v, want a failure", err)
+	}
+}
+
+func TestValidate(t *testing.T) {
+	for want, options := range map[string]Options{
+		"isolation":      {Isolation: "snapshot"},
+		"pool":           {Pool: -1},
+		"no reaper":      {ReaperEvery: time.Second},
+		"at least":       {Heartbeat: statements{"SELECT 1"}},
+		"five-character": {RefusedCodes: []string{"unique"}},
+	} {
+		if err := options.Validate(); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
