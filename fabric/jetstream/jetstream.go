@@ -1,0 +1,159 @@
+// Package jetstream drives a NATS JetStream work-queue stream and its pull
+// consumer. The lease is the consumer's AckWait, and the token a message's
+// delivery count.
+//
+// It knows nothing of agents' behaviour, of the checker, or of the NATS server
+// that carries a run's own history.
+package jetstream
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	natsjs "github.com/nats-io/nats.go/jetstream"
+
+	"github.com/leasesoak/leasesoak/fabric"
+	"github.com/leasesoak/leasesoak/fabric/internal/driverkit"
+)
+
+// Options shapes the stream and the pulls.
+type Options struct {
+	// Replicas is how many servers keep the stream. Zero is one.
+	Replicas int `yaml:"replicas,omitempty"`
+	// Storage is "file", the default, or "memory".
+	Storage string `yaml:"storage,omitempty"`
+	// Wait is how long a pull waits for a message. Zero is 50 ms.
+	Wait time.Duration `yaml:"wait,omitempty"`
+}
+
+// Validate says what is wrong with the options.
+func (o Options) Validate() error {
+	switch {
+	case o.Replicas < 0 || o.Replicas > 5:
+		return errors.New("replicas must be from 1 to 5")
+	case o.Storage != "" && !strings.EqualFold(o.Storage, "file") && !o.inMemory():
+		return fmt.Errorf("storage %q is neither file nor memory", o.Storage)
+	case o.Wait < 0:
+		return errors.New("wait cannot be negative")
+	}
+	return nil
+}
+
+func (o Options) inMemory() bool { return strings.EqualFold(o.Storage, "memory") }
+
+const (
+	consumerName = "agents"
+	defaultWait  = 50 * time.Millisecond
+	unlimited    = -1
+	// maxWaiting leaves room for a pull from every agent.
+	maxWaiting = 1 << 20
+)
+
+type driver struct {
+	target     fabric.Target
+	options    Options
+	deliveries deliveries
+}
+
+// New returns a driver for the servers at the target's URLs. It connects to nothing yet.
+func New(target fabric.Target, options Options) (fabric.Driver, error) {
+	if err := options.Validate(); err != nil {
+		return nil, err
+	}
+	if err := driverkit.CheckURLs(target, "nats", "tls"); err != nil {
+		return nil, err
+	}
+	return &driver{target: target, options: options}, nil
+}
+
+// streamOf names the run's stream, and is also its only subject.
+func streamOf(run fabric.Run) string { return "leasesoak_queue_" + run.ID }
+
+func (d *driver) operate(ctx context.Context) (natsjs.JetStream, error) {
+	conn, err := driverkit.FirstReachable(d.target, func(target fabric.Target, agent fabric.Agent) (*connection, error) {
+		return connect(ctx, target, agent)
+	})
+	if err != nil {
+		return nil, err
+	}
+	return natsjs.New(conn.Conn)
+}
+
+func (d *driver) Prepare(ctx context.Context, run fabric.Run) (fabric.Profile, error) {
+	api, err := d.operate(ctx)
+	if err != nil {
+		return fabric.Profile{}, err
+	}
+	defer api.Conn().Close()
+	config := natsjs.StreamConfig{Name: streamOf(run), Retention: natsjs.WorkQueuePolicy, Replicas: d.options.Replicas}
+	if d.options.inMemory() {
+		config.Storage = natsjs.MemoryStorage
+	}
+	stream, err := api.CreateStream(ctx, config)
+	if errors.Is(err, nats.ErrNoResponders) {
+		err = errors.New("JetStream is not enabled: start nats-server with -js")
+	}
+	if err != nil {
+		return fabric.Profile{}, fmt.Errorf("create the stream: %w", err)
+	}
+	// Either cap would stop deliveries, which would look like tasks going unoffered.
+	consumer, err := stream.CreateOrUpdateConsumer(ctx, natsjs.ConsumerConfig{
+		Durable: consumerName, AckPolicy: natsjs.AckExplicitPolicy, AckWait: run.Lease,
+		MaxAckPending: unlimited, MaxDeliver: unlimited, MaxWaiting: maxWaiting,
+	})
+	if err != nil {
+		return fabric.Profile{}, fmt.Errorf("create the consumer: %w", err)
+	}
+	return profileOf(consumer.CachedInfo().Config, api.Conn().ConnectedServerVersion()), nil
+}
+
+func profileOf(granted natsjs.ConsumerConfig, version string) fabric.Profile {
+	profile := fabric.Profile{
+		Lease:  granted.AckWait,
+		Tokens: true,
+		Guarantees: fabric.Guarantees{
+			StaleAccepted: true,
+			// A timer queues lapsed messages, and looks again every 100 ms while acks keep it busy.
+			ExpirySlack: 250 * time.Millisecond,
+			Tolerance:   driverkit.Tolerance(time.Millisecond, granted.AckWait),
+			// The consumer's state reaches the disk some time after a delivery.
+			OnRestart: fabric.RestartDrops,
+		},
+		Notes: []string{
+			"The stream was leasesoak's own. JetStream matches an ack by the message alone, so a stale holder's call is a hazard and not a violation.",
+			"The server is NATS " + version + ".",
+		},
+	}
+	if granted.MaxAckPending > 0 {
+		profile.Guarantees.OfferWithin = fabric.Unbounded
+		profile.Notes = append(profile.Notes, fmt.Sprintf("The server stops delivering at %d unacknowledged messages, so a free task may go unoffered.", granted.MaxAckPending))
+	}
+	return profile
+}
+
+func (d *driver) Open(ctx context.Context, run fabric.Run, _ fabric.Profile, agent fabric.Agent) (fabric.Client, error) {
+	opened := &client{driver: d, run: run, agent: agent, stream: streamOf(run), wait: cmp.Or(d.options.Wait, defaultWait)}
+	if err := opened.ready(ctx); err != nil {
+		return nil, err
+	}
+	return opened, nil
+}
+
+func (d *driver) Cleanup(ctx context.Context, run fabric.Run, _ fabric.Profile) error {
+	api, err := d.operate(ctx)
+	if err != nil {
+		return err
+	}
+	defer api.Conn().Close()
+	if err := api.DeleteStream(ctx, streamOf(run)); err != nil && !errors.Is(err, natsjs.ErrStreamNotFound) {
+		return fmt.Errorf("delete the stream: %w", err)
+	}
+	return nil
+}
+
+func (d *driver) Close() error { return nil }

@@ -1,0 +1,101 @@
+package jetstream
+
+import (
+	"path/filepath"
+	"strconv"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+
+	"github.com/leasesoak/leasesoak/fabric"
+	"github.com/leasesoak/leasesoak/fabric/fabrictest"
+	"github.com/leasesoak/leasesoak/fabric/internal/testserver"
+)
+
+// startServer runs the module's own NATS, which asks for TLS and a password.
+func startServer(t *testing.T) fabric.Target {
+	dir := testserver.Dir(t)
+	trust := testserver.Certificate(t, dir)
+	secure, err := server.GenTLSConfig(&server.TLSConfigOpts{CertFile: filepath.Join(dir, "cert.pem"), KeyFile: filepath.Join(dir, "key.pem")})
+	if err != nil {
+		t.Fatal(err)
+	}
+	nats, err := server.NewServer(&server.Options{
+		Host: "127.0.0.1", Port: server.RANDOM_PORT, NoLog: true, NoSigs: true, JetStream: true, StoreDir: dir,
+		TLSConfig: secure, TLSTimeout: 30, AuthTimeout: 30, Username: "soak", Password: testserver.Password,
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	nats.Start()
+	t.Cleanup(func() { nats.Shutdown(); nats.WaitForShutdown() })
+	if !nats.ReadyForConnections(time.Minute) {
+		t.Fatal("the server did not start")
+	}
+	return fabric.Target{URLs: []string{"nats://soak@" + nats.Addr().String()}, TLS: trust, Credential: testserver.Credential(testserver.Password)}
+}
+
+func TestAgainstServer(t *testing.T) {
+	target := startServer(t)
+	options := testserver.OptionsOf[Options](t, Example)
+	driver, err := New(target, options)
+	if err != nil {
+		t.Fatal(err)
+	}
+	fabrictest.Lifecycle(t, driver, fabrictest.LifecycleOptions{Parallel: true})
+	testserver.CheckOutcomes(t, target, func(target fabric.Target) (fabric.Driver, error) { return New(target, options) })
+
+	t.Run("stale ack after reconnecting", func(t *testing.T) {
+		const lease = 100 * time.Millisecond
+		queue := testserver.OpenQueue(t, driver, lease)
+		queue.Add(t, 1)
+		stale := testserver.Take(t, queue, lease)
+		_ = queue.Close()
+		testserver.Take(t, queue.Another(t, "a2"), lease)
+		if _, err := queue.Another(t, "a1").Complete(t.Context(), stale); err != nil || !queue.Profile.Guarantees.StaleAccepted {
+			t.Fatalf("got %v under %+v", err, queue.Profile.Guarantees)
+		}
+	})
+	t.Run("no delivery cap", func(t *testing.T) {
+		queue := testserver.OpenQueue(t, driver, time.Hour)
+		for number := range uint64(server.JsDefaultMaxAckPending + 1) {
+			queue.Add(t, number)
+			testserver.Take(t, queue, time.Hour)
+		}
+	})
+}
+
+func TestOnlyAnAnsweredPullIsEmpty(t *testing.T) {
+	for reply, want := range map[[2]string]fabric.Outcome{
+		{"404", "No Messages"}:         fabric.Empty,
+		{"408", "Request Timeout"}:     fabric.Empty,
+		{"408", "Requests Pending"}:    fabric.Failed,
+		{"409", "Exceeded MaxWaiting"}: fabric.Failed,
+		{"409", "Leadership Change"}:   fabric.Unknown,
+		{"409", "Server Shutdown"}:     fabric.Unknown,
+	} {
+		if got := fabric.OutcomeOf(sortStatus(reply[0], reply[1])); got != want {
+			t.Errorf("%v: got %v, want %v", reply, got, want)
+		}
+	}
+}
+
+func TestDeliveriesForgetOnlyWhatIsOld(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var kept deliveries
+		numbered := func(n int) holding { return holding{agent: strconv.Itoa(n)} }
+		const count, perSecond = 8 * generationSize, 1000
+		for n := range count {
+			kept.remember(numbered(n), "subject", time.Second)
+			time.Sleep(time.Second / perSecond)
+		}
+		if size := len(kept.recent) + len(kept.older); size > 2*generationSize {
+			t.Errorf("%d deliveries are kept", size)
+		}
+		if _, known := kept.subject(numbered(count - generationLeases*perSecond)); !known {
+			t.Error("a recent delivery was forgotten")
+		}
+	})
+}

@@ -1,0 +1,105 @@
+package redis
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"net"
+	"strings"
+
+	goredis "github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/maintnotifications"
+
+	"github.com/leasesoak/leasesoak/fabric"
+	"github.com/leasesoak/leasesoak/fabric/internal/driverkit"
+)
+
+// connect logs in as the agent, on one connection that never resends.
+func connect(ctx context.Context, target fabric.Target, agent fabric.Agent) (*goredis.Client, error) {
+	options, err := goredis.ParseURL(target.URL(agent))
+	if err != nil {
+		return nil, err
+	}
+	if options.Password, err = driverkit.Password(ctx, target, agent, options.Password); err != nil {
+		return nil, err
+	}
+	secure := options.TLSConfig
+	if target.TLS != nil {
+		secure = driverkit.TLS(target, driverkit.Endpoint(target, agent, "6379").Hostname())
+	}
+	options.Dialer = func(ctx context.Context, _, address string) (net.Conn, error) {
+		conn, err := target.Dial(ctx, agent, address)
+		if err == nil && secure != nil {
+			conn = tls.Client(conn, secure)
+		}
+		return conn, driverkit.Failed(err)
+	}
+	const off, bufferSize = -1, 4096
+	options.MaxRetries, options.DialerRetries = off, 1
+	options.ReadTimeout, options.WriteTimeout, options.ContextTimeoutEnabled = off, off, true
+	options.PoolSize, options.PipelinePoolSize = 1, off
+	options.ReadBufferSize, options.WriteBufferSize = bufferSize, bufferSize
+	options.Protocol, options.DisableIdentity = 2, true
+	options.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
+	conn := goredis.NewClient(options)
+	if err := conn.Ping(ctx).Err(); err != nil {
+		_ = conn.Close()
+		return nil, sortError(err)
+	}
+	return conn, nil
+}
+
+// session is an agent's connection, made again after it breaks.
+type session struct {
+	target fabric.Target
+	agent  fabric.Agent
+	conn   *goredis.Client
+}
+
+// ready connects if need be. Its error is a failure, since no call was sent.
+func (s *session) ready(ctx context.Context) (err error) {
+	if err = ctx.Err(); err == nil && s.conn == nil {
+		s.conn, err = connect(ctx, s.target, s.agent)
+	}
+	return driverkit.Failed(err)
+}
+
+// after sorts a command's error, and gives up a connection that is of no more use.
+func (s *session) after(err error) error {
+	if err == nil {
+		return nil
+	}
+	if code := codeOf(err); code == "" || code == "NOAUTH" || code == "WRONGPASS" {
+		_ = s.Close()
+	}
+	return sortError(err)
+}
+
+func (s *session) Close() error {
+	conn := s.conn
+	if conn == nil {
+		return nil
+	}
+	s.conn = nil
+	return conn.Close()
+}
+
+// sortError marks the errors with which the server turns a command away
+// unrun. Any other may come from a script that has already written.
+func sortError(err error) error {
+	code := codeOf(err)
+	if code != "" && strings.Contains(err.Error(), "user_script") {
+		return err
+	}
+	switch code {
+	case "NOAUTH", "WRONGPASS", "NOPERM":
+		return fmt.Errorf("%w: %w", fabric.ErrUnauthorized, err)
+	case "LOADING", "BUSY", "OOM", "READONLY", "MASTERDOWN", "MISCONF", "NOREPLICAS",
+		"MOVED", "ASK", "TRYAGAIN", "CLUSTERDOWN", "NOGROUP", "EXECABORT":
+		return driverkit.Failed(err)
+	}
+	if goredis.IsMaxClientsError(err) {
+		return fmt.Errorf("%w: %w", fabric.ErrThrottled, err)
+	}
+	return err
+}

@@ -1,0 +1,164 @@
+package redis
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	goredis "github.com/redis/go-redis/v9"
+
+	"github.com/leasesoak/leasesoak/fabric"
+	"github.com/leasesoak/leasesoak/fabric/internal/driverkit"
+)
+
+const group = "agents"
+
+func streamOf(run fabric.Run) string { return prefixOf(run) + "tasks" }
+
+func prepareStream(ctx context.Context, conn *goredis.Client, run fabric.Run) (fabric.Profile, error) {
+	if err := conn.XGroupCreateMkStream(ctx, streamOf(run), group, "0").Err(); err != nil && codeOf(err) != "BUSYGROUP" {
+		return fabric.Profile{}, fmt.Errorf("create the consumer group: %w", err)
+	}
+	if err := conn.XPendingExt(ctx, lapsedEntry(streamOf(run), run.Lease)).Err(); err != nil {
+		return fabric.Profile{}, fmt.Errorf("XPENDING IDLE, which needs Redis 6.2: %w", err)
+	}
+	return fabric.Profile{
+		Guarantees: fabric.Guarantees{StaleAccepted: true, LateAccepted: true},
+		Notes:      []string{"The stream was leasesoak's own. XACK and XCLAIM take anyone's word, so a stale holder's call is a hazard and not a violation."},
+	}, nil
+}
+
+// streamClient is a consumer. A lease is an entry's idle time: nothing expires,
+// but claimants take only what has been idle for a lease.
+type streamClient struct {
+	*session
+	stream string
+	lease  time.Duration
+}
+
+func (c *streamClient) Create(ctx context.Context, key fabric.Key, payload string) (fabric.Answer, error) {
+	if err := c.ready(ctx); err != nil {
+		return fabric.Answer{}, err
+	}
+	id, err := c.conn.XAdd(ctx, &goredis.XAddArgs{Stream: c.stream, Values: []string{"key", key.String(), "payload", payload}}).Result()
+	if err != nil {
+		return fabric.Answer{}, c.after(err)
+	}
+	return fabric.Answer{Task: fabric.Task{ID: id, Key: key}}, nil
+}
+
+func (c *streamClient) ClaimNext(ctx context.Context, _ time.Duration) (fabric.Answer, error) {
+	if err := c.ready(ctx); err != nil {
+		return fabric.Answer{}, err
+	}
+	if answer, err := c.claimLapsed(ctx); !errors.Is(err, fabric.ErrEmpty) {
+		return answer, err
+	}
+	streams, err := c.conn.XReadGroup(ctx, &goredis.XReadGroupArgs{
+		Group: group, Consumer: c.agent.Name, Streams: []string{c.stream, ">"}, Count: 1, Block: -1,
+	}).Result()
+	switch {
+	case err != nil && !errors.Is(err, goredis.Nil):
+		return fabric.Answer{}, c.after(err)
+	case len(streams) == 0 || len(streams[0].Messages) == 0:
+		return fabric.Answer{}, fabric.ErrEmpty
+	}
+	return answerOf(streams[0].Messages[0]), nil
+}
+
+func lapsedEntry(stream string, lease time.Duration) *goredis.XPendingExtArgs {
+	return &goredis.XPendingExtArgs{Stream: stream, Group: group, Idle: lease, Start: "-", End: "+", Count: 1}
+}
+
+// claimLapsed answers empty only once the server has looked at every pending
+// entry. XPENDING does that in one round trip; XAUTOCLAIM looks at ten.
+func (c *streamClient) claimLapsed(ctx context.Context) (fabric.Answer, error) {
+	for search := lapsedEntry(c.stream, c.lease); ; {
+		lapsed, err := c.conn.XPendingExt(ctx, search).Result()
+		if err != nil {
+			return fabric.Answer{}, driverkit.Failed(c.after(err))
+		}
+		if len(lapsed) == 0 {
+			return fabric.Answer{}, fabric.ErrEmpty
+		}
+		won, err := c.conn.XClaim(ctx, &goredis.XClaimArgs{
+			Stream: c.stream, Group: group, Consumer: c.agent.Name, MinIdle: c.lease, Messages: []string{lapsed[0].ID},
+		}).Result()
+		if err != nil {
+			return fabric.Answer{}, c.after(err)
+		}
+		if len(won) > 0 {
+			return answerOf(won[0]), nil
+		}
+		search.Start = "(" + lapsed[0].ID // A rival took it.
+	}
+}
+
+func (c *streamClient) Heartbeat(ctx context.Context, held fabric.Lease, _ time.Duration) (fabric.Answer, error) {
+	return fabric.Answer{}, c.setIdle(ctx, held.Task, 0)
+}
+
+func (c *streamClient) Release(ctx context.Context, held fabric.Lease) (fabric.Answer, error) {
+	return fabric.Answer{}, c.setIdle(ctx, held.Task, c.lease)
+}
+
+func (c *streamClient) setIdle(ctx context.Context, task fabric.Task, idle time.Duration) error {
+	if err := c.ready(ctx); err != nil {
+		return err
+	}
+	ids, err := c.conn.Do(ctx, "XCLAIM", c.stream, group, c.agent.Name, 0, task.ID, "IDLE", idle.Milliseconds(), "JUSTID").Slice()
+	if err == nil && len(ids) == 0 {
+		return fabric.ErrRefused
+	}
+	return c.after(err)
+}
+
+func (c *streamClient) Complete(ctx context.Context, held fabric.Lease) (fabric.Answer, error) {
+	if err := c.ready(ctx); err != nil {
+		return fabric.Answer{}, err
+	}
+	both := c.conn.TxPipeline()
+	acked, deleted := both.XAck(ctx, c.stream, group, held.Task.ID), both.XDel(ctx, c.stream, held.Task.ID)
+	_, err := both.Exec(ctx)
+	switch {
+	case err != nil:
+		return fabric.Answer{}, c.after(err)
+	case acked.Val() > 0:
+		return fabric.Answer{}, nil
+	case deleted.Val() > 0:
+		return fabric.Answer{}, errors.New("the entry was deleted though it was not pending")
+	}
+	return fabric.Answer{}, fabric.ErrRefused
+}
+
+func (c *streamClient) List(ctx context.Context) ([]fabric.Answer, error) {
+	if err := c.ready(ctx); err != nil {
+		return nil, err
+	}
+	both := c.conn.TxPipeline()
+	entries := both.XRange(ctx, c.stream, "-", "+")
+	pending := both.XPendingExt(ctx, &goredis.XPendingExtArgs{Stream: c.stream, Group: group, Start: "-", End: "+", Count: 1 << 40})
+	if _, err := both.Exec(ctx); err != nil {
+		return nil, driverkit.Failed(c.after(err))
+	}
+	// A released entry stays pending, and only its idle time tells.
+	held := map[string]bool{}
+	for _, entry := range pending.Val() {
+		held[entry.ID] = entry.Idle < c.lease
+	}
+	answers := make([]fabric.Answer, len(entries.Val()))
+	for i, entry := range entries.Val() {
+		answers[i] = answerOf(entry)
+		answers[i].Status = fabric.StatusOpen
+		if held[entry.ID] {
+			answers[i].Status = fabric.StatusClaimed
+		}
+	}
+	return answers, nil
+}
+
+func answerOf(entry goredis.XMessage) fabric.Answer {
+	key, _ := entry.Values["key"].(string)
+	return fabric.Answer{Task: fabric.Task{ID: entry.ID, Key: fabric.ParseKey(key)}}
+}
