@@ -3,6 +3,8 @@ package configs
 
 import "embed"
 
+//go:generate go test ../internal/scenario -run TestSchemaIsCurrent -update
+
 //go:embed smoke.yaml soak.yaml throughput.yaml races.yaml chaos.yaml capacity.yaml
 var files embed.FS
 

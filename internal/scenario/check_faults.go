@@ -69,24 +69,33 @@ func (f Fault) checkReach(key string, t Target) *KeyError {
 		return wrong(key+".kind", "%s needs a process that the run started: add target.start, or use kind command", f.Kind).given(targetKeys...)
 	case f.Kind.strikesNetwork() && !hasNetwork, f.Kind == FaultRandom && !hasNetwork && !t.hasProcesses():
 		return wrong(key+".kind", "%s needs connections to strike, and the target has no URL", f.Kind).given(targetKeys...)
-	case f.Process == "" || t.IsReference() || slices.ContainsFunc(t.Start, func(p Process) bool { return p.Name == f.Process }):
-		return nil
 	}
 	var names []string
 	for _, process := range t.Start {
 		names = append(names, process.Name)
 	}
-	return wrong(key+".process", "%.40q is not in target.start, which has %q", f.Process, names)
+	if t.IsReference() {
+		names = []string{"reference"}
+	}
+	if f.Process == "" || slices.Contains(names, f.Process) {
+		return nil
+	}
+	return wrong(key+".process", "%q is not among the processes that the run starts, which are %q", f.Process, names)
 }
 
 func (f Fault) checkTimes(key string, s *Scenario) *KeyError {
 	lease := time.Duration(s.Lease)
-	at, every, duration := f.At.Of(lease), f.Every.Of(lease), s.Duration.Of(lease)
-	switch {
-	case at >= duration:
-		return wrong(key+".at", "%s is not within the duration of %s, so the fault would never strike", f.At, s.Duration).given("duration", "lease")
-	case at == 0 && every > duration:
-		return wrong(key+".every", "%s is longer than the duration of %s, so the fault might never strike", f.Every, s.Duration).given("duration", "lease")
+	first, every := f.At.Of(lease), f.Every.Of(lease)
+	if first == 0 {
+		// The seed moves each time by up to a quarter of the interval.
+		first = every - every/4
+	}
+	switch needed := first + f.For.Of(lease) + lease; {
+	case f.For == Span{} && f.Kind != FaultKill && f.Kind != FaultRestart && !f.Restarts:
+		return wrong(key+".for", "must be more than 0")
+	case needed > s.Duration.Of(lease):
+		return wrong(key, "would never strike, since a fault must end a lease before the load does: the duration is %s, and it needs %s or more",
+			s.Duration, Duration(needed)).given(key+".at", key+".every", key+".for", "duration", "lease")
 	case every > 0 && f.For.Of(lease) >= every:
 		return wrong(key+".for", "%s is not under every (%s), so the fault would never heal", f.For, f.Every).given(key+".every", "lease")
 	}

@@ -99,9 +99,9 @@ func (t *Target) checkStart() *KeyError {
 	for i, process := range t.Start {
 		switch key := join("target.start", i); {
 		case !processName.MatchString(process.Name):
-			return wrong(key+".name", "%.40q is not a name of letters, digits, dots and dashes", process.Name)
+			return wrong(key+".name", "%q is not a name of letters, digits, dots and dashes", process.Name)
 		case seen[process.Name]:
-			return wrong(key+".name", "%.40q names two processes: rename one", process.Name)
+			return wrong(key+".name", "%q names two processes: rename one", process.Name)
 		case len(process.Command) == 0:
 			return wrong(key, "needs a command")
 		case !isReadyCheck(process.Ready):

@@ -26,7 +26,7 @@ type selfDecoding interface {
 // decode reads n, the value of the dotted key, into v. It leaves alone what n does not mention.
 func (d *document) decode(n *yaml.Node, key string, v reflect.Value) error {
 	if isNull(n) {
-		if isBlock(v.Type()) || d.patches[n] || v.Kind() == reflect.Interface {
+		if isBlock(v.Type()) || v.Kind() == reflect.Interface {
 			return nil
 		}
 		return d.problem(d.origin(n), key, errors.New("has no value: give one, or remove the key"))
@@ -92,9 +92,6 @@ func (d *document) decodeList(n *yaml.Node, key string, v reflect.Value) error {
 
 func (d *document) decodeMap(n *yaml.Node, key string, v reflect.Value) error {
 	for name, value := range entries(n) {
-		if isNull(value) && d.patches[value] {
-			continue
-		}
 		if isNull(value) && isScalar(v.Type().Elem()) {
 			// With its colon forgotten, the key holds the value, which may be a secret.
 			return d.at(name, key, errors.New(`a key has no value: write "key: value"`))

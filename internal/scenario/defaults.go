@@ -57,17 +57,7 @@ func (d *document) has(key string) bool {
 
 // fillIn sets the defaults that depend on other values.
 func (d *document) fillIn(s *Scenario) {
-	var total Span
-	for i := range s.Phases {
-		phase := &s.Phases[i]
-		if phase.Name == "" {
-			phase.Name = fmt.Sprint("phase ", i+1)
-		}
-		total = Span{min(total.Fixed+phase.Duration.Fixed, maxSpan+1), total.Leases + phase.Duration.Leases}
-	}
-	if len(s.Phases) > 0 && !d.has("duration") {
-		s.Duration = total
-	}
+	d.fillInPhases(s)
 	if s.Races != (Races{}) && !d.has("races.rate") {
 		s.Races.Rate = 1
 	}
@@ -80,6 +70,28 @@ func (d *document) fillIn(s *Scenario) {
 		}
 	}
 	s.Target.URL = splitURLs(s.Target.URL)
+}
+
+func (d *document) fillInPhases(s *Scenario) {
+	if len(s.Phases) == 0 {
+		return
+	}
+	var total Span
+	fewest, most := MaxAgents, 0
+	for i := range s.Phases {
+		phase := &s.Phases[i]
+		if phase.Name == "" {
+			phase.Name = fmt.Sprint("phase ", i+1)
+		}
+		total = Span{min(total.Fixed+phase.Duration.Fixed, maxSpan+1), total.Leases + phase.Duration.Leases}
+		fewest, most = min(fewest, phase.Agents), max(most, phase.Agents)
+	}
+	if !d.has("duration") {
+		s.Duration = total
+	}
+	if !d.has("agents") && fewest > 0 {
+		s.Agents = most
+	}
 }
 
 func (d *document) fillInFault(f *Fault, key string) {

@@ -1,13 +1,9 @@
 package scenario
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
-	"io"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -20,7 +16,7 @@ type document struct {
 	root *yaml.Node
 	// flags holds the nodes that came from the command line.
 	flags map[*yaml.Node]string
-	// patches holds the values that an override named by their whole key.
+	// patches holds the values that an override added or removed, one key at a time.
 	patches map[*yaml.Node]bool
 	// origins holds each dotted key that has been decoded.
 	origins map[string]origin
@@ -55,54 +51,16 @@ func (d *document) read(data []byte, flag string) (*yaml.Node, error) {
 	if len(data) > maxFileSize {
 		return nil, d.problem(origin{flag: flag}, "", fmt.Errorf("larger than the limit of %s", Size(maxFileSize)))
 	}
-	root := &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!null"}
-	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
-		var next yaml.Node
-		switch err := decoder.Decode(&next); {
-		case errors.Is(err, io.EOF):
-			return d.flatten(root, flag, 0)
-		case err != nil:
-			line, cause := explainSyntax(data, err)
-			return nil, d.problem(origin{line, flag}, "", cause)
-		case isNull(next.Content[0]):
-		case isNull(root):
-			root = next.Content[0]
-		default:
-			return nil, d.problem(origin{next.Line, flag}, "", errors.New("a second YAML document: keep one scenario in a file"))
-		}
-	}
-}
-
-var (
-	syntaxError   = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)`)
-	unknownAnchor = regexp.MustCompile(`^unknown anchor '(.*)' referenced`)
-)
-
-func explainSyntax(data []byte, err error) (int, error) {
-	parts := syntaxError.FindStringSubmatch(err.Error())
-	if parts == nil {
-		return 0, err
-	}
-	line, _ := strconv.Atoi(parts[1])
-	cause := parts[2]
-	if anchor := unknownAnchor.FindStringSubmatch(cause); anchor != nil {
-		// The name is not repeated: it may be a password that starts with a star.
-		before, _, _ := bytes.Cut(data, []byte("*"+anchor[1]))
-		return bytes.Count(before, []byte("\n")) + 1, errors.New("an alias with no anchor: quote a text that starts with *")
-	}
+	roots, err := parseYAML(data)
 	switch {
-	case strings.Contains(cause, "exceeded max depth"):
-		return line, errTooDeep
-	case strings.Contains(cause, "UTF-8"):
-		cause += ": save the file as UTF-8"
-	case strings.Contains(cause, "cannot start any token"), strings.Contains(cause, "tab character"):
-		cause += ": indent with spaces, not tabs, and quote a text that starts with @, % or `"
-	case strings.Contains(cause, "mapping values"):
-		cause += `: check the indentation, and quote a text that holds ": "`
-	case strings.HasPrefix(cause, "did not find expected"):
-		cause += ": check the indentation, quotes and brackets from here on"
+	case err != nil:
+		return nil, d.problem(origin{lineOfSyntaxError(data, err), flag}, "", explainSyntax(err))
+	case len(roots) > 1:
+		return nil, d.problem(origin{roots[1].Line, flag}, "", errors.New("a second YAML document: keep one scenario in a file"))
+	case len(roots) == 0:
+		return d.blank(flag), nil
 	}
-	return line, errors.New("not valid YAML: " + cause)
+	return d.flatten(roots[0], flag, 0)
 }
 
 var errTooDeep = fmt.Errorf("nested deeper than the limit of %d levels", maxDepth)
@@ -173,5 +131,5 @@ func (d *document) merge(mapping *yaml.Node) error {
 }
 
 func repeatedKey(key string, firstLine int) error {
-	return fmt.Errorf("key %.40q is already set on line %d: keep one of them", key, firstLine)
+	return fmt.Errorf("key %q is already set on line %d: keep one of them", key, firstLine)
 }

@@ -1,10 +1,12 @@
 package scenario
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"reflect"
 	"slices"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
 
@@ -53,13 +55,10 @@ func (dr Driver) Build(target fabric.Target, options Options) (fabric.Driver, er
 	if err := checkReferences(string(options)); err != nil {
 		return nil, err
 	}
-	d, err := readDocument("the scenario", []byte(options))
+	d, err := readDocument("target.options", []byte(options))
 	if err != nil {
 		return nil, err
 	}
-	// Lines would count from the top of the options, not of the user's file.
-	eachScalar(d.root, "", func(_ string, n *yaml.Node) { n.Line = 0 })
-	d.root.Line = 0
 	settings, err := dr.decodeOptions(d, d.root, true)
 	if err != nil {
 		return nil, err
@@ -78,7 +77,10 @@ func (dr Driver) decodeOptions(d *document, options *yaml.Node, expand bool) (re
 	err := d.decode(options, key, settings.Elem())
 	if validator, has := settings.Interface().(interface{ Validate() error }); has && expand && err == nil {
 		if err = validator.Validate(); err != nil {
-			err = d.locate(&KeyError{Key: key, Err: err})
+			// A driver's message tends to open with the option that it is about.
+			subject, _, _ := strings.Cut(err.Error(), " ")
+			at := cmp.Or(d.origins[join(key, strings.TrimSuffix(subject, ":"))], d.origins[key], d.origins["target"])
+			err = d.problem(at, key, err)
 		}
 	}
 	if err != nil {
@@ -95,7 +97,6 @@ func (d *document) readOptions(s *Scenario, options *yaml.Node, drivers []Driver
 	if options.Kind != yaml.MappingNode {
 		return d.at(options, "target.options", errors.New(`expected keys with values, each as "key: value"`))
 	}
-	d.dropRemoved(options)
 	if len(options.Content) > 0 {
 		s.Target.Options = Options(render(options))
 	}
@@ -108,18 +109,6 @@ func (d *document) readOptions(s *Scenario, options *yaml.Node, drivers []Driver
 	}
 	_, err = driver.decodeOptions(d, options, checkReferences(string(s.Target.Options)) == nil)
 	return err
-}
-
-// dropRemoved takes out the keys that an override set to null.
-func (d *document) dropRemoved(n *yaml.Node) {
-	for i := len(n.Content) - 1; i >= 0; i-- {
-		if value := n.Content[i]; n.Kind == yaml.MappingNode && isNull(value) && d.patches[value] {
-			n.Content = slices.Delete(n.Content, i-1, i+1)
-			i--
-		} else {
-			d.dropRemoved(value)
-		}
-	}
 }
 
 // chooseDriver checks the URLs, and settles the driver's name.
@@ -176,5 +165,5 @@ func driverOfScheme(drivers []Driver, scheme string) (string, error) {
 	if _, err := choose("scheme", scheme, slices.Compact(schemes)); err != nil {
 		return "", err
 	}
-	return "", fmt.Errorf("unknown scheme %.40q", scheme)
+	return "", fmt.Errorf("unknown scheme %q", scheme)
 }

@@ -18,9 +18,6 @@ const (
 	maxDepth    = 32
 	// maxValues and maxFileSize also bound what aliases expand to.
 	maxValues = 100_000
-	// Indentation, quotes and defaults make a resolved scenario longer than its
-	// file, and it must still be read back.
-	maxResolvedSize = maxFileSize - 1<<12
 
 	maxPayload = 1 << 20
 	maxRate    = 1e9

@@ -85,6 +85,7 @@ func (d *document) scenario(overrides []Override, drivers []Driver, checks []Che
 			return nil, err
 		}
 	}
+	d.dropRemoved(d.root)
 	if err := d.checkFormat(); err != nil {
 		return nil, err
 	}
@@ -109,8 +110,9 @@ func (d *document) scenario(overrides []Override, drivers []Driver, checks []Che
 	if err := d.readOptions(s, options, drivers); err != nil {
 		return nil, err
 	}
-	if len(s.YAML()) > maxResolvedSize {
-		return nil, d.problem(origin{}, "", fmt.Errorf("with its defaults filled in, too near the limit of %s", Size(maxFileSize)))
+	// Defaults and quoting make it longer, and workers must still be able to read it.
+	if _, err := readDocument(d.name+", with its defaults filled in", s.YAML()); err != nil {
+		return nil, err
 	}
 	return s, nil
 }

@@ -37,48 +37,55 @@ func (d *document) apply(o Override) error {
 	if err != nil {
 		return err
 	}
-	d.patches[value] = true
-	if err := d.put(d.root, path, value); err != nil {
+	if err := d.put(path, value); err != nil {
 		return d.problem(at, "", err)
 	}
 	return nil
 }
 
-// put sets the value at a path below parent, or removes it if it is null.
-func (d *document) put(parent *yaml.Node, path []string, value *yaml.Node) error {
-	slot, width, err := d.slot(parent, path[0], d.flags[value])
-	switch {
-	case err != nil:
+// put sets the value at a path, or removes it if it is null.
+func (d *document) put(path []string, value *yaml.Node) error {
+	parent, flag := d.root, d.flags[value]
+	for depth := range len(path) - 1 {
+		slot, err := d.slot(parent, path[depth], flag)
+		if err != nil {
+			return err
+		}
+		parent = parent.Content[slot]
+		d.open(parent, path[:depth+2], flag)
+	}
+	slot, err := d.slot(parent, path[len(path)-1], flag)
+	if err != nil {
 		return err
-	case len(path) > 1:
-		return d.put(d.open(parent.Content[slot], path[0], path[1]), path[1:], value)
-	case isNull(value) && width == 1:
+	}
+	old := parent.Content[slot]
+	d.patches[value] = isNull(value) || isNull(old) || d.patches[old]
+	parent.Content[slot] = value
+	if isNull(value) && parent.Kind == yaml.SequenceNode {
 		parent.Content = slices.Delete(parent.Content, slot, slot+1)
-	default:
-		parent.Content[slot] = value
 	}
 	return nil
 }
 
-// slot finds or adds the place of a key's value, and says how many nodes make up an entry.
-func (d *document) slot(parent *yaml.Node, key, flag string) (slot, width int, err error) {
+// slot finds or adds the place of a key's value among the parent's content.
+func (d *document) slot(parent *yaml.Node, key, flag string) (int, error) {
 	if parent.Kind == yaml.SequenceNode {
 		index, err := strconv.Atoi(key)
 		if err != nil || index < 0 || index > len(parent.Content) {
-			return 0, 0, fmt.Errorf("%.40q is not a place in the list: use 0 to %d, the last of which adds an item", key, len(parent.Content))
+			return 0, fmt.Errorf("%q is not a place in the list: use 0 to %d, the last of which adds an item", key, len(parent.Content))
 		}
 		if index == len(parent.Content) {
 			parent.Content = append(parent.Content, d.blank(flag))
 		}
-		return index, 1, nil
+		return index, nil
 	}
 	if i := indexOfKey(parent, key); i >= 0 {
-		return i + 1, 2, nil
+		return i + 1, nil
 	}
 	name := newText(key)
 	d.flags[name] = flag
 	parent.Content = append(parent.Content, name, d.blank(flag))
-	return len(parent.Content) - 1, 2, nil
+	return len(parent.Content) - 1, nil
 }
 
 func (d *document) blank(flag string) *yaml.Node {
@@ -87,25 +94,38 @@ func (d *document) blank(flag string) *yaml.Node {
 	return n
 }
 
-// open turns the value of key, in place, into the list or mapping that has next in it.
-func (d *document) open(n *yaml.Node, key, next string) *yaml.Node {
-	_, err := strconv.Atoi(next)
+// open turns n, in place, into the list or mapping that holds the path's last key.
+func (d *document) open(n *yaml.Node, path []string, flag string) {
 	kind := yaml.MappingNode
-	if err == nil {
+	if _, err := strconv.Atoi(path[len(path)-1]); err == nil {
 		kind = yaml.SequenceNode
 	}
 	if n.Kind == kind || n.Kind == yaml.SequenceNode {
-		return n
+		return
 	}
 	old := *n
-	d.flags[&old] = d.flags[n]
-	*n = yaml.Node{Kind: kind, Line: old.Line}
+	d.flags[&old], d.flags[n] = d.flags[n], flag
+	*n = yaml.Node{Kind: kind}
 	switch {
 	case isNull(&old):
 	case kind == yaml.SequenceNode:
 		n.Content = []*yaml.Node{&old}
-	case fold(key) == "target":
+	// These two keep what their shorthand said.
+	case fold(path[0]) == "target" && len(path) == 2:
 		n.Content = []*yaml.Node{newText("url"), &old}
+	case fold(path[0]) == "thresholds" && len(path) <= 3:
+		n.Content = []*yaml.Node{newText("rule"), &old}
 	}
-	return n
+}
+
+// dropRemoved takes out the keys that an override set to null.
+func (d *document) dropRemoved(n *yaml.Node) {
+	for i := len(n.Content) - 1; i >= 0; i-- {
+		if value := n.Content[i]; n.Kind == yaml.MappingNode && isNull(value) && d.patches[value] {
+			n.Content = slices.Delete(n.Content, i-1, i+1)
+			i--
+		} else {
+			d.dropRemoved(value)
+		}
+	}
 }

@@ -2,6 +2,7 @@ package scenario
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -26,8 +27,11 @@ func (d *document) problem(at origin, key string, cause error) error {
 	if key != "" && place != "--"+key && place != "--set "+key {
 		place += ": " + key
 	}
-	return placedError(maskURLs(place + ": " + cause.Error()))
+	return placedError(longQuote.ReplaceAllString(maskURLs(place+": "+cause.Error()), `$1…"`))
 }
+
+// longQuote cuts a value short only after masking, which needs a URL whole.
+var longQuote = regexp.MustCompile(`("[^" ][^"]{79})[^"]{200,}"`)
 
 type placedError string
 
@@ -80,12 +84,12 @@ func choose(what, word string, names []string) (string, error) {
 		return names[i], nil
 	}
 	if len(names) == 0 {
-		return "", fmt.Errorf("unknown %s %.40q: there are none to set", what, word)
+		return "", fmt.Errorf("unknown %s %q: there are none to set", what, word)
 	}
 	if near := nearest(folded, names); near != "" {
-		return "", fmt.Errorf("unknown %s %.40q: did you mean %q?", what, word, near)
+		return "", fmt.Errorf("unknown %s %q: did you mean %q?", what, word, near)
 	}
-	return "", fmt.Errorf("unknown %s %.40q: use one of %s", what, word, strings.Join(names, ", "))
+	return "", fmt.Errorf("unknown %s %q: use one of %s", what, word, strings.Join(names, ", "))
 }
 
 func nearest(folded string, names []string) string {

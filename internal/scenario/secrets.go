@@ -25,8 +25,7 @@ var (
 
 	authScheme = regexp.MustCompile(`(?i)^(bearer|basic|token) +`)
 	userinfo   = regexp.MustCompile(`(` + schemePattern + `)([^/?#\s]*)@`)
-	urlInText  = regexp.MustCompile(schemePattern + `\S+`)
-	queryValue = regexp.MustCompile(`([?&])([\w.-]+)=([^&#]+)`)
+	queryValue = regexp.MustCompile(`([?&])([\w.-]+)=([^&#\s]+)`)
 	notInName  = regexp.MustCompile(`[^A-Z0-9]+`)
 )
 
@@ -44,16 +43,14 @@ func replaceURLSecrets(text string, replace func(label, secret string) string) s
 			return parts[1] + replace("token", user) + match[len(parts[1])+len(user):]
 		}
 	})
-	return urlInText.ReplaceAllStringFunc(text, func(url string) string {
-		return queryValue.ReplaceAllStringFunc(url, func(match string) string {
-			parts := queryValue.FindStringSubmatch(match)
-			if !secretName.MatchString(parts[2]) {
-				return match
-			}
-			// A quote that closes the URL within a script is no part of the value.
-			value := strings.TrimRight(parts[3], `"'`)
-			return parts[1] + parts[2] + "=" + replace(parts[2], value) + parts[3][len(value):]
-		})
+	return queryValue.ReplaceAllStringFunc(text, func(match string) string {
+		parts := queryValue.FindStringSubmatch(match)
+		if !secretName.MatchString(parts[2]) {
+			return match
+		}
+		// A quote that closes the URL within a script is no part of the value.
+		value := strings.TrimRight(parts[3], `"'`)
+		return parts[1] + parts[2] + "=" + replace(parts[2], value) + parts[3][len(value):]
 	})
 }
 
@@ -69,14 +66,16 @@ func maskURLs(text string) string {
 
 // vault names the secrets that were typed into one scenario.
 type vault struct {
-	// names maps a secret to its reference's name, and taken holds every name in use.
+	// names maps a secret to its reference's name.
 	names map[string]string
-	taken map[string]bool
+	// taken holds the names in use, and counts how many secrets have had each label.
+	taken  map[string]bool
+	counts map[string]int
 }
 
 // hideSecrets moves typed secrets to the environment, and leaves references.
 func hideSecrets(s *Scenario, options *yaml.Node) error {
-	v := vault{map[string]string{}, map[string]bool{}}
+	v := vault{map[string]string{}, map[string]bool{}, map[string]int{}}
 	written := string(s.YAML())
 	if options != nil {
 		written += string(render(options))
@@ -110,21 +109,24 @@ func hideSecrets(s *Scenario, options *yaml.Node) error {
 // hide returns the reference for a secret. One that already holds a reference,
 // or a placeholder such as {token}, is no secret yet.
 func (v vault) hide(label, secret string) string {
-	if secret == "" || placeholder.MatchString(secret) {
+	if secret == "" || len(references(secret)) > 0 || placeholder.MatchString(secret) {
 		return secret
 	}
-	if v.names[secret] == "" {
-		base := secretPrefix + notInName.ReplaceAllString(strings.ToUpper(label), "_")
+	secret, _ = Expand(secret) // with no reference, this only undoes escapes
+	base := secretPrefix + notInName.ReplaceAllString(strings.ToUpper(label), "_")
+	for v.names[secret] == "" {
 		name := base
-		for n := 2; v.taken[name]; n++ {
-			name = fmt.Sprint(base, "_", n)
+		if v.counts[base]++; v.counts[base] > 1 {
+			name = fmt.Sprint(base, "_", v.counts[base])
 		}
-		v.names[secret], v.taken[name] = name, true
+		if !v.taken[name] {
+			v.names[secret], v.taken[name] = name, true
+		}
 	}
 	return "${" + v.names[secret] + "}"
 }
 
-var placeholder = regexp.MustCompile(`\$\{\w+\}|^\{\w+\}$|\{(agent|number|dir|token)\}`)
+var placeholder = regexp.MustCompile(`^\{\w+\}$|\{(agent|number|dir|token)\}`)
 
 func (v vault) hideInURLs(text string) string {
 	return replaceURLSecrets(text, func(label, secret string) string { return v.hide("url_"+label, secret) })

@@ -25,7 +25,7 @@ var (
 func ParseDuration(text string) (time.Duration, error) {
 	span, ok := readSpan(text)
 	if !ok || span.Leases != 0 {
-		return 0, fmt.Errorf("%.40q is not a length of time such as 500ms, 2m or 7d (at most %s)", text, Duration(maxSpan))
+		return 0, fmt.Errorf("%q is not a length of time such as 500ms, 2m or 7d (at most %s)", text, Duration(maxSpan))
 	}
 	return span.Fixed, nil
 }
@@ -33,7 +33,7 @@ func ParseDuration(text string) (time.Duration, error) {
 func parseSpan(text string) (Span, error) {
 	span, ok := readSpan(text)
 	if !ok {
-		return Span{}, fmt.Errorf(`%.40q is not a length of time such as 500ms, 2m, 7d or "1.5 leases" (at most %s)`, text, Duration(maxSpan))
+		return Span{}, fmt.Errorf(`%q is not a length of time such as 500ms, 2m, 7d or "1.5 leases" (at most %s)`, text, Duration(maxSpan))
 	}
 	return span, nil
 }

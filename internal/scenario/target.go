@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"unicode"
 )
 
 // defaultDriver talks to the reference server, to http(s) URLs and to a bare command.
@@ -100,12 +101,18 @@ func schemeOf(text string) (string, error) {
 	}
 	parsed, err := url.Parse(reference.ReplaceAllString(text, "0"))
 	switch {
-	// A slash, ? or # in a password ends the host early, and the rest would be stored.
-	case err != nil, parsed.User == nil && strings.Contains(parsed.Fragment, "@"),
-		!isHTTP(parsed.Scheme) && parsed.User == nil && parsed.Port() != "" && strings.Contains(parsed.Path, "@"):
+	case err != nil, strings.ContainsFunc(text, unicode.IsSpace), hasCutPassword(parsed):
 		return "", errors.New("not a valid URL: check its host and port, and percent-encode any / ? # % or space in a password")
 	case isHTTP(parsed.Scheme) && parsed.Host == "":
 		return "", errors.New("the URL has no host")
 	}
 	return parsed.Scheme, nil
+}
+
+// hasCutPassword says whether a /, ? or # in a password has ended the host
+// early, so that the rest of it would be stored as part of the URL.
+func hasCutPassword(u *url.URL) bool {
+	queryKey, _, _ := strings.Cut(u.RawQuery, "=")
+	return u.User == nil && strings.Contains(u.Host, ":") &&
+		(strings.Contains(queryKey+u.Fragment, "@") || !isHTTP(u.Scheme) && strings.Contains(u.Path, "@"))
 }

@@ -29,14 +29,14 @@ func parseBasic(text string, v reflect.Value) error {
 	case v.Kind() == reflect.Bool:
 		value, known := booleans[tidy(text)]
 		if !known {
-			return fmt.Errorf("%.40q is neither true nor false", text)
+			return fmt.Errorf("%q is neither true nor false", text)
 		}
 		v.SetBool(value)
 	case v.CanFloat():
 		number, percent := strings.CutSuffix(tidy(text), "%")
 		value, ok := parseNumber(number)
 		if !ok {
-			return fmt.Errorf("%.40q is not a number such as 3 or 0.5", text)
+			return fmt.Errorf("%q is not a number such as 3 or 0.5", text)
 		}
 		if percent {
 			value /= 100
@@ -48,23 +48,26 @@ func parseBasic(text string, v reflect.Value) error {
 	return nil
 }
 
+// thousands matches 1.000, which is one to some and a thousand to others.
+var thousands = regexp.MustCompile(`^\d{1,3}\.\d{3}$`)
+
 func parseWhole(text string, v reflect.Value) error {
 	digits := strings.TrimPrefix(strings.ReplaceAll(tidy(text), "_", ""), "+")
 	// 1e3 and 200.0 are whole too, as far as a float holds them exactly.
-	if value, ok := parseNumber(digits); ok && math.Abs(value) < 1<<53 {
+	if value, ok := parseNumber(digits); ok && math.Abs(value) < 1<<53 && !thousands.MatchString(digits) {
 		digits = formatNumber(value)
 	}
 	if v.CanUint() {
 		value, err := strconv.ParseUint(digits, 10, v.Type().Bits())
 		if err != nil {
-			return fmt.Errorf("%.40q is not a whole number from 0 to %d", text, uint64(math.MaxUint64)>>(64-v.Type().Bits()))
+			return fmt.Errorf("%q is not a whole number from 0 to %d", text, uint64(math.MaxUint64)>>(64-v.Type().Bits()))
 		}
 		v.SetUint(value)
 		return nil
 	}
 	value, err := strconv.ParseInt(digits, 10, v.Type().Bits())
 	if err != nil {
-		return fmt.Errorf("%.40q is not a whole number such as 1000", text)
+		return fmt.Errorf("%q is not a whole number such as 1000", text)
 	}
 	v.SetInt(value)
 	return nil
@@ -89,7 +92,7 @@ func parseRate(text string) (Rate, error) {
 	}
 	value, ok := parseNumber(perSecond.ReplaceAllString(tidy(text), ""))
 	if !ok || value < 0 || value > maxRate {
-		return 0, fmt.Errorf("%.40q is not a rate: give tasks a second from 0 to %.0f, or max", text, maxRate)
+		return 0, fmt.Errorf("%q is not a rate: give tasks a second from 0 to %.0f, or max", text, maxRate)
 	}
 	return Rate(value), nil
 }
@@ -104,7 +107,7 @@ func (r Rate) String() string {
 func parseSize(text string) (Size, error) {
 	size, err := humanize.ParseBytes(strings.TrimSuffix(strings.TrimSuffix(strings.ReplaceAll(tidy(text), "_", ""), "ytes"), "yte"))
 	if err != nil || size > 1<<53 || strings.Contains(text, ",") {
-		return 0, fmt.Errorf("%.40q is not a size such as 256, 4KB or 1.5GiB", text)
+		return 0, fmt.Errorf("%q is not a size such as 256, 4KB or 1.5GiB", text)
 	}
 	return Size(size), nil
 }

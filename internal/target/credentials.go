@@ -11,11 +11,11 @@ import (
 	"strconv"
 	"strings"
 	"sync"
-	"syscall"
 	"time"
 	"unicode"
 
 	"github.com/leasesoak/leasesoak/fabric"
+	"github.com/leasesoak/leasesoak/internal/process"
 	"github.com/leasesoak/leasesoak/internal/scenario"
 )
 
@@ -152,12 +152,13 @@ func (c secretCommand) run(ctx context.Context, agent fabric.Agent) ([]byte, err
 		words = append(words, fill.Replace(word))
 	}
 	var output limitedBuffer
-	command := exec.CommandContext(ctx, words[0], words[1:]...)
+	command := process.Command(ctx, words)
 	command.Stdout = &output
-	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	command.Cancel = func() error { return syscall.Kill(-command.Process.Pid, syscall.SIGKILL) }
-	command.WaitDelay = time.Second
-	switch err := command.Run(); {
+	child, err := process.Start(command)
+	if err == nil {
+		err = child.Wait()
+	}
+	switch {
 	case output.full:
 		return nil, errTooLong
 	case err != nil && ctx.Err() != nil:
