@@ -15,9 +15,10 @@ type ambient struct {
 	// Fault is the end of the last fault or restart, and Faulted their total
 	// length. A time less the Faulted before it is quiet time.
 	Fault, Faulted time.Duration
-	// Until Drop a lease may end early, and until Refill it may start afresh.
-	Drop, Refill time.Duration
-	// Stalls are the latest spans in which a sweep may have been held up.
+	// Until Drop a lease may end early.
+	Drop time.Duration
+	// Stalls are the latest spans in which a lease may have started afresh, or
+	// a sweep have been held up.
 	Stalls []span
 	Blind  blindClaims
 	// Disconnected holds the end of each agent's last disconnect.
@@ -47,7 +48,7 @@ type blindClaims struct {
 
 func newAmbient() ambient {
 	return ambient{
-		Gap: never, Fault: never, Drop: never, Refill: never, Until: never, Blocked: never,
+		Gap: never, Fault: never, Drop: never, Until: never, Blocked: never,
 		Blind:        blindClaims{Until: never, Before: never, End: never, Shortest: forever, Due: newAgentTimes()},
 		Disconnected: newAgentTimes(),
 	}
@@ -86,10 +87,7 @@ func (c *Checker) noteFault(r *history.Record) {
 	if c.promised.DisconnectDrops || r.Event == history.Restart && c.promised.OnRestart == fabric.RestartDrops {
 		a.Drop = max(a.Drop, r.End)
 	}
-	if c.promised.OnRestart == fabric.RestartRefills {
-		a.Refill = max(a.Refill, r.End)
-	}
-	if c.promised.ExpirySlack > 0 {
+	if c.promised.OnRestart == fabric.RestartRefills || c.promised.ExpirySlack > 0 {
 		a.stall(r.Start, r.End)
 	}
 }
@@ -112,7 +110,7 @@ func (c *Checker) noteEvent(r *history.Record) {
 }
 
 func (a *ambient) sum() {
-	a.Until = max(a.Gap, a.Drop, a.Refill, a.Blind.Until)
+	a.Until = max(a.Gap, a.Drop, a.Blind.Until)
 	if len(a.Stalls) > 0 {
 		a.Until = max(a.Until, a.Stalls[len(a.Stalls)-1].End)
 	}

@@ -1,5 +1,7 @@
 package check
 
+import "github.com/leasesoak/leasesoak/fabric"
+
 // drift adds the states that a task may reach with no recorded call on it.
 func (c *Checker) drift(t *task, from *state, out *stateSet) {
 	if from.finished() {
@@ -60,17 +62,27 @@ func (c *Checker) driftLease(t *task, from *state, out *stateSet) {
 		c.enter(t, &s, open)
 		out.add(&s)
 	}
-	if s := *from; a.Refill >= t.Seen {
-		c.markLease(t, &s)
-		s.Earliest = min(s.Earliest, plus(t.Seen, min(t.Shortest, a.Blind.Shortest)))
-		s.Latest = max(s.Latest, plus(a.Refill, max(t.Longest, a.Blind.Longest)))
-		out.add(&s)
-	}
 	for _, stall := range a.Stalls {
-		if stall.End >= t.Seen && stall.End > from.Latest && plus(from.Latest, c.grace) >= stall.Start {
-			s := *from
+		switch s := *from; {
+		case stall.End < t.Seen:
+		case c.promised.OnRestart == fabric.RestartRefills:
+			c.refill(t, &s, stall)
+			out.add(&s)
+		case stall.End > s.Latest && plus(s.Latest, c.grace) >= stall.Start:
 			s.Latest = stall.End
 			out.add(&s)
 		}
 	}
+}
+
+// refill starts a lease afresh at some time in a span. That can shorten it only
+// where leases differ in length.
+func (c *Checker) refill(t *task, s *state, during span) {
+	c.markLease(t, s)
+	blind := &c.Ambient.Blind
+	longest := max(t.Longest, blind.Longest)
+	if shortest := min(t.Shortest, blind.Shortest); shortest != longest {
+		s.Earliest = min(s.Earliest, plus(during.Start, min(shortest, longest)))
+	}
+	s.Latest = max(s.Latest, plus(during.End, longest))
 }

@@ -154,6 +154,10 @@ func (c *Checker) noteChange(t *task, k *call) {
 	if grants(k.Op) {
 		c.noteGrant(t, k)
 	}
+	may := phasesOf(t.States)
+	if may.allFinished() && !t.Sealed {
+		c.Unpolled++
+	}
 	switch k.Op {
 	case fabric.OpClaim, fabric.OpClaimNext, fabric.OpHeartbeat:
 		t.EarlyExpiry, t.Expiry = plus(k.Start, k.Lease), plus(k.End, k.Lease)
@@ -162,11 +166,8 @@ func (c *Checker) noteChange(t *task, k *call) {
 		t.Expiry, t.Sealed = never, t.Sealed || k.Op != fabric.OpRelease
 	case fabric.OpCreate, fabric.OpAdmit, fabric.OpGet:
 	}
-	if may := phasesOf(t.States); !may.has(held) {
+	if !may.has(held) {
 		t.Expiry = never
-		if may.allFinished() && !t.Finished {
-			c.Unpolled++
-		}
 	}
 	t.Changed, t.Stuck = c.Now, false
 }
