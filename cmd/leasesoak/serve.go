@@ -6,7 +6,7 @@ import (
 	"net"
 	"os"
 	"os/signal"
-	"runtime/debug"
+	"runtime"
 	"strings"
 	"syscall"
 
@@ -15,8 +15,9 @@ import (
 	"github.com/leasesoak/leasesoak/fabric/reference"
 )
 
-// serveGCPercent trades memory for speed: the MCP SDK makes much garbage a call.
-const serveGCPercent = 400
+// ballastBytes spaces out collections, since the MCP SDK makes 200 to 500 kB of
+// garbage a call. A higher GOGC would also multiply the memory of a large ledger.
+const ballastBytes = 64 << 20
 
 func newServeCommand() *cobra.Command {
 	var (
@@ -34,9 +35,7 @@ func newServeCommand() *cobra.Command {
 			if err := errors.Join(err, options.Validate()); err != nil {
 				return usageError{err}
 			}
-			if os.Getenv("GOGC") == "" {
-				debug.SetGCPercent(serveGCPercent)
-			}
+			defer runtime.KeepAlive(make([]byte, ballastBytes))
 			ctx, stop := signal.NotifyContext(command.Context(), os.Interrupt, syscall.SIGTERM)
 			defer stop()
 			server, err := reference.New(options)
