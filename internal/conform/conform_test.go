@@ -53,7 +53,7 @@ func TestServersMayDifferWhereTheSurfaceAllows(t *testing.T) {
 			words, _ := json.Marshal(x.text())
 			x.reply(http.StatusOK, `"error":{"code":-32602,"message":`+string(words)+`}`)
 		}),
-		"whole-second deadlines": deadline(func(real time.Time) any { return real.Truncate(time.Second) }),
+		"whole-second deadlines": deadline(func(granted time.Time) any { return granted.Truncate(time.Second) }),
 		"deadline in the task":   all(field("lease_until", gone{}), field("generation", gone{})),
 		"a bare list of tasks":   on("list_tasks", func(x *exchange) { x.answer(gjson.Get(x.text(), "tasks").Raw) }),
 		"a paged list of tools":  onNth("tools/list", 1, all(envelope("result.tools", []string{}), envelope("result.nextCursor", "more"))),

@@ -130,10 +130,10 @@ func entryDefects() []defect {
 	}
 }
 
-func deadline(value func(real time.Time) any) mutation {
+func deadline(value func(granted time.Time) any) mutation {
 	return func(x *exchange) {
-		if real := gjson.Get(x.text(), "lease_until"); real.Exists() {
-			all(field("lease_until", value(real.Time())), field("task.lease_until", gone{}))(x)
+		if granted := gjson.Get(x.text(), "lease_until"); granted.Exists() {
+			all(field("lease_until", value(granted.Time())), field("task.lease_until", gone{}))(x)
 		}
 	}
 }
@@ -158,7 +158,7 @@ func taskDefects() []defect {
 		{"claim.status", on("claim_next", field("task.status", "admitted"))},
 		{"claim.holder", on("claim_next", field("task.holder", gone{}))},
 		{"generation.given", on("claim_next", noGeneration)},
-		{"claim.deadline", on("claim_next", deadline(func(real time.Time) any { return real.Unix() }))},
+		{"claim.deadline", on("claim_next", deadline(func(granted time.Time) any { return granted.Unix() }))},
 		{"claim.length", on("claim_next", argument("lease_seconds", gone{}))},
 		{"claim.length", on("claim_next", argument("lease_seconds", 2))},
 		{"claim.exclusive", offers(2, "t1-1")},
@@ -172,7 +172,7 @@ func taskDefects() []defect {
 		{"complete.listed", on("list_tasks", answers(`[]`))},
 		{"complete.final", onNth("claim", 3, lenient)},
 		{"heartbeat.moves-deadline", on("heartbeat", argument("lease_seconds", 10))},
-		{"heartbeat.holds", onNth("heartbeat", 2, all(argument("lease_seconds", 20), deadline(func(real time.Time) any { return real.Add(10 * time.Second) })))},
+		{"heartbeat.holds", onNth("heartbeat", 2, all(argument("lease_seconds", 20), deadline(func(granted time.Time) any { return granted.Add(10 * time.Second) })))},
 		{"expiry.heartbeat", onNth("heartbeat", 2, argument("lease_seconds", 60))},
 		{"expiry.complete", onNth("complete", 3, lenient)},
 		{"expiry.reclaimed", onNth("claim_next", 5, nothing)},

@@ -53,8 +53,8 @@ func operatorCommand(operator reference.Operator) conform.Command {
 	}
 }
 
-// tampering stands between conform and the operator. Real runs the verb.
-type tampering func(ctx context.Context, real conform.Command, args []string) error
+// tampering stands between conform and the operator. Honest runs the verb.
+type tampering func(ctx context.Context, honest conform.Command, args []string) error
 
 // setup is a reference server behind a proxy.
 type setup struct {

@@ -56,8 +56,8 @@ func withPromotion(label string, then ...func(bundle)) func(bundle) {
 }
 
 func exported(spoil func(bundle)) tampering {
-	return func(ctx context.Context, real conform.Command, args []string) error {
-		err := real(ctx, args...)
+	return func(ctx context.Context, honest conform.Command, args []string) error {
+		err := honest(ctx, args...)
 		if err == nil && args[0] == "export" {
 			spoil(bundle(args[1]))
 		}
@@ -67,11 +67,11 @@ func exported(spoil func(bundle)) tampering {
 
 // instead replaces one verb.
 func instead(verb string, act tampering) tampering {
-	return func(ctx context.Context, real conform.Command, args []string) error {
+	return func(ctx context.Context, honest conform.Command, args []string) error {
 		if args[0] == verb {
 			return act(ctx, real, args)
 		}
-		return real(ctx, args...)
+		return honest(ctx, args...)
 	}
 }
 
@@ -80,8 +80,8 @@ func once(verb string, failed bool, mutate mutation) setup {
 	var begun atomic.Bool
 	return setup{
 		mutate: when(func(*exchange) bool { return begun.Load() }, mutate),
-		tamper: instead(verb, func(ctx context.Context, real conform.Command, args []string) error {
-			err := real(ctx, args...)
+		tamper: instead(verb, func(ctx context.Context, honest conform.Command, args []string) error {
+			err := honest(ctx, args...)
 			begun.CompareAndSwap(false, failed == (err != nil))
 			return err
 		}),

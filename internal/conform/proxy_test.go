@@ -75,10 +75,6 @@ func (x *exchange) forward() *exchange {
 
 func (x *exchange) modern() bool { return x.request.Header.Get("Mcp-Protocol-Version") >= "2026" }
 
-func (x *exchange) argument(name string) gjson.Result {
-	return gjson.Get(x.sent, "params.arguments."+name)
-}
-
 func (x *exchange) text() string { return gjson.Get(x.forward().body, "result.content.0.text").Str }
 
 func (x *exchange) refused() bool { return gjson.Get(x.forward().body, "result.isError").Bool() }
