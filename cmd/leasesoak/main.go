@@ -29,6 +29,7 @@ func newRootCommand() *cobra.Command {
 	root.AddCommand(newReportCommand(), newCompareCommand())
 	root.AddCommand(newServeCommand(), newConformCommand())
 	root.AddCommand(newCheckCommand())
+	root.AddCommand(newHuntCommand())
 	root.AddCommand(newInitCommand())
 	root.AddCommand(newRunCommand(), newResumeCommand(), newStatusCommand(), newStopCommand(), newWorkerCommand())
 	return root

@@ -13,6 +13,7 @@ import (
 
 	"github.com/leasesoak/leasesoak/internal/embedded"
 	"github.com/leasesoak/leasesoak/internal/metrics"
+	"github.com/leasesoak/leasesoak/internal/orders"
 	"github.com/leasesoak/leasesoak/internal/report"
 	"github.com/leasesoak/leasesoak/internal/result"
 	"github.com/leasesoak/leasesoak/internal/run"
@@ -56,7 +57,9 @@ func newWiring(log hclog.Logger) (run.Wiring, error) {
 }
 
 // strategies holds, by workflow, what picks the trials of a search.
-var strategies = map[string]func(run.Manifest, *scenario.Scenario) search.Strategy{}
+var strategies = map[string]func(run.Manifest, *scenario.Scenario) search.Strategy{
+	orders.Hunt: huntStrategy,
+}
 
 // carryOut takes a new or interrupted run to its result, and prints that.
 func (f *outputFlags) carryOut(command *cobra.Command, folder *run.Folder, s *scenario.Scenario) error {

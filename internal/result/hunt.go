@@ -2,6 +2,49 @@ package result
 
 // Hunt is what a hunt tried and found.
 type Hunt struct {
-	// Repro is the scenario that reproduces the violation, within the run folder.
-	Repro string `json:"repro,omitempty"`
+	// Budget is the time that it had to look, and Searched what it took of that.
+	Budget   float64     `json:"budget_s"`
+	Searched float64     `json:"searched_s"`
+	Trials   []HuntTrial `json:"trials"`
+	// Shown is the trial whose witnesses and latency the result has. Its counts
+	// are those of all the trials that searched.
+	Shown string `json:"shown,omitempty"`
+	// Found is the invariant that was broken. It may also be amnesia, or a hazard
+	// that a threshold forbids.
+	Found string `json:"found,omitempty"`
+	Repro *Repro `json:"repro,omitempty"`
+}
+
+// HuntStage is what a trial was for.
+type HuntStage string
+
+// The stages of a hunt, in their order.
+const (
+	HuntSearch  HuntStage = "search"
+	HuntShrink  HuntStage = "shrink"
+	HuntMeasure HuntStage = "measure"
+)
+
+// HuntTrial is one of a hunt's soaks.
+type HuntTrial struct {
+	Folder string    `json:"folder"`
+	Stage  HuntStage `json:"stage"`
+	Tried  string    `json:"tried"`
+	Calls  uint64    `json:"calls"`
+	// Failures counts what went wrong, by the names that Found can have.
+	Failures map[string]uint64 `json:"failures,omitempty"`
+	// Doubt is why a trial without failures counts for nothing.
+	Doubt string `json:"doubt,omitempty"`
+}
+
+// Repro is a scenario that shows a hunt's finding again.
+type Repro struct {
+	// File is its place within the run folder, and Command runs it.
+	File    string   `json:"file"`
+	Command []string `json:"command"`
+	// Summary says what is left in it.
+	Summary string `json:"summary"`
+	// Of its Runs, Reproduced had the same finding.
+	Runs       int `json:"runs"`
+	Reproduced int `json:"reproduced"`
 }

@@ -1,0 +1,108 @@
+// Package hunt picks the trials that look for a violation, shrink the scenario
+// that found one, and measure how often what is left reproduces it.
+//
+// It reads results and writes scenarios. It starts nothing and reads no clock,
+// so a resumed hunt goes on as the first would have.
+package hunt
+
+import (
+	"time"
+
+	"github.com/leasesoak/leasesoak/internal/result"
+	"github.com/leasesoak/leasesoak/internal/scenario"
+	"github.com/leasesoak/leasesoak/internal/search"
+)
+
+// DefaultBudget is how long a hunt looks for a violation unless told otherwise.
+const DefaultBudget = 2 * time.Minute
+
+// Strategy is a hunt's [search.Strategy].
+type Strategy struct {
+	base   *scenario.Scenario
+	budget time.Duration
+	// width is how many trials run side by side.
+	width int
+}
+
+// New hunts with variations of a scenario. The budget is the time for looking;
+// shrinking and measuring have limits that follow from it.
+func New(base *scenario.Scenario, budget time.Duration) *Strategy {
+	return &Strategy{base: base, budget: budget, width: widthFor(base)}
+}
+
+// Together, the trials of a round should not starve each other of CPU.
+const (
+	widestRound  = 5
+	agentsAtOnce = 200
+)
+
+// widthFor is 1 unless every trial starts a target of its own.
+func widthFor(s *scenario.Scenario) int {
+	if !s.Target.IsReference() || s.Rate == scenario.MaxRate {
+		return 1
+	}
+	return min(max(agentsAtOnce/s.Agents, 1), widestRound)
+}
+
+// stage is a part of a hunt.
+type stage interface {
+	// plan returns the next round's trials, or none once the stage is over.
+	plan() []*scenario.Scenario
+	// learn takes the trials of the last plan.
+	learn(round []search.Trial)
+}
+
+// course is how far a hunt has come.
+type course struct {
+	*Strategy
+	searching *searching
+	shrinking *shrinking
+	measuring *measuring
+	trials    []result.HuntTrial
+	// obstacle is why the latest round could not run, which ends the hunt.
+	obstacle string
+}
+
+// Next returns the trials of the next round.
+func (s *Strategy) Next(rounds [][]search.Trial) []*scenario.Scenario {
+	c := s.replay(rounds)
+	if c.obstacle != "" {
+		return nil
+	}
+	current, _ := c.stage()
+	return current.plan()
+}
+
+func (s *Strategy) replay(rounds [][]search.Trial) *course {
+	c := &course{Strategy: s, searching: &searching{Strategy: s, tactics: tacticsFor(s.base)}}
+	for _, round := range rounds {
+		current, name := c.stage()
+		current.learn(round)
+		c.obstacle = obstacle(round)
+		for _, trial := range round {
+			c.trials = append(c.trials, result.HuntTrial{
+				Folder: trial.Folder, Stage: name, Tried: trial.Scenario.Name, Calls: trial.Result.Calls,
+				Failures: failures(trial), Doubt: doubt(trial),
+			})
+		}
+	}
+	return c
+}
+
+// stage moves on to the stage that the next round belongs to.
+func (c *course) stage() (stage, result.HuntStage) {
+	found := c.searching.found
+	if found == nil {
+		return c.searching, result.HuntSearch
+	}
+	if c.shrinking == nil {
+		c.shrinking = newShrinking(c.Strategy, *found)
+	}
+	if c.measuring == nil && len(c.shrinking.plan()) > 0 {
+		return c.shrinking, result.HuntShrink
+	}
+	if c.measuring == nil {
+		c.measuring = newMeasuring(c.Strategy, *found, c.shrinking.smallest)
+	}
+	return c.measuring, result.HuntMeasure
+}

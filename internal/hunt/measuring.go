@@ -1,0 +1,89 @@
+package hunt
+
+import (
+	"time"
+
+	"github.com/leasesoak/leasesoak/internal/scenario"
+	"github.com/leasesoak/leasesoak/internal/search"
+)
+
+// measuring runs a reproducer ten times, and a larger one if that misses twice.
+type measuring struct {
+	*Strategy
+	failure string
+	// repros are the smallest first, and current is the one being measured.
+	repros  []repro
+	current int
+	watch   stopwatch
+}
+
+// repro is a scenario and how it fared.
+type repro struct {
+	scenario   *scenario.Scenario
+	runs, hits int
+}
+
+const (
+	measuredRuns  = 10
+	allowedMisses = 1
+	// A reproducer lasts long enough to expect this many failures. That costs
+	// little, because it stops at the first.
+	expectedFailures = 8
+	// Each reproducer to fall back on is this much longer.
+	fallbackGrowth    = 3
+	shortestMeasuring = 4 * time.Minute
+)
+
+func newMeasuring(strategy *Strategy, found finding, smallest sample) *measuring {
+	margin := float64((expectedFailures + smallest.count - 1) / smallest.count)
+	lengthened := func(s *scenario.Scenario, factor float64) repro {
+		s = s.Clone()
+		s.Name, s.FailFast, s.OnViolation = "repro", true, nil
+		stretch(s, factor)
+		return repro{scenario: s}
+	}
+	return &measuring{Strategy: strategy, failure: found.name, repros: []repro{
+		lengthened(smallest.scenario, margin),
+		lengthened(smallest.scenario, margin*fallbackGrowth),
+		lengthened(found.Scenario, max(margin*fallbackGrowth, expectedFailures)*2),
+	}}
+}
+
+func (m *measuring) plan() []*scenario.Scenario {
+	if !m.watch.hasRoom(max(2*m.budget, shortestMeasuring)) {
+		return nil
+	}
+	r := m.repros[m.current]
+	round := make([]*scenario.Scenario, min(m.width, measuredRuns-r.runs))
+	for i := range round {
+		round[i] = r.scenario.Clone()
+	}
+	return round
+}
+
+func (m *measuring) learn(round []search.Trial) {
+	m.watch.add(round)
+	r := &m.repros[m.current]
+	for _, trial := range round {
+		r.runs++
+		if failures(trial)[m.failure] > 0 {
+			r.hits++
+		}
+	}
+	if r.runs-r.hits > allowedMisses && m.current < len(m.repros)-1 {
+		m.current++
+	}
+}
+
+// best returns the reproducer likeliest to fail on its next run, by the rule of
+// succession, so that one lucky run does not beat eight of ten.
+func (m *measuring) best() repro {
+	chance := func(r repro) float64 { return float64(r.hits+1) / float64(r.runs+2) }
+	best := m.repros[0]
+	for _, r := range m.repros[1:] {
+		if r.runs > 0 && chance(r) > chance(best) {
+			best = r
+		}
+	}
+	return best
+}

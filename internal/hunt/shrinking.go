@@ -1,0 +1,89 @@
+package hunt
+
+import (
+	"slices"
+	"time"
+
+	"github.com/leasesoak/leasesoak/internal/scenario"
+	"github.com/leasesoak/leasesoak/internal/search"
+)
+
+// shrinking cuts a scenario down while its failure recurs.
+//
+// Its trials run to their end, and their failures are counted: one trial with
+// many says more about how reliable a cut is than several that stop at the first.
+// Side by side, each trial makes one cut more than its neighbour.
+type shrinking struct {
+	*Strategy
+	failure  string
+	smallest sample
+	cuts     []cut
+	watch    stopwatch
+	tried    int
+}
+
+// sample is a scenario, and how often it failed in one trial.
+type sample struct {
+	scenario *scenario.Scenario
+	count    uint64
+}
+
+const (
+	// A cut stays if half the failures do, but no fewer than recurring are ever
+	// enough and no more than reliable are needed.
+	recurring, reliable = 2, 4
+	mostShrinks         = 25
+	shortestShrinking   = time.Minute
+)
+
+func newShrinking(strategy *Strategy, found finding) *shrinking {
+	start := found.Scenario.Clone()
+	// The user's hook has run for the violation, and is not called for each copy.
+	start.OnViolation = nil
+	return &shrinking{Strategy: strategy, failure: found.name, smallest: sample{start, found.count}, cuts: cutsFor(start)}
+}
+
+func (s *shrinking) plan() []*scenario.Scenario {
+	if s.tried >= mostShrinks || !s.watch.hasRoom(max(s.budget, shortestShrinking)) {
+		return nil
+	}
+	round, _ := s.candidates()
+	return round
+}
+
+// candidates returns the next scenarios to try, and the place in the list of each one's last cut.
+func (s *shrinking) candidates() (round []*scenario.Scenario, lastCuts []int) {
+	next := s.smallest.scenario.Clone()
+	next.FailFast = false
+	// The trial that found the failure stopped at once, so its count promises nothing.
+	hopeless := s.tried > 0 && s.smallest.count < 2*recurring
+	for place, c := range s.cuts {
+		if len(round) < s.width && (!c.halves || !hopeless) && c.apply(next) {
+			next.Name = c.name
+			round, lastCuts = append(round, next.Clone()), append(lastCuts, place)
+		}
+	}
+	return round, lastCuts
+}
+
+func (s *shrinking) learn(round []search.Trial) {
+	_, lastCuts := s.candidates()
+	s.watch.add(round)
+	s.tried += len(round)
+
+	round = round[:min(len(round), len(lastCuts))]
+	kept, most := 0, s.smallest.count
+	for i, trial := range round {
+		count := failures(trial)[s.failure]
+		if most = max(most, count); count >= min(max(most/2, recurring), reliable) {
+			kept, s.smallest = i+1, sample{trial.Scenario, count}
+		}
+	}
+	if kept == len(round) {
+		s.cuts = s.cuts[lastCuts[kept-1]+1:]
+		return
+	}
+	// The trials after the first cut too many say nothing of their own cuts.
+	tooFar := s.cuts[lastCuts[kept]].name
+	s.cuts = slices.DeleteFunc(s.cuts[lastCuts[kept]:], func(c cut) bool { return c.name == tooFar })
+}
