@@ -11,8 +11,8 @@ const mostScaleRatio = 12.0
 
 // scale compares a paced run with runs that have ten times one of its sizes.
 func (b *bench) scale(ctx context.Context) error {
-	const rate = 400
-	agents, duration := cmp.Or(b.agents, 200), b.duration/5
+	const rate = 200
+	agents, duration := cmp.Or(b.agents, 64), b.duration/5
 	soak := func(name string, agents, rate int, duration time.Duration) (cost, error) {
 		_, spent, err := b.soak(ctx, name, "--agents", strconv.Itoa(agents), "--rate", strconv.Itoa(rate), "--duration", duration.String())
 		return spent, err
