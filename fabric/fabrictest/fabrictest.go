@@ -1,7 +1,8 @@
 // Package fabrictest tests a driver, and the fabric behind it, from go test.
 //
-// It works through the contract in package fabric alone. It knows no driver,
-// and links neither Temporal nor NATS.
+// [Lifecycle] plays named scenarios one call at a time, and [Soak] runs the
+// agents and the checker for a few seconds. The package knows no driver, and
+// links neither Temporal nor NATS.
 package fabrictest
 
 import (
@@ -19,8 +20,9 @@ const (
 	// patience bounds every wait for something that must happen.
 	patience = 20 * time.Second
 	// longLease is for scenarios in which no lease may lapse.
-	longLease = time.Minute
-	pollEvery = 20 * time.Millisecond
+	longLease  = time.Minute
+	shortLease = 500 * time.Millisecond
+	pollEvery  = 20 * time.Millisecond
 )
 
 // LifecycleOptions adapts [Lifecycle] to a target.
@@ -46,7 +48,7 @@ func Lifecycle(t *testing.T, driver fabric.Driver, options LifecycleOptions) {
 				}
 				lease := longLease
 				if scenario.lapses {
-					lease = cmp.Or(options.Lease, 500*time.Millisecond)
+					lease = cmp.Or(options.Lease, shortLease)
 				}
 				scenario.play(newStage(t, driver, lease))
 			})
@@ -54,10 +56,14 @@ func Lifecycle(t *testing.T, driver fabric.Driver, options LifecycleOptions) {
 	})
 }
 
+func newRun(lease time.Duration) fabric.Run {
+	return fabric.Run{ID: "t" + strings.ToLower(rand.Text()[:11]), Lease: lease}
+}
+
 // prepare makes a fresh run, which is cleaned up when the test ends.
 func prepare(t testing.TB, driver fabric.Driver, lease time.Duration) (fabric.Run, fabric.Profile) {
 	t.Helper()
-	run := fabric.Run{ID: "t" + strings.ToLower(rand.Text()[:11]), Lease: lease}
+	run := newRun(lease)
 	// A driver may wait out a lease or two to learn what the target grants.
 	ctx, cancel := context.WithTimeout(t.Context(), 3*patience)
 	defer cancel()
