@@ -22,7 +22,11 @@ const (
 )
 
 func (c *client) Claim(ctx context.Context, task fabric.Task, lease time.Duration) (fabric.Answer, error) {
-	return c.lockOneOf(ctx, []string{nameOf(task)}, lease)
+	answer, err := c.lockOneOf(ctx, []string{nameOf(task)}, lease)
+	if errors.Is(err, fabric.ErrRefused) && c.elections.refilling(c.lease) {
+		err = errRefusalInDoubt
+	}
+	return answer, err
 }
 
 // ClaimNext answers empty only when, at one revision, every task had a lock.
@@ -86,7 +90,7 @@ func (c *client) lockOneOf(ctx context.Context, names []string, lease time.Durat
 		answer.Replica = replicaOf(reply.Header)
 		if reply.Succeeded {
 			answer.Task, answer.Token = taskNamed(name), strconv.FormatInt(reply.Header.Revision, 10)
-			answer.Lease = time.Duration(granted.TTL) * time.Second
+			answer.Lease, c.last = time.Duration(granted.TTL)*time.Second, renewal{answer.Token, time.Now()}
 			return answer, nil
 		}
 	}

@@ -21,6 +21,9 @@ type client struct {
 	target                 fabric.Target
 	agent                  fabric.Agent
 	tasks, locks, finished folder
+	lease                  time.Duration
+	elections              *elections
+	last                   renewal
 	conn                   *connection
 }
 
@@ -50,6 +53,7 @@ func (c *client) transact(ctx context.Context, request *pb.TxnRequest) (*pb.TxnR
 	if err != nil {
 		return nil, c.after(err)
 	}
+	c.elections.observe(reply.Header.GetRaftTerm())
 	return reply, nil
 }
 
@@ -94,7 +98,11 @@ func (c *client) Heartbeat(ctx context.Context, held fabric.Lease, _ time.Durati
 	if renewed.TTL <= 0 {
 		return answer, fabric.ErrRefused
 	}
-	answer.Lease = time.Duration(renewed.TTL) * time.Second
+	c.elections.observe(renewed.Header.GetRaftTerm())
+	if err := c.accepted(held); err != nil {
+		return answer, err
+	}
+	answer.Lease, c.last = time.Duration(renewed.TTL)*time.Second, renewal{held.Token, time.Now()}
 	return answer, nil
 }
 
@@ -120,7 +128,11 @@ func (c *client) unlockAsHolder(ctx context.Context, held fabric.Lease, also ...
 	if err != nil || revision <= 0 {
 		return fabric.Answer{}, fmt.Errorf("%w: the token %q is no revision", fabric.ErrFailed, held.Token)
 	}
-	return c.unlock(ctx, held.Task, createdAt(c.locks.key(nameOf(held.Task)), revision), also)
+	answer, err := c.unlock(ctx, held.Task, createdAt(c.locks.key(nameOf(held.Task)), revision), also)
+	if err != nil {
+		return answer, err
+	}
+	return answer, c.accepted(held)
 }
 
 // unlock removes a task's lock, and makes the other changes, if the condition holds.

@@ -23,8 +23,9 @@ type Options struct {
 }
 
 type driver struct {
-	target  fabric.Target
-	options Options
+	target    fabric.Target
+	options   Options
+	elections elections
 }
 
 // New returns a driver for the members at the target's URLs. It connects to nothing yet.
@@ -35,7 +36,7 @@ func New(target fabric.Target, options Options) (fabric.Driver, error) {
 	if options.Prefix == "" {
 		options.Prefix = "leasesoak/"
 	}
-	return &driver{target, options}, nil
+	return &driver{target: target, options: options}, nil
 }
 
 func (d *driver) root(run fabric.Run) folder { return folder(d.options.Prefix + run.ID + "/") }
@@ -82,11 +83,12 @@ func (d *driver) Prepare(ctx context.Context, run fabric.Run) (fabric.Profile, e
 	return profile, nil
 }
 
-const sweepSlack = 2 * time.Second
-
-func (d *driver) Open(ctx context.Context, run fabric.Run, _ fabric.Profile, agent fabric.Agent) (fabric.Client, error) {
+func (d *driver) Open(ctx context.Context, run fabric.Run, profile fabric.Profile, agent fabric.Agent) (fabric.Client, error) {
 	root := d.root(run)
-	opened := &client{target: d.target, agent: agent, tasks: root + "tasks/", locks: root + "locks/", finished: root + "finished/"}
+	opened := &client{
+		target: d.target, agent: agent, lease: profile.Lease, elections: &d.elections,
+		tasks: root + "tasks/", locks: root + "locks/", finished: root + "finished/",
+	}
 	if err := opened.ready(ctx); err != nil {
 		return nil, err
 	}

@@ -48,6 +48,7 @@ func TestAgainstServer(t *testing.T) {
 		t.Fatal(err)
 	}
 	fabrictest.Lifecycle(t, driver, fabrictest.LifecycleOptions{Parallel: true})
+	testserver.Soak(t, driver, 4*time.Second)
 	testserver.CheckOutcomes(t, target, func(target fabric.Target) (fabric.Driver, error) { return New(target, options) })
 
 	t.Run("whole seconds", func(t *testing.T) {
@@ -62,6 +63,20 @@ func TestAgainstServer(t *testing.T) {
 			if answer, err := queue.ClaimNext(t.Context(), time.Hour); err != nil || answer.Task != task {
 				t.Fatalf("got %+v (%v), want %+v", answer.Task, err, task)
 			}
+		}
+	})
+	t.Run("after an election", func(t *testing.T) {
+		fresh, _ := New(target, options)
+		queue := testserver.OpenQueue(t, fresh, time.Hour)
+		task, agent := queue.Add(t, 1), queue.Client.(*client)
+		held := testserver.Take(t, queue, time.Hour)
+		agent.elections.observe(agent.elections.term + 1)
+		_, claimErr := agent.Claim(t.Context(), task, time.Hour)
+		_, timelyErr := agent.Heartbeat(t.Context(), held, time.Hour)
+		agent.last.answered = time.Now().Add(-2 * time.Hour)
+		_, lateErr := agent.Complete(t.Context(), held)
+		if fabric.OutcomeOf(claimErr) != fabric.Failed || timelyErr != nil || fabric.OutcomeOf(lateErr) != fabric.Unknown {
+			t.Fatalf("got %v, %v and %v; want failed, ok and unknown", claimErr, timelyErr, lateErr)
 		}
 	})
 	t.Run("token zero", func(t *testing.T) {

@@ -45,6 +45,7 @@ func TestAgainstServer(t *testing.T) {
 		t.Fatal(err)
 	}
 	fabrictest.Lifecycle(t, driver, fabrictest.LifecycleOptions{Parallel: true})
+	testserver.Soak(t, driver, 2*time.Second)
 	testserver.CheckOutcomes(t, target, func(target fabric.Target) (fabric.Driver, error) { return New(target, options) })
 
 	t.Run("stale ack after reconnecting", func(t *testing.T) {

@@ -3,6 +3,7 @@ package postgres
 import (
 	"errors"
 	"net"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -69,12 +70,26 @@ func TestAgainstServer(t *testing.T) {
 		})
 	}
 	testserver.CheckOutcomes(t, s.target, func(target fabric.Target) (fabric.Driver, error) { return New(target, Options{Pool: 1}) })
+	testserver.Soak(t, s.driver(t, Options{}), 2*time.Second)
+	t.Run("racy lesson", s.racyLessonIsCaught)
 	t.Run("profile", s.profileFollowsTheSQL)
 	t.Run("mistakes", s.mistakesStopPrepare)
 	t.Run("outcomes", s.outcomesOfStatements)
 	t.Run("pool wait", s.poolWaitIsReported)
 	t.Run("reaper without prepare", s.reaperRunsWithoutPrepare)
 	t.Run("failing reaper", s.failingReaperVoidsEmptyAnswers)
+}
+
+func (s server) racyLessonIsCaught(t *testing.T) {
+	lesson, err := os.ReadFile("../../configs/lessons/racy-sql.yaml")
+	if err != nil {
+		t.Fatal(err)
+	}
+	driver := s.driver(t, testserver.OptionsOf[Options](t, string(lesson)))
+	err = fabrictest.Soak(t.Context(), driver, fabrictest.SoakOptions{Agents: 200, Duration: 2 * time.Second})
+	if !errors.Is(err, fabrictest.ErrViolated) || !strings.Contains(err.Error(), "violated: exclusive") {
+		t.Fatalf("got %v, want exclusive to be violated", err)
+	}
 }
 
 func (s server) profileFollowsTheSQL(t *testing.T) {

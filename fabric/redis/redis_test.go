@@ -41,6 +41,7 @@ func TestAgainstServer(t *testing.T) {
 	for name, options := range map[string]Options{"stream": {}, "scripts": example(t)} {
 		t.Run(name, func(t *testing.T) {
 			fabrictest.Lifecycle(t, s.driver(t, options), fabrictest.LifecycleOptions{Parallel: true})
+			testserver.Soak(t, s.driver(t, options), 2*time.Second)
 			testserver.CheckOutcomes(t, s.target, func(target fabric.Target) (fabric.Driver, error) { return New(target, options) })
 		})
 	}
