@@ -133,7 +133,7 @@ func (r *Run) follow() error {
 	r.registerActivities(poller)
 	worker.Register(r.life, poller, r.host(), hclog.NewNullLogger())
 	if err := poller.Start(); err != nil {
-		return err
+		return fmt.Errorf("cannot take work from Temporal: %w", err)
 	}
 	options := client.StartWorkflowOptions{ID: queue, TaskQueue: queue, WorkflowTaskTimeout: 5 * time.Second}
 	execution, err := r.temporal.ExecuteWorkflow(r.life, options, r.folder.Workflow, orders.Round{Order: orders.Order{Run: r.folder.ID}})

@@ -5,6 +5,7 @@ package worker
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"sync/atomic"
 
@@ -70,7 +71,7 @@ func Serve(ctx context.Context, temporal client.Client, namespace string, host c
 	poller := cluster.NewWorker(temporal, queue, false)
 	cohorts := Register(ctx, poller, host, log)
 	if err := poller.Start(); err != nil {
-		return err
+		return fmt.Errorf("cannot take work from Temporal: %w", err)
 	}
 	defer poller.Stop()
 	leave, err := host.Bus.ServeRollCall(func() bus.Worker {
