@@ -161,9 +161,9 @@ func (r rule) show(s stretch) string {
 	case r.Measure.Timed():
 		return showTime(time.Duration(value), 4)
 	case r.Measure == scenario.MeasureErrorRate:
-		return fmt.Sprintf("%s%% (%d of %d)", figures(100*value, 3), s.Amount, s.Samples)
+		return fmt.Sprintf("%s%%, %d of %d", figures(100*value, 3), s.Amount, s.Samples)
 	case r.Measure == scenario.MeasureRate:
-		return figures(value, 4) + " tasks a second"
+		return figures(value, 4) + "/s"
 	case r.Measure == scenario.MeasureBacklog:
 		return fmt.Sprintf("%d at its peak", s.Amount)
 	}
