@@ -14,7 +14,9 @@ func (b *bench) scale(ctx context.Context) error {
 	const rate = 200
 	agents, duration := cmp.Or(b.agents, 64), b.duration/5
 	soak := func(name string, agents, rate int, duration time.Duration) (cost, error) {
-		_, spent, err := b.soak(ctx, name, "--agents", strconv.Itoa(agents), "--rate", strconv.Itoa(rate), "--duration", duration.String())
+		// So few tasks must be held for a while, and audited, to put every invariant to the test.
+		_, spent, err := b.soak(ctx, name, "--set", "work=10ms", "--set", "mix.audit=100",
+			"--agents", strconv.Itoa(agents), "--rate", strconv.Itoa(rate), "--duration", duration.String())
 		return spent, err
 	}
 	base, err := soak("base", agents, rate, duration)
