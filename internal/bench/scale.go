@@ -14,8 +14,8 @@ func (b *bench) scale(ctx context.Context) error {
 	const rate = 200
 	agents, duration := cmp.Or(b.agents, 64), b.duration/5
 	soak := func(name string, agents, rate int, duration time.Duration) (cost, error) {
-		// So few tasks must be held for a while, and audited, to put every invariant to the test.
-		_, spent, err := b.soak(ctx, name, "--set", "work=10ms", "--set", "mix.audit=100",
+		// So few tasks must be held for a while, audited and let lapse to put every invariant to the test.
+		_, spent, err := b.soak(ctx, name, "--set", "work=10ms", "--set", "mix.audit=100", "--set", "mix.zombie=10",
 			"--agents", strconv.Itoa(agents), "--rate", strconv.Itoa(rate), "--duration", duration.String())
 		return spent, err
 	}
