@@ -54,7 +54,8 @@ func (d *document) read(data []byte, flag string) (*yaml.Node, error) {
 	roots, err := parseYAML(data)
 	switch {
 	case err != nil:
-		return nil, d.problem(origin{lineOfSyntaxError(data, err), flag}, "", explainSyntax(err))
+		line, cause := diagnose(data, err)
+		return nil, d.problem(origin{line, flag}, "", cause)
 	case len(roots) > 1:
 		return nil, d.problem(origin{roots[1].Line, flag}, "", errors.New("a second YAML document: keep one scenario in a file"))
 	case len(roots) == 0:
@@ -79,7 +80,7 @@ func (d *document) flatten(n *yaml.Node, flag string, depth int) (*yaml.Node, er
 	case d.values > maxValues || d.size > maxFileSize:
 		return nil, d.problem(at, "", fmt.Errorf("past the limit of %d values or %s, counting what aliases repeat", maxValues, Size(maxFileSize)))
 	case !strings.HasPrefix(n.ShortTag(), "!!"):
-		return nil, d.problem(at, "", errors.New("YAML tags are not supported: quote a text that starts with !"))
+		return nil, d.problem(at, "", errors.New("YAML tags are not supported: quote a text that starts with an exclamation mark"))
 	}
 	flat := &yaml.Node{Kind: n.Kind, Tag: n.ShortTag(), Value: n.Value, Line: at.line}
 	if flag != "" {

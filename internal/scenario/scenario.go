@@ -265,7 +265,7 @@ type Size int64
 // Rate is tasks a second, or MaxRate.
 type Rate float64
 
-// MaxRate, spelled "max", creates tasks as fast as the agents finish them.
+// MaxRate is spelled "max". It creates tasks as fast as the agents finish them.
 const MaxRate Rate = -1
 
 // Span is a [Duration], or a multiple of the lease such as "0.5 leases".

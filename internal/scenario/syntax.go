@@ -28,6 +28,24 @@ func parseYAML(data []byte) ([]*yaml.Node, error) {
 	return roots, nil
 }
 
+// pasted matches what comes along with YAML copied from a page.
+var pasted = regexp.MustCompile("(?m)^(```)|(?:^ *-?|:)\u00a0")
+
+// diagnose gives the line and the cause of a syntax error.
+func diagnose(data []byte, failure error) (int, error) {
+	line := lineOfSyntaxError(data, failure)
+	if match := pasted.FindSubmatchIndex(data); match != nil {
+		switch at := bytes.Count(data[:match[0]], []byte("\n")) + 1; {
+		case at > line:
+		case match[2] >= 0:
+			return at, errors.New("a Markdown fence is not YAML: remove the lines that start with ```")
+		default:
+			return at, errors.New("a no-break space is not a space in YAML: type a plain one")
+		}
+	}
+	return line, explainSyntax(failure)
+}
+
 // lineOfSyntaxError finds the fewest lines that fail in the same way. The
 // parser's own number is often that of the enclosing block, or missing.
 func lineOfSyntaxError(data []byte, failure error) int {
