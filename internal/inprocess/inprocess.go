@@ -6,7 +6,6 @@ package inprocess
 import (
 	"context"
 	"errors"
-	"slices"
 	"sync"
 	"time"
 
@@ -97,7 +96,7 @@ type judge struct {
 
 	mutex      sync.Mutex
 	checker    *check.Checker
-	pending    []history.Record
+	queue      record.Queue
 	unresolved time.Duration
 	findings   Findings
 }
@@ -129,13 +128,13 @@ func (j *judge) catchUp(last bool) {
 	}
 	j.findings.Errors.Merge(batch.Errors)
 	j.unresolved = max(j.unresolved, batch.Unresolved)
-	j.pending = append(j.pending, batch.Records...)
-	record.SortByStart(j.pending)
-	due := 0
-	for ; due < len(j.pending) && (last || j.pending[due].Start < batch.Watermark); due++ {
-		j.checker.Add(&j.pending[due])
+	if last {
+		batch.Watermark = record.Forever
 	}
-	j.pending = slices.Delete(j.pending, 0, due)
+	j.queue.Add(batch.Records...)
+	for _, entry := range j.queue.Release(batch.Watermark) {
+		j.checker.Add(&entry)
+	}
 	j.checker.Advance(batch.Watermark)
 }
 

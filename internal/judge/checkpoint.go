@@ -81,7 +81,7 @@ type checkpoint struct {
 
 // checkpoint stores everything up to the position, and trims the stream behind it.
 func (j *Judge) checkpoint(ctx context.Context) error {
-	saved := checkpoint{Format: checkpointFormat, Taken: j.clock.Now(), Pending: history.AppendRecords(nil, j.pending)}
+	saved := checkpoint{Format: checkpointFormat, Taken: j.clock.Now(), Pending: history.AppendRecords(nil, j.queue.Waiting)}
 	var evidenceErr, gateErr, timelineErr error
 	saved.Evidence, evidenceErr = j.evidence.Checkpoint()
 	saved.Gate, gateErr = j.gate.MarshalBinary()
@@ -128,15 +128,15 @@ func Resume(ctx context.Context, config Config, restarted bool) (*Judge, error) 
 
 	// The wall clock may have been set back, but the new epoch must follow the old.
 	epoch := max(time.Since(j.Header.Origin), saved.Taken)
-	for i := range j.pending {
-		if j.pending[i].Event == history.NoEvent {
-			epoch = max(epoch, j.pending[i].End)
+	for i := range j.queue.Waiting {
+		if j.queue.Waiting[i].Event == history.NoEvent {
+			epoch = max(epoch, j.queue.Waiting[i].End)
 		}
 	}
 	j.clock = clock.StartingAt(epoch)
 	if restarted {
 		from := max(saved.Taken.Truncate(time.Microsecond), j.Released)
-		j.pending = append(j.pending, history.Record{Event: history.Restart, Start: from, End: epoch.Truncate(time.Microsecond) + time.Microsecond})
+		j.queue.Add(history.Record{Event: history.Restart, Start: from, End: epoch.Truncate(time.Microsecond) + time.Microsecond})
 	}
 	j.noteLosses(j.roster.loseAll(j.Header.Guarantees.Lifetime(), "the run was interrupted"))
 	return j, j.serve(ctx)
@@ -157,7 +157,7 @@ func (j *Judge) restore(ctx context.Context) (*checkpoint, error) {
 		return nil, fmt.Errorf("it has format %d, and this leasesoak reads %d", saved.Format, checkpointFormat)
 	}
 	j.state, j.clock = saved.State, clock.StartingAt(saved.Taken)
-	if j.pending, err = history.DecodeRecords(saved.Pending, nil); err != nil {
+	if j.queue.Waiting, err = history.DecodeRecords(saved.Pending, nil); err != nil {
 		return nil, err
 	}
 	if j.evidence, err = evidence.Resume(j.config.Dir, saved.Evidence, j.evidenceOptions()); err != nil {

@@ -22,6 +22,7 @@ import (
 	"github.com/leasesoak/leasesoak/internal/history"
 	"github.com/leasesoak/leasesoak/internal/latency"
 	"github.com/leasesoak/leasesoak/internal/metrics"
+	"github.com/leasesoak/leasesoak/internal/record"
 	"github.com/leasesoak/leasesoak/internal/scenario"
 	"github.com/leasesoak/leasesoak/internal/timeline"
 )
@@ -64,9 +65,9 @@ type Judge struct {
 	gate     *gate.Gate
 	timeline *timeline.Timeline
 	log      *timeline.Log
-	// pending is the records that a watermark has yet to release.
-	pending, scratch, inbox []history.Record
-	latest                  latency.Second
+	queue    record.Queue
+	inbox    []history.Record
+	latest   latency.Second
 	// broken is why nothing more can be recorded.
 	broken error
 

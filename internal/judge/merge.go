@@ -6,7 +6,6 @@ import (
 
 	"github.com/leasesoak/leasesoak/internal/bus"
 	"github.com/leasesoak/leasesoak/internal/history"
-	"github.com/leasesoak/leasesoak/internal/record"
 	"github.com/leasesoak/leasesoak/internal/result"
 )
 
@@ -29,7 +28,7 @@ func (j *Judge) accept(envelope *bus.Envelope, replaying bool) {
 		if entry.Start < j.Released && entry.Event == history.Gap {
 			entry.Start = j.Released
 		}
-		j.pending = append(j.pending, entry)
+		j.queue.Add(entry)
 	}
 	j.measure(envelope)
 }
@@ -38,7 +37,7 @@ func (j *Judge) noteLosses(losses []loss) {
 	for _, lost := range losses {
 		from := max(lost.from.Truncate(time.Microsecond), j.Released)
 		to := max(lost.to.Truncate(time.Microsecond)+time.Microsecond, from)
-		j.pending = append(j.pending, history.Record{Event: history.Gap, Start: from, End: to})
+		j.queue.Add(history.Record{Event: history.Gap, Start: from, End: to})
 		j.Unresolved = max(j.Unresolved, to)
 		detail := fmt.Sprintf("cohort %v was lost: %s", lost.source, lost.cause)
 		if lost.worker != "" {
@@ -60,16 +59,8 @@ func (j *Judge) release() error {
 }
 
 func (j *Judge) releaseBefore(watermark time.Duration) error {
-	due, waiting := j.scratch[:0], j.pending[:0]
-	for i := range j.pending {
-		if entry := &j.pending[i]; entry.Start < watermark {
-			due = append(due, *entry)
-		} else {
-			waiting = append(waiting, *entry)
-		}
-	}
-	record.SortByStart(due)
-	j.pending, j.scratch, j.Released = waiting, due, watermark
+	due := j.queue.Release(watermark)
+	j.Released = watermark
 	j.watchRecovery(due)
 	return j.evidence.Add(due, watermark)
 }
@@ -97,7 +88,7 @@ func (j *Judge) sliceEvents(watermark time.Duration) time.Duration {
 }
 
 func (j *Judge) slice(until time.Duration) {
-	j.pending = append(j.pending, history.Record{Event: j.Open.Event, Start: j.Open.From, End: until})
+	j.queue.Add(history.Record{Event: j.Open.Event, Start: j.Open.From, End: until})
 	j.Open.From = until
 }
 
