@@ -3,7 +3,6 @@ package etcd
 import (
 	"context"
 	"errors"
-	"math/rand/v2"
 	"strconv"
 	"time"
 
@@ -13,64 +12,34 @@ import (
 	"github.com/leasesoak/leasesoak/fabric/internal/driverkit"
 )
 
-const (
-	// choices is how many free tasks a claimant picks among, so that rivals
-	// mostly pick different ones.
-	choices = 64
-	// tries is how many of them it asks for before it looks again.
-	tries = 3
-)
-
 func (c *client) Claim(ctx context.Context, task fabric.Task, lease time.Duration) (fabric.Answer, error) {
-	answer, err := c.lockOneOf(ctx, []string{nameOf(task)}, lease)
+	answer, err := c.lock(ctx, nameOf(task), lease)
 	if errors.Is(err, fabric.ErrRefused) && c.elections.refilling(c.lease) {
 		err = errRefusalInDoubt
 	}
 	return answer, err
 }
 
-// ClaimNext answers empty only when, at one revision, every task had a lock.
+// ClaimNext asks for free tasks until it wins one or none is left.
 func (c *client) ClaimNext(ctx context.Context, lease time.Duration) (fabric.Answer, error) {
+	if err := c.ready(ctx); err != nil {
+		return fabric.Answer{}, err
+	}
 	for {
-		counts, err := c.read(ctx, c.tasks.count(), c.locks.count())
+		name, err := c.survey.next(ctx)
 		if err != nil {
 			return fabric.Answer{}, err
 		}
-		if counts[0].Count <= counts[1].Count {
-			return fabric.Answer{}, fabric.ErrEmpty
-		}
-		free, err := c.freeTasks(ctx, counts[1].Count+choices)
-		if err != nil {
-			return fabric.Answer{}, err
-		}
-		if len(free) == 0 {
-			continue
-		}
-		if answer, err := c.lockOneOf(ctx, free[:min(len(free), tries)], lease); !errors.Is(err, fabric.ErrRefused) {
+		if answer, err := c.lock(ctx, name, lease); !errors.Is(err, fabric.ErrRefused) {
+			c.survey.tried(name)
 			return answer, err
 		}
+		c.survey.lost()
 	}
 }
 
-// freeTasks returns, in no order, those without a lock among the first tasks.
-func (c *client) freeTasks(ctx context.Context, among int64) ([]string, error) {
-	found, err := c.read(ctx, c.tasks.names(among), c.locks.names(0))
-	if err != nil {
-		return nil, err
-	}
-	held := c.held(found[1].Kvs)
-	var free []string
-	for _, entry := range found[0].Kvs {
-		if name := c.tasks.name(entry.Key); !held[name] {
-			free = append(free, name)
-		}
-	}
-	rand.Shuffle(len(free), func(i, j int) { free[i], free[j] = free[j], free[i] })
-	return free, nil
-}
-
-// lockOneOf starts an etcd lease and attaches it to the first task that is free.
-func (c *client) lockOneOf(ctx context.Context, names []string, lease time.Duration) (fabric.Answer, error) {
+// lock starts an etcd lease and attaches it to the task, if that is free.
+func (c *client) lock(ctx context.Context, name string, lease time.Duration) (fabric.Answer, error) {
 	if err := c.ready(ctx); err != nil {
 		return fabric.Answer{}, err
 	}
@@ -78,22 +47,19 @@ func (c *client) lockOneOf(ctx context.Context, names []string, lease time.Durat
 	if err != nil {
 		return fabric.Answer{}, driverkit.Failed(c.after(err)) // A lease without a key holds nothing.
 	}
-	var answer fabric.Answer
-	for _, name := range names {
-		reply, err := c.transact(ctx, &pb.TxnRequest{
-			Compare: []*pb.Compare{exists(c.tasks.key(name)), createdAt(c.locks.key(name), 0)},
-			Success: []*pb.RequestOp{put(c.locks.key(name), c.agent.Name, granted.ID)},
-		})
-		if err != nil {
-			return answer, err
-		}
-		answer.Replica = replicaOf(reply.Header)
-		if reply.Succeeded {
-			answer.Task, answer.Token = taskNamed(name), strconv.FormatInt(reply.Header.Revision, 10)
-			answer.Lease, c.last = time.Duration(granted.TTL)*time.Second, renewal{answer.Token, time.Now()}
-			return answer, nil
-		}
+	reply, err := c.transact(ctx, &pb.TxnRequest{
+		Compare: []*pb.Compare{exists(c.tasks.key(name)), createdAt(c.locks.key(name), 0)},
+		Success: []*pb.RequestOp{put(c.locks.key(name), c.agent.Name, granted.ID)},
+	})
+	if err != nil {
+		return fabric.Answer{}, err
 	}
-	c.conn.revoke(ctx, granted.ID)
-	return answer, fabric.ErrRefused
+	answer := fabric.Answer{Replica: replicaOf(reply.Header)}
+	if !reply.Succeeded {
+		c.conn.revoke(ctx, granted.ID)
+		return answer, fabric.ErrRefused
+	}
+	answer.Task, answer.Token = taskNamed(name), strconv.FormatInt(reply.Header.Revision, 10)
+	answer.Lease, c.last = time.Duration(granted.TTL)*time.Second, renewal{answer.Token, time.Now()}
+	return answer, nil
 }

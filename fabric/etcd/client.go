@@ -23,6 +23,7 @@ type client struct {
 	tasks, locks, finished folder
 	lease                  time.Duration
 	elections              *elections
+	survey                 *survey
 	last                   renewal
 	conn                   *connection
 }

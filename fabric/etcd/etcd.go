@@ -8,6 +8,7 @@ package etcd
 import (
 	"context"
 	"fmt"
+	"sync"
 	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
@@ -26,7 +27,13 @@ type driver struct {
 	target    fabric.Target
 	options   Options
 	elections elections
+
+	mutex   sync.Mutex
+	surveys map[place]*survey
 }
+
+// place is one run at one member.
+type place struct{ run, url string }
 
 // New returns a driver for the members at the target's URLs. It connects to nothing yet.
 func New(target fabric.Target, options Options) (fabric.Driver, error) {
@@ -36,7 +43,7 @@ func New(target fabric.Target, options Options) (fabric.Driver, error) {
 	if options.Prefix == "" {
 		options.Prefix = "leasesoak/"
 	}
-	return &driver{target: target, options: options}, nil
+	return &driver{target: target, options: options, surveys: map[place]*survey{}}, nil
 }
 
 func (d *driver) root(run fabric.Run) folder { return folder(d.options.Prefix + run.ID + "/") }
@@ -89,14 +96,40 @@ func (d *driver) Open(ctx context.Context, run fabric.Run, profile fabric.Profil
 		target: d.target, agent: agent, lease: profile.Lease, elections: &d.elections,
 		tasks: root + "tasks/", locks: root + "locks/", finished: root + "finished/",
 	}
+	opened.survey = d.surveyFor(run, *opened)
 	if err := opened.ready(ctx); err != nil {
 		return nil, err
 	}
 	return opened, nil
 }
 
+// surveyFor returns the survey of the client's member, which reads as a copy of
+// the first client there.
+func (d *driver) surveyFor(run fabric.Run, reader client) *survey {
+	d.mutex.Lock()
+	defer d.mutex.Unlock()
+	at := place{run.ID, d.target.URL(reader.agent)}
+	if d.surveys[at] == nil {
+		reader.target = driverkit.Direct(d.target)
+		d.surveys[at] = &survey{reader: &reader, suggested: map[string]time.Time{}}
+	}
+	return d.surveys[at]
+}
+
+func (d *driver) closeSurveys(matches func(place) bool) {
+	d.mutex.Lock()
+	defer d.mutex.Unlock()
+	for at, each := range d.surveys {
+		if matches(at) {
+			each.close()
+			delete(d.surveys, at)
+		}
+	}
+}
+
 // Cleanup deletes the run's keys. Its leases end by themselves.
 func (d *driver) Cleanup(ctx context.Context, run fabric.Run, _ fabric.Profile) error {
+	d.closeSurveys(func(at place) bool { return at.run == run.ID })
 	conn, err := d.operate(ctx)
 	if err != nil {
 		return err
@@ -109,4 +142,7 @@ func (d *driver) Cleanup(ctx context.Context, run fabric.Run, _ fabric.Profile) 
 	return nil
 }
 
-func (d *driver) Close() error { return nil }
+func (d *driver) Close() error {
+	d.closeSurveys(func(place) bool { return true })
+	return nil
+}

@@ -58,11 +58,14 @@ func TestAgainstServer(t *testing.T) {
 	})
 	t.Run("free task behind many held ones", func(t *testing.T) {
 		queue := testserver.OpenQueue(t, driver, time.Hour)
-		for number := range uint64(choices + 5) {
-			task := queue.Add(t, 100+number)
-			if answer, err := queue.ClaimNext(t.Context(), time.Hour); err != nil || answer.Task != task {
-				t.Fatalf("got %+v (%v), want %+v", answer.Task, err, task)
+		for number := range uint64(scanAhead + 1) {
+			if _, err := queue.Client.(fabric.Claimer).Claim(t.Context(), queue.Add(t, 100+number), time.Hour); err != nil {
+				t.Fatal(err)
 			}
+		}
+		task := queue.Add(t, 999)
+		if answer, err := queue.ClaimNext(t.Context(), time.Hour); err != nil || answer.Task != task {
+			t.Fatalf("got %+v (%v), want %+v", answer.Task, err, task)
 		}
 	})
 	t.Run("after an election", func(t *testing.T) {

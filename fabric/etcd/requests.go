@@ -17,10 +17,6 @@ func (f folder) names(limit int64) *pb.RangeRequest {
 	return &pb.RangeRequest{Key: f.key(""), RangeEnd: f.end(), KeysOnly: true, Limit: limit}
 }
 
-func (f folder) count() *pb.RangeRequest {
-	return &pb.RangeRequest{Key: f.key(""), RangeEnd: f.end(), CountOnly: true}
-}
-
 func put(key []byte, value string, lease int64) *pb.RequestOp {
 	return &pb.RequestOp{Request: &pb.RequestOp_RequestPut{RequestPut: &pb.PutRequest{Key: key, Value: []byte(value), Lease: lease}}}
 }

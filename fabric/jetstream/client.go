@@ -122,11 +122,7 @@ func (c *client) Release(ctx context.Context, held fabric.Lease) (fabric.Answer,
 }
 
 func (c *client) Complete(ctx context.Context, held fabric.Lease) (fabric.Answer, error) {
-	answer, err := c.acknowledge(ctx, held, "+ACK")
-	if err == nil {
-		c.driver.deliveries.forget(holding{c.agent.Name, held})
-	}
-	return answer, err
+	return c.acknowledge(ctx, held, "+ACK")
 }
 
 // acknowledge waits for the server's confirmation, which is never a refusal.

@@ -46,10 +46,3 @@ func (d *deliveries) subject(held holding) (string, bool) {
 	}
 	return subject, known
 }
-
-func (d *deliveries) forget(held holding) {
-	d.mutex.Lock()
-	defer d.mutex.Unlock()
-	delete(d.recent, held)
-	delete(d.older, held)
-}

@@ -1,0 +1,136 @@
+package etcd
+
+import (
+	"context"
+	"maps"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"github.com/leasesoak/leasesoak/fabric"
+	"github.com/leasesoak/leasesoak/fabric/internal/driverkit"
+)
+
+const (
+	// scanAhead is how many free tasks a scan hopes to find.
+	scanAhead   = 256
+	scanTimeout = 5 * time.Second
+)
+
+// survey finds free tasks for all the claimants at one member. A scan walks
+// every key that has not been compacted, and each claimant who loses a race
+// costs three Raft writes; so they share one scan at a time, and are sent after
+// different tasks. It only suggests: the claim's transaction decides.
+type survey struct {
+	// reader is outside the agents' faults, and only the running scan uses it.
+	reader *client
+	// held is how many locks the last scan saw.
+	held int64
+
+	mutex sync.Mutex
+	free  []string
+	// suggested holds when each task was last given to a claimant.
+	suggested map[string]time.Time
+	// began and err are those of the last scan to have ended.
+	began time.Time
+	err   error
+	// running is closed when the scan in progress ends.
+	running chan struct{}
+	closed  bool
+}
+
+// next suggests a task. It answers empty only from a whole scan that began
+// after it was asked.
+func (s *survey) next(ctx context.Context) (string, error) {
+	for asked := time.Now(); ; {
+		name, wait, err := s.suggest(asked)
+		if wait == nil {
+			return name, err
+		}
+		select {
+		case <-wait:
+		case <-ctx.Done():
+			return "", driverkit.Failed(ctx.Err())
+		}
+	}
+}
+
+func (s *survey) suggest(asked time.Time) (name string, wait chan struct{}, err error) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	switch {
+	case len(s.free) > 0:
+		name, s.free = s.free[0], s.free[1:]
+		s.suggested[name] = time.Now()
+		return name, nil, nil
+	case s.began.After(asked) && s.err != nil:
+		return "", nil, s.err
+	case s.began.After(asked):
+		return "", nil, fabric.ErrEmpty
+	case s.running == nil:
+		s.running = make(chan struct{})
+		// A claimant who is slow or cut off must not hide a task for long.
+		maps.DeleteFunc(s.suggested, func(_ string, at time.Time) bool { return time.Since(at) > s.reader.lease/4 })
+		go s.refresh(maps.Clone(s.suggested))
+	}
+	return "", s.running, nil
+}
+
+func (s *survey) refresh(skip map[string]time.Time) {
+	began := time.Now()
+	free, err := s.scan(skip)
+	// Other cohorts scan too, and should go after other tasks first.
+	rand.Shuffle(len(free), func(i, j int) { free[i], free[j] = free[j], free[i] })
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	s.free, s.began, s.err = free, began, err
+	close(s.running)
+	s.running = nil
+	if s.closed {
+		_ = s.reader.Close()
+	}
+}
+
+// scan returns nothing only if it has seen every task.
+func (s *survey) scan(skip map[string]time.Time) (free []string, err error) {
+	ctx, cancel := context.WithTimeout(context.Background(), scanTimeout)
+	defer cancel()
+	for c := s.reader; ; {
+		found, err := c.read(ctx, c.tasks.names(s.held+int64(len(skip))+scanAhead), c.locks.names(0))
+		if err != nil {
+			return nil, err
+		}
+		held := c.held(found[1].Kvs)
+		s.held = int64(len(held))
+		for _, entry := range found[0].Kvs {
+			if name := c.tasks.name(entry.Key); !held[name] && skip[name].IsZero() {
+				free = append(free, name)
+			}
+		}
+		if len(free) > 0 || !found[0].More {
+			return free, nil
+		}
+	}
+}
+
+// lost drops half of the suggestions that are left, since they are going stale.
+func (s *survey) lost() {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	s.free = s.free[len(s.free)/2:]
+}
+
+// tried lets the task be suggested again as soon as it is free.
+func (s *survey) tried(name string) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	delete(s.suggested, name)
+}
+
+func (s *survey) close() {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if s.closed = true; s.running == nil {
+		_ = s.reader.Close()
+	}
+}
