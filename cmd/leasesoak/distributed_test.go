@@ -33,11 +33,11 @@ func (s *server) restart() {
 	s.job = s.user.startServer(s.address, s.argv...).job
 }
 
-func temporalCLI(t *testing.T) string {
+func temporalCLI(t testing.TB) string {
 	return testenv.Program(t, "micromamba create -p DIR -c conda-forge temporalio-cli, and put DIR/bin on PATH", "temporal")
 }
 
-func natsServer(t *testing.T) string {
+func natsServer(t testing.TB) string {
 	return testenv.Program(t, "apt-get install nats-server", "nats-server", "/usr/sbin/nats-server")
 }
 
@@ -54,7 +54,7 @@ type shared struct {
 	flags []string
 }
 
-func newShared(t *testing.T) *shared {
+func newShared(t testing.TB) *shared {
 	temporal, nats := temporalCLI(t), natsServer(t)
 	c := &shared{user: newUser(t)}
 	temporalAt, natsAt := testenv.FreeAddress(t), testenv.FreeAddress(t)

@@ -43,17 +43,19 @@ var light = []string{"--agents", "40", "--lease", "1s", "--duration", "8s"}
 
 // user works in a folder of their own.
 type user struct {
-	*testing.T
+	testing.TB
 	dir string
 	env []string
 }
 
-func newUser(t *testing.T) *user {
-	t.Parallel()
-	return &user{T: t, dir: t.TempDir()}
+func newUser(t testing.TB) *user {
+	if test, is := t.(*testing.T); is {
+		test.Parallel()
+	}
+	return &user{TB: t, dir: t.TempDir()}
 }
 
-func self(t *testing.T) string {
+func self(t testing.TB) string {
 	path, err := os.Executable()
 	if err != nil {
 		t.Fatal(err)
@@ -121,7 +123,7 @@ func (u *user) startProgram(argv ...string) *job {
 // start runs leasesoak in the background.
 func (u *user) start(args ...string) *job {
 	u.Helper()
-	return u.startProgram(append([]string{self(u.T)}, args...)...)
+	return u.startProgram(append([]string{self(u)}, args...)...)
 }
 
 // startLight starts a light run in the folder "out", which prints JSON. The
@@ -215,7 +217,7 @@ func (j *job) awaitProgress(reached func(bus.Progress) bool) {
 // serve starts a reference server, and returns it with its URL.
 func (u *user) serve(args ...string) (*job, string) {
 	u.Helper()
-	address := testenv.FreeAddress(u.T)
+	address := testenv.FreeAddress(u)
 	server := u.start(append([]string{"serve", "--listen", address}, args...)...)
 	u.awaitPort(address)
 	return server, "http://" + address + "/mcp"

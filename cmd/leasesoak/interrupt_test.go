@@ -17,12 +17,12 @@ import (
 // startOwnTarget starts an endless run of a target that the run itself starts,
 // and returns a check that the target is gone.
 func startOwnTarget(u *user) (run *job, assertGone func()) {
-	address := testenv.FreeAddress(u.T)
+	address := testenv.FreeAddress(u)
 	u.write("own.yaml", fmt.Sprintf(`target:
   url: http://%[1]s/mcp
   start:
     - {name: fabric, command: [%[2]q, serve, --listen, %[1]q, --data, "{dir}"], ready: %[1]q}
-`, address, self(u.T)))
+`, address, self(u)))
 	return u.startLight("own.yaml", "--duration", "1h"), func() {
 		u.await("the target to go", func() bool {
 			conn, err := net.Dial("tcp", address)

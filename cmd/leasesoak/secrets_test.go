@@ -32,7 +32,7 @@ func TestNoSecretIsLeftAnywhere(t *testing.T) {
 		}
 		return true
 	})
-	elsewhere := &user{T: t, dir: t.TempDir()}
+	elsewhere := &user{TB: t, dir: t.TempDir()}
 	elsewhere.write("secret.yaml", "target:\n  url: "+url+"?token="+inURL+"\n  headers:\n    Authorization: Bearer "+inHeader+"\n    X-Key: ${THE_KEY}\n")
 	traffic := overhear(t, "nats://soak:"+natsPassword+"@"+c.nats.address)
 

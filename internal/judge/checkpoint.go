@@ -18,6 +18,7 @@ import (
 	"github.com/leasesoak/leasesoak/internal/latency"
 	"github.com/leasesoak/leasesoak/internal/record"
 	"github.com/leasesoak/leasesoak/internal/result"
+	"github.com/leasesoak/leasesoak/internal/timeline"
 )
 
 const (
@@ -42,7 +43,7 @@ type state struct {
 	NextSecond int
 	Total      latency.Tally
 	CPUSeconds float64
-	LogOffset  int64
+	Log        timeline.Place
 	Health     health
 
 	Errors, WireFaults     record.Texts
@@ -89,7 +90,7 @@ func (j *Judge) checkpoint(ctx context.Context) error {
 	if err := errors.Join(evidenceErr, gateErr, timelineErr); err != nil {
 		return err
 	}
-	j.Roll, j.LogOffset = j.roster.snapshot(), j.log.Offset()
+	j.Roll, j.Log = j.roster.snapshot(), j.log.Place()
 	saved.State = j.state
 	var data bytes.Buffer
 	if err := gob.NewEncoder(&data).Encode(saved); err != nil {

@@ -21,7 +21,7 @@ func (j *Judge) openMeasurements() (err error) {
 	}
 	j.timeline = timeline.New()
 	interval := (j.Load.Duration()/logIntervals + time.Second).Truncate(time.Second)
-	j.log, err = timeline.OpenLog(filepath.Join(j.config.Dir, "latency.hlog"), j.Header.Origin, interval, j.LogOffset)
+	j.log, err = timeline.OpenLog(filepath.Join(j.config.Dir, "latency.hlog"), j.Header.Origin, interval, j.Log)
 	return err
 }
 

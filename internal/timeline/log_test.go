@@ -30,20 +30,21 @@ func wideSecond(at int) *latency.Second {
 	return s
 }
 
-// writeLog logs the seconds from from up to to, and returns the offset after them.
-func writeLog(t *testing.T, path string, offset int64, from, to int) int64 {
+// writeLog logs the seconds from from up to to, and returns the place after them.
+func writeLog(t *testing.T, path string, place Place, from, to int) Place {
 	t.Helper()
-	log, err := OpenLog(path, started, 3*time.Second, offset)
+	log, err := OpenLog(path, started, 3*time.Second, place)
 	if err != nil {
 		t.Fatal(err)
 	}
 	for at := from; at < to; at++ {
 		err = errors.Join(err, log.Observe(wideSecond(at)))
 	}
+	reached := log.Place()
 	if err := errors.Join(err, log.Close()); err != nil {
 		t.Fatal(err)
 	}
-	return log.Offset()
+	return reached
 }
 
 func read(t *testing.T, path string) []byte {
@@ -57,7 +58,7 @@ func read(t *testing.T, path string) []byte {
 
 func TestHdrHistogramReadsTheLogBack(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "latency.hlog")
-	writeLog(t, path, 0, 0, 7)
+	writeLog(t, path, Place{}, 0, 7)
 	reader := hdr.NewHistogramLogReader(bytes.NewReader(read(t, path)))
 	for _, interval := range [][2]int{{0, 3}, {3, 6}, {6, 7}} {
 		var tally latency.Tally
@@ -83,14 +84,14 @@ func TestHdrHistogramReadsTheLogBack(t *testing.T) {
 
 func TestAResumedLogIsTheSame(t *testing.T) {
 	whole, resumed := filepath.Join(t.TempDir(), "whole"), filepath.Join(t.TempDir(), "resumed")
-	writeLog(t, whole, 0, 0, 7)
-	checkpoint := writeLog(t, resumed, 0, 0, 3)
-	writeLog(t, resumed, checkpoint, 3, 20)
-	end := writeLog(t, resumed, checkpoint, 3, 7)
+	writeLog(t, whole, Place{}, 0, 7)
+	// The checkpoint falls in the middle of an interval.
+	checkpoint := writeLog(t, resumed, Place{}, 0, 4)
+	writeLog(t, resumed, checkpoint, 4, 7)
 	if !bytes.Equal(read(t, whole), read(t, resumed)) {
 		t.Error("they differ")
 	}
-	if _, err := OpenLog(resumed, started, time.Second, end+1); err == nil {
+	if _, err := OpenLog(resumed, started, time.Second, Place{Offset: 1 << 30}); err == nil {
 		t.Error("resumed past the end of the file")
 	}
 }

@@ -1,4 +1,4 @@
-package dashboards
+package main
 
 import (
 	"fmt"
@@ -6,8 +6,6 @@ import (
 	"net/http"
 	"net/url"
 	"os"
-	"os/exec"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -17,39 +15,21 @@ import (
 	"github.com/leasesoak/leasesoak/internal/testenv"
 )
 
-const install = "apt-get install prometheus"
-
-// start runs a program until the test ends, and shows its output if the test failed.
-func start(t *testing.T, program string, args ...string) {
-	t.Helper()
-	var output strings.Builder
-	command := exec.CommandContext(t.Context(), program, args...)
-	command.Stdout, command.Stderr = &output, &output
-	command.Cancel = func() error { return command.Process.Signal(os.Interrupt) }
-	command.WaitDelay = 30 * time.Second
-	if err := command.Start(); err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() {
-		if err := command.Wait(); t.Failed() {
-			t.Logf("%s: %v\n%s", program, err, &output)
-		}
-	})
+func TestEveryPanelHasDataFromARun(t *testing.T) {
+	c := newShared(t)
+	runAt, workerAt := testenv.FreeAddress(t), testenv.FreeAddress(t)
+	c.startWorkers(1, "--metrics", workerAt)
+	c.startRun("--duration", "1h", "--metrics", runAt)
+	requireDataInEveryPanel(t, startPrometheus(c.user, runAt, workerAt))
 }
 
 // prometheus is the address of a real one.
 type prometheus string
 
-func startPrometheus(t *testing.T, target string) prometheus {
-	t.Helper()
-	program := testenv.Program(t, install, "prometheus")
-	dir, address := t.TempDir(), testenv.FreeAddress(t)
-	config := filepath.Join(dir, "prometheus.yml")
-	text := fmt.Sprintf("scrape_configs: [{job_name: run, scrape_interval: 1s, static_configs: [{targets: [%q]}]}]", target)
-	if err := os.WriteFile(config, []byte(text), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	start(t, program, "--config.file", config, "--storage.tsdb.path", dir, "--web.listen-address", address)
+func startPrometheus(u *user, run, worker string) prometheus {
+	program, address := testenv.Program(u, "apt-get install prometheus", "prometheus"), testenv.FreeAddress(u)
+	u.write("prometheus.yml", fmt.Sprintf("scrape_configs: [{job_name: soak, scrape_interval: 1s, static_configs: [{targets: [%q, %q]}]}]", run, worker))
+	u.startServer(address, program, "--config.file", "prometheus.yml", "--storage.tsdb.path", "metrics", "--web.listen-address", address)
 	return prometheus(address)
 }
 
@@ -72,16 +52,15 @@ func (p prometheus) answers(query string) error {
 	return fmt.Errorf("no data: %s", body)
 }
 
-// requireDataInEveryPanel has Prometheus scrape target until each of the
+// requireDataInEveryPanel waits until each of the
 // dashboard's queries has returned data.
-func requireDataInEveryPanel(t *testing.T, target string) {
+func requireDataInEveryPanel(t *testing.T, server prometheus) {
 	t.Helper()
-	server := startPrometheus(t, target)
 	waiting := map[string]error{}
 	for _, query := range panelQueries(t) {
 		waiting[strings.ReplaceAll(query, "$__rate_interval", "20s")] = nil
 	}
-	for deadline := time.Now().Add(2 * time.Minute); len(waiting) > 0 && time.Now().Before(deadline); time.Sleep(500 * time.Millisecond) {
+	for deadline := time.Now().Add(patience); len(waiting) > 0 && time.Now().Before(deadline); time.Sleep(500 * time.Millisecond) {
 		for query := range waiting {
 			if waiting[query] = server.answers(query); waiting[query] == nil {
 				delete(waiting, query)
@@ -95,7 +74,7 @@ func requireDataInEveryPanel(t *testing.T, target string) {
 
 func panelQueries(t *testing.T) []string {
 	t.Helper()
-	dashboard, err := os.ReadFile("grafana/dashboards/leasesoak.json")
+	dashboard, err := os.ReadFile("../../dashboards/grafana/dashboards/leasesoak.json")
 	if err != nil || !gjson.ValidBytes(dashboard) {
 		t.Fatalf("the dashboard is not JSON (%v)", err)
 	}
