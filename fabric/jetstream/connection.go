@@ -60,7 +60,11 @@ func connect(ctx context.Context, target fabric.Target, agent fabric.Agent) (*co
 		}
 		return nil, err
 	}
-	return &connection{conn, socket, conn.ConnectedServerName()}, nil
+	server := conn.ConnectedServerName()
+	if server == conn.ConnectedServerId() {
+		server = endpoint.Host // An unnamed server goes by 56 random letters.
+	}
+	return &connection{conn, socket, server}, nil
 }
 
 // close shuts the socket first, so that it waits for no flush.
