@@ -3,7 +3,6 @@ package reference
 import (
 	"context"
 	"errors"
-	"strings"
 	"time"
 
 	"github.com/goccy/go-json"
@@ -114,15 +113,5 @@ func declareGuarantees(next mcp.MethodHandler) mcp.MethodHandler {
 			tools.Meta = mcp.Meta{metaGuarantees: guarantees}
 		}
 		return result, err
-	}
-}
-
-// refusePrompts keeps the SDK from answering for a capability that is not declared.
-func refusePrompts(next mcp.MethodHandler) mcp.MethodHandler {
-	return func(ctx context.Context, method string, request mcp.Request) (mcp.Result, error) {
-		if strings.HasPrefix(method, "prompts/") {
-			return nil, &jsonrpc.Error{Code: jsonrpc.CodeMethodNotFound, Message: "this server has no prompts"}
-		}
-		return next(ctx, method, request)
 	}
 }

@@ -37,7 +37,7 @@ func (d *desks) book(patience time.Duration) (wait time.Duration, booked bool) {
 
 const (
 	leakedBytes   = 2 << 10
-	leakedLatency = 500 * time.Nanosecond
+	leakedLatency = 2 * time.Microsecond
 	// maxLeaks stops at 1 GiB, so that the flaw cannot take the machine down.
 	maxLeaks = 1 << 19
 )

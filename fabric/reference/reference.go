@@ -92,9 +92,10 @@ func New(options Options) (*Server, error) {
 		return nil, errors.Join(err, s.Close())
 	}
 	s.mcp = mcp.NewServer(&mcp.Implementation{Name: "leasesoak-reference", Version: "1"}, &mcp.ServerOptions{
-		Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{}, Resources: &mcp.ResourceCapabilities{}},
+		// There are no prompts, but the SDK answers prompts/list, so it must be declared.
+		Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{}, Resources: &mcp.ResourceCapabilities{}, Prompts: &mcp.PromptCapabilities{}},
 	})
-	s.mcp.AddReceivingMiddleware(declareGuarantees, refusePrompts)
+	s.mcp.AddReceivingMiddleware(declareGuarantees)
 	s.addTaskTools()
 	s.addMemoryTools()
 	return s, nil

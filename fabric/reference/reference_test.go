@@ -137,12 +137,22 @@ func TestTheRequestLifetimeIsDeclaredAndEnforced(t *testing.T) {
 	})
 }
 
+func TestEveryListThatIsAnsweredIsDeclared(t *testing.T) {
+	_, c := start(t, Options{})
+	c = c.modern("a")
+	declared := gjson.Get(c.post("server/discover", "", "").Body.String(), "result.capabilities")
+	for _, kind := range []string{"tools", "resources", "prompts"} {
+		if answered := c.post(kind+"/list", "", "").Code == http.StatusOK; answered != declared.Get(kind).Exists() {
+			t.Errorf("%s/list answered: %t; declared: %s", kind, answered, declared)
+		}
+	}
+}
+
 func TestBadArguments(t *testing.T) {
 	inVirtualTime(t, Options{}, func(_ *Server, c client) {
 		c.refused("create_task", `{"title":"a","body":null}`, "body is required")
 		c.refused("claim_next", `{"lease_seconds":"long"}`, "schema")
 		c.refused("list_tasks", `{"status":"done"}`, "proposed, admitted, claimed, completed, invalidated")
-		c.is(gjson.Parse(c.post("prompts/list", "", "").Body.String()), "error.code", "-32601")
 		c.refused("get_task", `{"id":"t9-9"}`, "not found")
 		c.refused("write", `{"body":"a","classification":"top"}`, "public, internal, restricted")
 		note := c.call("write", `{"body":"a"}`).Get("id").Raw

@@ -69,7 +69,7 @@ func exported(spoil func(bundle)) tampering {
 func instead(verb string, act tampering) tampering {
 	return func(ctx context.Context, honest conform.Command, args []string) error {
 		if args[0] == verb {
-			return act(ctx, real, args)
+			return act(ctx, honest, args)
 		}
 		return honest(ctx, args...)
 	}
