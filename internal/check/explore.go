@@ -129,8 +129,8 @@ func (c *Checker) judgeObservation(t *task, k *call) {
 		t.Inferred = c.Now
 	}
 	// A call that tells nothing may yet matter to a replay: it splits the time
-	// that events are applied to, or ends before the create starts.
-	if telling || c.Ambient.Until >= t.First || t.Unborn && len(t.Trail.Entries) < keptOthers {
+	// that events are applied to, or comes before a create or a gap.
+	if telling || c.Ambient.Until >= t.First || len(t.Trail.Entries) < keptOthers {
 		c.log(t, &k.Record, k.Number)
 	}
 	if len(c.kept.list) == 0 {
