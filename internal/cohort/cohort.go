@@ -100,6 +100,11 @@ func (h Host) Run(ctx context.Context, runID string, number int) error {
 // measured load. Their clock is the run clock.
 func (h Host) Settle(ctx context.Context, runID string, number int, settle func(*agents.Cohort, agents.Clock) error) error {
 	in, err := h.join(ctx, runID, number)
+	// No workflow tries again for this cohort if NATS is away for a moment.
+	for began := time.Now(); err != nil && ctx.Err() == nil && time.Since(began) < judgePatience; {
+		time.Sleep(renewEvery)
+		in, err = h.join(ctx, runID, number)
+	}
 	if err != nil {
 		return err
 	}

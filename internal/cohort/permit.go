@@ -13,7 +13,8 @@ const (
 	renewEagerly = 50 * time.Millisecond
 	// firstSyncs is how many round trips the first estimate of the clock rests on.
 	firstSyncs = 8
-	// judgePatience is how long a cohort waits for a judge that does not answer.
+	// judgePatience is how long a cohort waits for a permit, whether the judge
+	// is away or cannot get the cohort's batches.
 	judgePatience = 30 * time.Second
 )
 
@@ -43,18 +44,16 @@ func (in *incarnation) synchronise() error {
 
 // keepPermit does what the judge's answers say, until the agents are done.
 func (in *incarnation) keepPermit() {
-	heard := time.Now()
+	permitted := time.Now()
 	for ready := in.ready; ; {
 		pace := renewEagerly
 		permit, err := in.renew(ready == nil)
-		switch {
-		case err == nil:
-			heard = time.Now()
+		if err == nil {
 			in.obey(permit, ready == nil)
-			if permit.Until > permit.Now {
-				pace = renewEvery
-			}
-		case errors.Is(err, errDismissed) || time.Since(heard) > judgePatience:
+		}
+		if permit.Until > permit.Now {
+			permitted, pace = time.Now(), renewEvery
+		} else if errors.Is(err, errDismissed) || time.Since(permitted) > judgePatience {
 			in.cut()
 			in.recorder.Revoke()
 			return

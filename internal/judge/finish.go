@@ -86,11 +86,7 @@ func (j *Judge) Finish() *result.Result {
 	j.Close()
 	j.mutex.Lock()
 	defer j.mutex.Unlock()
-	elapsed, _, _ := j.Elapsed()
-	if !j.LoadClosed {
-		j.fail(j.closeLoad())
-		j.Loaded = elapsed
-	}
+	j.fail(j.closeLoad())
 	j.noteLosses(j.roster.loseAll(j.Header.Guarantees.Lifetime(), "the run ended first"))
 	j.endEvent()
 	if j.broken == nil {

@@ -60,6 +60,10 @@ func (s *soak) saveFinal(j *judge.Judge) {
 	var found *result.Result
 	if j == nil {
 		found = unearned(*s.unprepared.Load())
+		if s.written == nil {
+			// It only labels the result, which must be written with or without it.
+			s.written, _ = scenario.Load(filepath.Join(s.dir, scenarioName), nil, s.run.Drivers)
+		}
 	} else {
 		if s.run.isHurried() {
 			j.Doubt("the run was terminated before its end")

@@ -232,16 +232,16 @@ func (r *Run) concludeWithout(cause error) {
 	if cause == nil {
 		return
 	}
+	if r.Search == nil && !judge.CanResume(r.folder.Dir) {
+		// The workflow may not have got as far as opening it.
+		r.soak(orders.Order{Run: r.folder.ID})
+	}
 	for _, s := range r.openSoaks() {
 		s.abort(cause.Error())
 		s.conclude()
 	}
 	if r.Search != nil && r.isHurried() {
 		r.nextRound(math.MaxInt)
-	} else if r.Search == nil && !judge.CanResume(r.folder.Dir) {
-		s := r.soak(orders.Order{Run: r.folder.ID})
-		s.abort(cause.Error())
-		s.conclude()
 	}
 }
 
