@@ -47,6 +47,7 @@ var cases = []struct{ name, promises, script, want string }{
 	{"never freed", "", held + "5 b claim refused; 6 b claim refused", "reclaimable"},
 	{"release without effect", "", held + "2 a release; 2.5 b claim refused", "reclaimable"},
 	{"unoffered", "", held + "polls 2-20", "reclaimable"},
+	{"completed amid a violation", "", "new; 1-1.1 a claim; 1.05-1.45 c claim; 1.2-1.5 b claim; 1.4-1.6 b complete; polls 2-20", "exclusive"},
 	{"unoffered within the limit", "", held + "polls 2-7", ""},
 	{"unoffered past a shorter limit", "offer_within=1", held + "polls 2-7", "reclaimable"},
 	{"no limit on offers", "offer_within=unbounded", held + "polls 2-20", ""},

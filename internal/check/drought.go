@@ -123,6 +123,8 @@ func (c *Checker) judgeDrought(first *poll, middle trailEntry) {
 		t := c.ripening.remove(0)
 		c.catchUp(t)
 		switch free := max(c.freeFrom(t), t.Locked); {
+		case t.Sealed && !c.promised.StaleAccepted:
+			// A violation may have blurred its states, but an answer showed it finished.
 		case free < first.Call.Record.Start:
 			t.Stuck = true
 			c.find(t, c.Drought.Last.Call, c.explainDrought(t, free, first, middle))

@@ -34,7 +34,8 @@ func (c *Checker) explain(t *task, k *call, broken kind) account {
 }
 
 func seconds(d time.Duration) string {
-	return strconv.FormatFloat(d.Round(time.Microsecond).Seconds(), 'f', -1, 64) + " s"
+	// Duration.Seconds rounds twice, which can print as 1.5616240000000001.
+	return strconv.FormatFloat(float64(d.Round(time.Microsecond).Microseconds())/1e6, 'f', -1, 64) + " s"
 }
 
 func describe(may phases) string {
