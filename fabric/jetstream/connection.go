@@ -30,6 +30,8 @@ func connect(ctx context.Context, target fabric.Target, agent fabric.Agent) (*co
 	endpoint := driverkit.Endpoint(target, agent, "4222")
 	options := []nats.Option{
 		nats.Name(agent.Name), nats.NoReconnect(), nats.SkipHostLookup(), nats.Timeout(time.Minute),
+		// Each request has a subscription, whose queue would otherwise take half a megabyte.
+		nats.SyncQueueLen(4),
 		nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}),
 	}
 	if target.TLS != nil {

@@ -2,6 +2,7 @@ package jetstream
 
 import (
 	"path/filepath"
+	"runtime"
 	"strconv"
 	"testing"
 	"testing/synctest"
@@ -57,6 +58,23 @@ func TestAgainstServer(t *testing.T) {
 		testserver.Take(t, queue.Another(t, "a2"), lease)
 		if _, err := queue.Another(t, "a1").Complete(t.Context(), stale); err != nil || !queue.Profile.Guarantees.StaleAccepted {
 			t.Fatalf("got %v under %+v", err, queue.Profile.Guarantees)
+		}
+	})
+	t.Run("a call allocates little", func(t *testing.T) {
+		queue := testserver.OpenQueue(t, driver, time.Hour)
+		queue.Add(t, 1)
+		held := testserver.Take(t, queue, time.Hour)
+		const calls, limit = 200, 64 << 10
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		for range calls {
+			if _, err := queue.Client.(fabric.Heartbeater).Heartbeat(t.Context(), held, time.Hour); err != nil {
+				t.Fatal(err)
+			}
+		}
+		runtime.ReadMemStats(&after)
+		if each := (after.TotalAlloc - before.TotalAlloc) / calls; each > limit {
+			t.Fatalf("each call allocated %d bytes", each)
 		}
 	})
 	t.Run("no delivery cap", func(t *testing.T) {

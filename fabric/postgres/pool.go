@@ -125,8 +125,16 @@ func (p *pool) acquire(ctx context.Context, agent fabric.Agent) (*connection, er
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
+	// Waiters are served in order. If each could wait until its deadline, a long
+	// queue would start every call too late, and each would break its connection.
+	waiting := ctx
+	if deadline, limited := ctx.Deadline(); limited {
+		var cancel context.CancelFunc
+		waiting, cancel = context.WithTimeout(ctx, time.Until(deadline)/2)
+		defer cancel()
+	}
 	select {
-	case <-ctx.Done():
+	case <-waiting.Done():
 		return nil, errors.New("no pooled connection came free in time")
 	case conn := <-p.places:
 		if conn != nil {

@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"context"
 	"errors"
 	"net"
 	"os"
@@ -8,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/leasesoak/leasesoak/fabric"
@@ -195,6 +197,18 @@ func (s server) failingReaperVoidsEmptyAnswers(t *testing.T) {
 	if _, err := queue.ClaimNext(t.Context(), time.Second); fabric.OutcomeOf(err) != fabric.Failed {
 		t.Fatalf("got %v, want a failure", err)
 	}
+}
+
+func TestPoolLeavesHalfTheTimeForTheCall(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		busy := newPool(1, fabric.Target{}, nil)
+		<-busy.places
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		if _, waited, err := busy.run(ctx, fabric.Agent{}, nil, nil); waited != time.Second/2 || fabric.OutcomeOf(err) != fabric.Failed {
+			t.Fatalf("waited %v for %v, want half a second and a failure", waited, err)
+		}
+	})
 }
 
 func TestValidate(t *testing.T) {
