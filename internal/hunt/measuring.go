@@ -1,6 +1,7 @@
 package hunt
 
 import (
+	"math"
 	"time"
 
 	"github.com/leasesoak/leasesoak/internal/scenario"
@@ -29,13 +30,19 @@ const (
 	// A reproducer lasts long enough to expect this many failures. That costs
 	// little, because it stops at the first.
 	expectedFailures = 8
-	// Each reproducer to fall back on is this much longer.
+	fewestFaults     = 3
+	// The first fallback is this much longer, and the second is the uncut scenario.
 	fallbackGrowth    = 3
 	shortestMeasuring = 4 * time.Minute
 )
 
 func newMeasuring(strategy *Strategy, found finding, smallest sample) *measuring {
-	margin := float64((expectedFailures + smallest.count - 1) / smallest.count)
+	// A count that got a scenario chosen is likely to be a lucky one.
+	margin := math.Ceil(expectedFailures / max(float64(smallest.count)-1, 1))
+	if len(smallest.scenario.Faults) > 0 {
+		// However many they are, the failures of one fault are one chance.
+		margin = max(margin, fewestFaults)
+	}
 	lengthened := func(s *scenario.Scenario, factor float64) repro {
 		s = s.Clone()
 		s.Name, s.FailFast, s.OnViolation = "repro", true, nil
@@ -45,7 +52,7 @@ func newMeasuring(strategy *Strategy, found finding, smallest sample) *measuring
 	return &measuring{Strategy: strategy, failure: found.name, repros: []repro{
 		lengthened(smallest.scenario, margin),
 		lengthened(smallest.scenario, margin*fallbackGrowth),
-		lengthened(found.Scenario, max(margin*fallbackGrowth, expectedFailures)*2),
+		lengthened(found.Scenario, expectedFailures*fallbackGrowth),
 	}}
 }
 
@@ -70,8 +77,13 @@ func (m *measuring) learn(round []search.Trial) {
 			r.hits++
 		}
 	}
-	if r.runs-r.hits > allowedMisses && m.current < len(m.repros)-1 {
-		m.current++
+	switch misses, last := r.runs-r.hits, len(m.repros)-1; {
+	case misses <= allowedMisses:
+	case misses > r.hits:
+		// It lacks more than time.
+		m.current = last
+	default:
+		m.current = min(m.current+1, last)
 	}
 }
 

@@ -1,6 +1,7 @@
 package hunt
 
 import (
+	"cmp"
 	"maps"
 	"math/rand/v2"
 	"slices"
@@ -41,18 +42,23 @@ func (s *searching) plan() []*scenario.Scenario {
 	return round
 }
 
-// learn goes after the commonest failure, which is the easiest to reproduce.
+// learn goes after the round's commonest failure, which is the easiest to
+// reproduce, from the trial that had the most of it.
 func (s *searching) learn(round []search.Trial) {
 	s.watch.add(round)
 	s.trials = append(s.trials, round...)
+	totals := map[string]uint64{}
 	for _, trial := range round {
-		counts := failures(trial)
-		for _, name := range slices.Sorted(maps.Keys(counts)) {
-			if s.found == nil || counts[name] > s.found.count {
-				s.found = &finding{trial, name, counts[name]}
-			}
+		for name, count := range failures(trial) {
+			totals[name] += count
 		}
 	}
+	if len(totals) == 0 {
+		return
+	}
+	name := slices.MaxFunc(slices.Sorted(maps.Keys(totals)), func(a, b string) int { return cmp.Compare(totals[a], totals[b]) })
+	trial := slices.MaxFunc(round, func(a, b search.Trial) int { return cmp.Compare(failures(a)[name], failures(b)[name]) })
+	s.found = &finding{trial, name, failures(trial)[name]}
 }
 
 // Trials grow longer as a hunt goes on, for the bugs that need time, and so that

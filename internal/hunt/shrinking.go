@@ -29,11 +29,11 @@ type sample struct {
 }
 
 const (
-	// A cut stays if half the failures do, but no fewer than recurring are ever
-	// enough and no more than reliable are needed.
-	recurring, reliable = 2, 4
-	mostShrinks         = 25
-	shortestShrinking   = time.Minute
+	// A cut stays if half the failures do. Plenty are always enough, and it takes
+	// recurring to drop a part and reliable to halve a size.
+	recurring, reliable, plenty = 2, 4, 6
+	mostShrinks                 = 25
+	shortestShrinking           = time.Minute
 )
 
 func newShrinking(strategy *Strategy, found finding) *shrinking {
@@ -56,7 +56,7 @@ func (s *shrinking) candidates() (round []*scenario.Scenario, lastCuts []int) {
 	next := s.smallest.scenario.Clone()
 	next.FailFast = false
 	// The trial that found the failure stopped at once, so its count promises nothing.
-	hopeless := s.tried > 0 && s.smallest.count < 2*recurring
+	hopeless := s.tried > 0 && s.smallest.count <= reliable
 	for place, c := range s.cuts {
 		if len(round) < s.width && (!c.halves || !hopeless) && c.apply(next) {
 			next.Name = c.name
@@ -75,7 +75,16 @@ func (s *shrinking) learn(round []search.Trial) {
 	kept, most := 0, s.smallest.count
 	for i, trial := range round {
 		count := failures(trial)[s.failure]
-		if most = max(most, count); count >= min(max(most/2, recurring), reliable) {
+		most = max(most, count)
+		needed := min(max(most/2, recurring), plenty)
+		if s.cuts[lastCuts[i]].halves {
+			needed = max(needed, reliable)
+		}
+		if kept < i {
+			// It must also show that its neighbour, with a cut less, was only unlucky.
+			needed *= 2
+		}
+		if count >= needed {
 			kept, s.smallest = i+1, sample{trial.Scenario, count}
 		}
 	}

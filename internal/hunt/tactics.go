@@ -100,38 +100,44 @@ func raceTactics(base *scenario.Scenario) []tactic {
 
 // faultTactics has the scenario's own faults, and then those that the target allows.
 func faultTactics(base *scenario.Scenario) []tactic {
-	faults := slices.Clone(base.Faults)
-	add := func(kind scenario.FaultKind, leases float64) {
-		fault := scenario.Fault{Kind: kind, For: scenario.Span{Leases: leases}, Share: 1}
-		if kind == scenario.FaultDelay {
-			fault.Delay = scenario.Span{Leases: 0.2}
-		}
-		faults = append(faults, fault)
+	var list []tactic
+	for _, fault := range base.Faults {
+		list = append(list, striking(fault))
 	}
 	reference := base.Target.IsReference()
 	if reference || len(base.Target.Start) > 0 {
-		// The target is back at once, so that leases outlive the restart.
-		add(scenario.FaultKill, 0.05)
-		add(scenario.FaultPause, 1.25)
-		add(scenario.FaultRestart, 0.05)
+		list = append(list, striking(lasting(scenario.FaultKill, 0)), tactic{"restart", restartUnderLeases}, striking(lasting(scenario.FaultPause, 1.25)))
 	}
 	if reference || len(base.Target.URL) > 0 {
-		add(scenario.FaultLostReply, 0.25)
-		add(scenario.FaultDelay, 1)
-		add(scenario.FaultReset, 0.25)
-		add(scenario.FaultPartition, 1.25)
-	}
-	var list []tactic
-	for _, fault := range faults {
-		list = append(list, tactic{string(fault.Kind), func(s *scenario.Scenario) { strike(s, fault) }})
+		delay := lasting(scenario.FaultDelay, 1)
+		delay.Delay = scenario.Span{Leases: 0.2}
+		list = append(list, striking(lasting(scenario.FaultLostReply, 0.25)), striking(delay),
+			striking(lasting(scenario.FaultReset, 0.25)), striking(lasting(scenario.FaultPartition, 1.25)))
 	}
 	return list
 }
 
-// strike times a fault to find leases of every age, and leaves calm enough for
+func lasting(kind scenario.FaultKind, leases float64) scenario.Fault {
+	return scenario.Fault{Kind: kind, For: scenario.Span{Leases: leases}, Share: 1}
+}
+
+// striking times a fault to find leases of every age, and leaves calm enough for
 // its damage to show. A trial that is made longer has the fault more often.
-func strike(s *scenario.Scenario, fault scenario.Fault) {
-	fault.At = scenario.Span{Leases: 1.5}
-	fault.Every = scenario.Span{Fixed: fault.For.Fixed, Leases: rounded(fault.For.Leases + trialLeases)}
+func striking(fault scenario.Fault) tactic {
+	fault.At = scenario.Span{Leases: 1}
+	fault.Every = scenario.Span{Fixed: fault.For.Fixed, Leases: fault.For.Leases + trialLeases}
+	return tactic{string(fault.Kind), func(s *scenario.Scenario) {
+		s.Faults, s.Duration = []scenario.Fault{fault}, fault.Every
+	}}
+}
+
+// outlastsRestart is the shortest lease that is still live once a target is back.
+const outlastsRestart = scenario.Duration(4 * time.Second)
+
+// restartUnderLeases has holders come back to leases granted before a restart.
+func restartUnderLeases(s *scenario.Scenario) {
+	fault := lasting(scenario.FaultRestart, 0)
+	fault.At, fault.Every = scenario.Span{Leases: 0.25}, scenario.Span{Leases: 1.5}
 	s.Faults, s.Duration = []scenario.Fault{fault}, fault.Every
+	s.Lease = max(s.Lease, outlastsRestart)
 }

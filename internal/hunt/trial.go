@@ -42,14 +42,18 @@ func failures(trial search.Trial) map[string]uint64 {
 // invariants untested is no such reason, since other trials test those.
 func doubt(trial search.Trial) string {
 	r := trial.Result
-	if r.Verdict != result.Inconclusive {
+	if r.Verdict == result.Fail {
 		return ""
 	}
 	for _, reason := range r.Reasons {
 		advises := func(invariant string) bool { return strings.HasSuffix(reason, check.Advice(invariant)) }
-		if !slices.ContainsFunc(r.Untested(), advises) {
+		if r.Verdict == result.Inconclusive && !slices.ContainsFunc(r.Untested(), advises) {
 			return reason
 		}
+	}
+	isFault := func(i result.Incident) bool { return i.Kind != result.IncidentGap && i.Kind != result.IncidentOutage }
+	if len(trial.Scenario.Faults) > 0 && !slices.ContainsFunc(r.Incidents, isFault) {
+		return "the load was over before its fault struck"
 	}
 	return ""
 }

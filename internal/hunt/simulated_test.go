@@ -1,0 +1,152 @@
+package hunt
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/leasesoak/leasesoak/internal/check"
+	"github.com/leasesoak/leasesoak/internal/history"
+	"github.com/leasesoak/leasesoak/internal/result"
+	"github.com/leasesoak/leasesoak/internal/scenario"
+	"github.com/leasesoak/leasesoak/internal/search"
+)
+
+// simulated is a target whose trials take no time.
+type simulated struct {
+	// bug returns the violations of exclusive to expect in each lease of load.
+	bug func(*scenario.Scenario) float64
+	// spoil may change a trial's result before its verdict is decided.
+	spoil func(number int, r *result.Result)
+	// throughYAML writes and loads each trial, as a run does.
+	throughYAML bool
+	random      *rand.Rand
+	now         time.Time
+	trials      int
+}
+
+func newTarget(seed uint64, bug func(*scenario.Scenario) float64) *simulated {
+	return &simulated{bug: bug, random: rand.New(rand.NewPCG(seed, 0)), now: time.Unix(1e9, 0), spoil: func(int, *result.Result) {}}
+}
+
+var untested = check.New(history.Header{}).Report().Invariants
+
+func correct(*scenario.Scenario) float64 { return 0 }
+
+func (target *simulated) soak(s *scenario.Scenario) *result.Result {
+	lease := time.Duration(s.Lease).Seconds()
+	leases := s.Duration.Of(time.Duration(s.Lease)).Seconds() / lease
+	var violations uint64
+	for at := target.random.ExpFloat64() / target.bug(s); at < leases; at += target.random.ExpFloat64() / target.bug(s) {
+		if violations++; violations == 1 && s.FailFast {
+			leases = min(leases, at+0.5)
+		}
+	}
+	r := &result.Result{
+		Format: result.Format, Report: check.Report{Invariants: slices.Clone(untested)}, Latency: map[string]result.CallLatency{},
+		Run: &result.Run{Started: target.now}, Load: &result.Load{Seconds: leases * lease}, Settling: &result.Settling{Seconds: lease},
+	}
+	r.Calls = 100
+	for _, fault := range s.Faults {
+		r.Incidents = append(r.Incidents, result.Incident{Kind: string(fault.Kind)})
+	}
+	for i := range r.Invariants {
+		r.Invariants[i].Checked = 10
+	}
+	if violations > 0 {
+		invariant(r, "exclusive").Violations = violations
+		r.Witnesses = []check.Witness{{Invariant: "exclusive", File: "witnesses/exclusive-1.jsonl"}}
+	}
+	target.spoil(target.trials, r)
+	target.trials++
+	r.Decide()
+	return r
+}
+
+func invariant(r *result.Result, name string) *check.Invariant {
+	for i := range r.Invariants {
+		if r.Invariants[i].Name == name {
+			return &r.Invariants[i]
+		}
+	}
+	panic("no invariant " + name)
+}
+
+func leaveUntested(r *result.Result, name string) {
+	invariant(r, name).Checked = 0
+	r.Doubts = append(r.Doubts, name+" was never put to the test: "+check.Advice(name))
+}
+
+type failer interface {
+	Helper()
+	Fatalf(string, ...any)
+}
+
+func parse(t failer, text string) *scenario.Scenario {
+	t.Helper()
+	s, err := scenario.Parse("test", []byte(text), nil, nil)
+	if err != nil {
+		t.Fatalf("%v in\n%s", err, text)
+	}
+	return s
+}
+
+// play runs a hunt to its end. A new strategy plans each round, as after a resume.
+func (target *simulated) play(t failer, base *scenario.Scenario, budget time.Duration) (rounds [][]search.Trial) {
+	t.Helper()
+	for {
+		var round []search.Trial
+		var longest float64
+		for i, s := range New(base, budget).Next(rounds) {
+			if target.throughYAML {
+				s = parse(t, string(s.YAML()))
+			}
+			r := target.soak(s)
+			round = append(round, search.Trial{Folder: fmt.Sprintf("trials/%03d-%d", len(rounds)+1, i+1), Scenario: s, Result: r})
+			if r.Load != nil {
+				longest = max(longest, r.Load.Seconds+r.Settling.Seconds)
+			}
+		}
+		if len(round) == 0 {
+			return rounds
+		}
+		target.now = target.now.Add(time.Duration((longest + 1) * float64(time.Second)))
+		if rounds = append(rounds, round); len(rounds) > 500 {
+			t.Fatalf("the hunt does not end")
+		}
+	}
+}
+
+// hunt returns a hunt's result, and its reproducer if it wrote one.
+func (target *simulated) hunt(t *testing.T, base *scenario.Scenario) (*result.Result, *scenario.Scenario) {
+	t.Helper()
+	return conclude(t, base, target.play(t, base, DefaultBudget), false)
+}
+
+func conclude(t *testing.T, base *scenario.Scenario, rounds [][]search.Trial, stopped bool) (*result.Result, *scenario.Scenario) {
+	t.Helper()
+	r, err := New(base, DefaultBudget).Conclude(t.TempDir(), rounds, stopped)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if r.Hunt.Repro == nil {
+		return r, nil
+	}
+	repro, err := scenario.Load(r.Hunt.Repro.Command[2], nil, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return r, repro
+}
+
+// failsOf100 runs a scenario a hundred times.
+func (target *simulated) failsOf100(s *scenario.Scenario) (fails int) {
+	for range 100 {
+		if target.soak(s).Verdict == result.Fail {
+			fails++
+		}
+	}
+	return fails
+}
