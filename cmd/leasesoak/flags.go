@@ -19,6 +19,8 @@ type scenarioFlags struct {
 	targets            []string
 	stdio              string
 	flaws, assignments []string
+	// own are what a command's own flags set.
+	own []scenario.Override
 }
 
 // plainFlags each set the key of their own name. A word in backquotes names the value in help.
@@ -104,7 +106,7 @@ func (f *scenarioFlags) overrides() ([]scenario.Override, error) {
 		}
 		overrides = append(overrides, scenario.Override{Key: key, Value: value})
 	}
-	return overrides, nil
+	return append(overrides, f.own...), nil
 }
 
 // literal writes a flag's text as JSON, which YAML reads as that very text.

@@ -30,6 +30,7 @@ func newRootCommand() *cobra.Command {
 	root.AddCommand(newServeCommand(), newConformCommand())
 	root.AddCommand(newCheckCommand())
 	root.AddCommand(newHuntCommand())
+	root.AddCommand(newCapacityCommand())
 	root.AddCommand(newInitCommand())
 	root.AddCommand(newRunCommand(), newResumeCommand(), newStatusCommand(), newStopCommand(), newWorkerCommand())
 	return root

@@ -58,7 +58,8 @@ func newWiring(log hclog.Logger) (run.Wiring, error) {
 
 // strategies holds, by workflow, what picks the trials of a search.
 var strategies = map[string]func(run.Manifest, *scenario.Scenario) search.Strategy{
-	orders.Hunt: huntStrategy,
+	orders.Hunt:     huntStrategy,
+	orders.Capacity: capacityStrategy,
 }
 
 // carryOut takes a new or interrupted run to its result, and prints that.

@@ -33,6 +33,9 @@ func describe(r *result.Result, d depth) document {
 
 // headline is the verdict as a report opens with it.
 func headline(r *result.Result) cell {
+	if answer, given := capacityAnswer(r); given {
+		return answer
+	}
 	switch {
 	case !unfinished(r):
 		return cell{strings.ToUpper(r.Verdict.String()), verdictTone(r.Verdict)}
@@ -47,6 +50,9 @@ func unfinished(r *result.Result) bool { return r.Run != nil && r.Run.Unfinished
 func subject(r *result.Result) string {
 	if r.Run == nil || r.Run.Agents == 0 {
 		return fmt.Sprintf("%s on %s", counted(r.Calls, "call"), counted(r.Tasks, "task"))
+	}
+	if r.Capacity != nil {
+		return capacitySubject(r)
 	}
 	line := fmt.Sprintf("%s against %s (%s): %s, %s lease",
 		r.Run.Scenario, r.Run.Target, r.Run.Driver, counted(uint64(r.Run.Agents), "agent"), span(r.Run.Lease))

@@ -41,6 +41,9 @@ func tiles(r *result.Result) []tile {
 		violations += invariant.Violations
 	}
 	shown := []tile{{alarm(violations), "violations"}, {say(count(r.Calls)), "calls judged"}}
+	if r.Capacity != nil {
+		return append(capacityTiles(r.Capacity), shown...)
+	}
 	if r.Load != nil {
 		shown = append(shown, tile{say(amount(r.Load.CompletedPerSecond) + "/s"), "tasks completed"}, tile{say(amount(100*r.Load.ErrorRate) + "%"), "errors"})
 	}

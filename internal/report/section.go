@@ -59,7 +59,7 @@ const (
 func sections(r *result.Result, d depth) []section {
 	var present []section
 	for _, build := range []func(*result.Result, depth) section{
-		invariants, hazards, thresholds, witnesses, reproducer, hunt, latencies, course, trends,
+		capacity, invariants, hazards, thresholds, witnesses, reproducer, hunt, latencies, course, trends,
 		incidents, callErrors, wireFaults, assumptions, evidence,
 	} {
 		if s := build(r, d); !s.empty() {

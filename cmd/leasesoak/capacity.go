@@ -1,0 +1,55 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/leasesoak/leasesoak/internal/capacity"
+	"github.com/leasesoak/leasesoak/internal/orders"
+	"github.com/leasesoak/leasesoak/internal/run"
+	"github.com/leasesoak/leasesoak/internal/scenario"
+	"github.com/leasesoak/leasesoak/internal/search"
+)
+
+// capacityFlags each set the key of their own name in the scenario's capacity block.
+var capacityFlags = []struct{ name, usage string }{
+	{"goal", "answer yes or no: does the target take `N` agents (or tasks a second)?"},
+	{"vary", "raise `WHAT`: agents (the default) or rate"},
+	{"max", "try no more than `N` agents (or tasks a second)"},
+}
+
+func newCapacityCommand() *cobra.Command {
+	var flags startFlags
+	command := &cobra.Command{
+		Use:   "capacity [SCENARIO]",
+		Short: "Find the highest load that a target sustains",
+		Long: "Find the highest load that keeps the thresholds with no violation and no growing backlog:\n" +
+			"step up, bisect, and confirm by repeating. --agents or --rate is the first step, and\n" +
+			"--duration what each step measures. It overloads the target on purpose, up to --max.\n\n" +
+			"Exit status: 0 a capacity, or yes; 1 no, a violation, or no load held; 3 no answer, as when\n" +
+			"the generator was the limit.",
+		Example: "  leasesoak capacity --set target.reference.service_time=20ms --set target.reference.concurrency=4\n" +
+			"  leasesoak capacity queue.yaml --goal 5000\n" +
+			"  leasesoak capacity queue.yaml --vary rate --max 2000",
+		Args: cobra.MaximumNArgs(1),
+		RunE: func(command *cobra.Command, args []string) error {
+			for _, flag := range capacityFlags {
+				if given := command.Flags().Lookup(flag.name); given.Changed {
+					flags.scenario.own = append(flags.scenario.own,
+						scenario.Override{Key: "capacity." + flag.name, Value: literal(given.Value.String()), Flag: "--" + flag.name})
+				}
+			}
+			s, err := flags.scenario.load(args, "capacity")
+			if err != nil {
+				return err
+			}
+			return flags.start(command, s, run.Manifest{Workflow: orders.Capacity})
+		},
+	}
+	flags.bind(command)
+	for _, flag := range capacityFlags {
+		command.Flags().String(flag.name, "", flag.usage)
+	}
+	return command
+}
+
+func capacityStrategy(_ run.Manifest, s *scenario.Scenario) search.Strategy { return capacity.New(s) }

@@ -1,0 +1,220 @@
+package capacity
+
+import (
+	"fmt"
+	"math"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/leasesoak/leasesoak/internal/result"
+	"github.com/leasesoak/leasesoak/internal/search"
+)
+
+// Conclude returns the result of the trial that matters most, with the
+// checker's counts summed over all trials and the search's own verdict.
+func (p *plan) Conclude(dir string, rounds [][]search.Trial, stopped bool) (*result.Result, error) {
+	l := p.climb(rounds)
+	shown := l.shown()
+	found := l.gather(shown)
+	found.Capacity = &result.Capacity{Varied: p.base.Capacity.Varied(), Profile: p.profile(), Rules: p.rules(), Shown: shown.Folder}
+	for _, s := range l.steps {
+		found.Capacity.Steps = append(found.Capacity.Steps, s.Step)
+	}
+	if p.goal > 0 {
+		found.Capacity.Goal = &result.Goal{Load: p.goal}
+	}
+	if shown.Outcome == result.StepViolated {
+		found.Verdict = result.Fail
+		found.Reasons = []string{fmt.Sprintf("at %s, %s", p.words(shown.Load), shown.Detail), "a target that breaks its promises is given no capacity"}
+	} else {
+		found.Run.Command = []string{"leasesoak", "capacity", filepath.Join(dir, "scenario.yaml")}
+		l.decide(found, stopped)
+	}
+	if found.Verdict == result.Inconclusive {
+		found.Doubts = found.Reasons[:1]
+	}
+	if goal := found.Capacity.Goal; goal != nil {
+		goal.Verdict = found.Verdict
+	}
+	return found, nil
+}
+
+func (l *ladder) shown() step {
+	switch {
+	case l.obstacle() != "":
+		return l.last()
+	case l.low != nil:
+		return l.low.held[len(l.low.held)-1]
+	case l.high != nil:
+		return l.high.failed[0]
+	}
+	return l.last()
+}
+
+// gather leaves the trials' results as they are.
+func (l *ladder) gather(shown step) *result.Result {
+	found := *shown.trial.Result
+	found.Run, found.Doubts = new(*found.Run), nil
+	found.Invariants, found.Hazards, found.Witnesses = slices.Clone(found.Invariants), slices.Clone(found.Hazards), slices.Clone(found.Witnesses)
+	for i, witness := range found.Witnesses {
+		if witness.File != "" {
+			found.Witnesses[i].File = filepath.Join(shown.Folder, witness.File)
+		}
+	}
+	for _, s := range l.steps {
+		other := s.trial.Result
+		if s.Folder == shown.Folder {
+			continue
+		}
+		found.Calls, found.Tasks, found.Voided = found.Calls+other.Calls, found.Tasks+other.Tasks, found.Voided+other.Voided
+		for i := range min(len(found.Invariants), len(other.Invariants)) {
+			found.Invariants[i].Checked += other.Invariants[i].Checked
+			found.Invariants[i].Undecided += other.Invariants[i].Undecided
+		}
+		for i := range min(len(found.Hazards), len(other.Hazards)) {
+			found.Hazards[i].Count += other.Hazards[i].Count
+		}
+	}
+	return &found
+}
+
+// doubt says why the search has no answer at all, or is empty.
+func (l *ladder) doubt(stopped bool) string {
+	_, more := l.next()
+	switch obstacle := l.obstacle(); {
+	case stopped && more:
+		return "the search was stopped before it had an answer"
+	case obstacle != "":
+		return obstacle
+	case more:
+		return "the search ended before it had an answer: " + l.last().trial.Result.Reasons[0]
+	case l.low == nil:
+		return ""
+	}
+	for _, s := range l.low.held {
+		if threshold, undecided := s.threshold(result.Inconclusive); undecided {
+			return fmt.Sprintf("at %s, %s is undecided (%s): lengthen duration", l.words(s.Load), threshold.Rule, threshold.Observed)
+		}
+	}
+	return ""
+}
+
+func (l *ladder) decide(found *result.Result, stopped bool) {
+	if doubt := l.doubt(stopped); doubt != "" {
+		found.Verdict, found.Reasons = result.Inconclusive, []string{doubt}
+		if l.high != nil {
+			found.Reasons = append(found.Reasons, l.limitInWords(l.limit()))
+		}
+		return
+	}
+	c := found.Capacity
+	if l.high != nil {
+		c.Limit = l.limit()
+	}
+	byGenerator := c.Limit != nil && c.Limit.Outcome == result.StepGenerator
+	held := 0.0
+	if l.low != nil {
+		held, c.SafeLease = l.low.load, safeLease(l.low)
+	}
+	if c.Limit == nil || byGenerator {
+		c.AtLeast = held
+	} else if l.low != nil {
+		c.Sustained, c.Knee, c.Fit = l.sustained(), knee(l.curve()), fitLaw(l.curve())
+	}
+
+	switch met := held > 0 && held >= l.goal; {
+	case met && (l.goal > 0 || !byGenerator):
+		found.Verdict = result.Pass
+	case byGenerator || c.Limit == nil:
+		found.Verdict = result.Inconclusive
+	default:
+		found.Verdict = result.Fail
+	}
+	if c.Goal != nil && found.Verdict != result.Inconclusive {
+		c.Goal.Headroom = held/l.goal - 1
+		found.Reasons = []string{l.goalInWords(c)}
+	} else {
+		found.Reasons = nil
+	}
+	found.Reasons = append(found.Reasons, l.findings(c)...)
+	if untested := found.Untested(); len(untested) > 0 {
+		found.Reasons = append(found.Reasons, "not tested: "+strings.Join(untested, ", "))
+	}
+}
+
+// limit blames the target only if most of the failures were its own.
+func (l *ladder) limit() *result.Limit {
+	var own, excused []step
+	for _, s := range l.high.failed {
+		if s.Outcome == result.StepGenerator {
+			excused = append(excused, s)
+		} else {
+			own = append(own, s)
+		}
+	}
+	if len(own) <= len(excused) {
+		own = excused
+	}
+	return &result.Limit{Load: l.high.load, Outcome: own[0].Outcome, Detail: own[0].Detail}
+}
+
+func (l *ladder) sustained() *result.Sustained {
+	interval := func(read func(step) float64) result.Interval {
+		i := result.Interval{Low: math.Inf(1)}
+		for _, s := range l.low.held {
+			i.Value += read(s) / float64(len(l.low.held))
+			i.Low, i.High = min(i.Low, read(s)), max(i.High, read(s))
+		}
+		i.High = max(i.High, i.Value*l.high.load/l.low.load)
+		return i
+	}
+	agents := float64(l.low.held[0].Agents)
+	return &result.Sustained{
+		Agents:         result.Interval{Value: agents, Low: agents, High: float64(l.high.failed[0].Agents)},
+		TasksPerSecond: interval(func(s step) float64 { return s.TasksPerSecond }),
+		CallsPerSecond: interval(func(s step) float64 { return s.CallsPerSecond }),
+	}
+}
+
+func (l *ladder) goalInWords(c *result.Capacity) string {
+	percent := 100 * c.Goal.Headroom
+	switch {
+	case percent < 0:
+		return fmt.Sprintf("the target does not take %s: it falls %.0f%% short", l.words(l.goal), math.Ceil(-percent))
+	case c.Sustained == nil:
+		return fmt.Sprintf("the target takes %s, with at least %.0f%% headroom", l.words(l.goal), math.Floor(percent))
+	}
+	return fmt.Sprintf("the target takes %s, with %.0f%% headroom", l.words(l.goal), percent)
+}
+
+func (l *ladder) findings(c *result.Capacity) []string {
+	switch s := c.Sustained; {
+	case s != nil:
+		tasks := s.TasksPerSecond
+		return []string{
+			fmt.Sprintf("capacity: %s agents (%[1]s to %s) and %s tasks a second (%s to %s)",
+				humanize.Commaf(s.Agents.Value), humanize.Commaf(s.Agents.High), figure(tasks.Value), figure(tasks.Low), figure(tasks.High)),
+			l.limitInWords(c.Limit),
+		}
+	case c.Limit == nil:
+		return []string{fmt.Sprintf("%s held, the most that the search may try: the capacity is at least that", l.words(c.AtLeast))}
+	case c.Limit.Outcome == result.StepGenerator:
+		return []string{fmt.Sprintf("the generator was the limit, so no capacity is given: at %s, %s; give it more cores or workers",
+			l.words(c.Limit.Load), c.Limit.Detail)}
+	}
+	return []string{"no load held, however light", l.limitInWords(c.Limit)}
+}
+
+func (l *ladder) limitInWords(limit *result.Limit) string {
+	return fmt.Sprintf("first limit: at %s, %s", l.words(limit.Load), limit.Detail)
+}
+
+func figure(value float64) string {
+	if value >= 100 {
+		return humanize.Commaf(math.Round(value))
+	}
+	return fmt.Sprintf("%.1f", value)
+}
