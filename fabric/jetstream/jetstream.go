@@ -126,6 +126,7 @@ func profileOf(granted natsjs.ConsumerConfig, version string) fabric.Profile {
 		},
 		Notes: []string{
 			"The stream was leasesoak's own. JetStream matches an ack by the message alone, so a stale holder's call is a hazard and not a violation.",
+			"The token is the delivery count, which a crash of the server can set back. If you do not fence with it, set tokens: opaque.",
 			"The server is NATS " + version + ".",
 		},
 	}

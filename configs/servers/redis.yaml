@@ -1,0 +1,16 @@
+# Starts Redis, then kills, pauses and restarts it under load.
+format: 1
+lease: 2s
+duration: 20 leases
+timeout: 1s
+max_outage: 30s
+faults:
+  - {kind: kill, at: 3 leases, for: 0.5 leases}
+  - {kind: pause, at: 9 leases, for: 1 lease}
+  - {kind: restart, at: 15 leases, for: 0.5 leases}
+target:
+  url: redis://127.0.0.1:16379
+  start:
+    - name: redis
+      command: redis-server --bind 127.0.0.1 --port 16379 --dir {dir} --appendonly yes --appendfsync always
+      ready: 127.0.0.1:16379
