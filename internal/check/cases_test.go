@@ -116,6 +116,7 @@ var cases = []struct{ name, promises, script, want string }{
 	{"restart did not drop", "on_restart=drops", held + "1.5-2 restart; 2.2 a heartbeat; 2.5 b claim", "exclusive"},
 	{"restart refills", "on_restart=refills", held + "2-6 restart; 7.9 a complete", ""},
 	{"restart refills once", "on_restart=refills", held + "2-6 restart; 8.1 a complete", "expires"},
+	{"restart refills a lease of unknown length", "on_restart=refills", "new; 1-2 gap; 3 b get claimed; 4 b get open; 5-6 restart; 20 b claim refused", ""},
 	{"a pause holds up the sweep", "expiry_slack=0.5", held + "2-6 fault; 6.2 a complete", ""},
 	{"disconnect keeps", "", held + "1.5 a disconnect; 2 b claim", "exclusive"},
 	{"disconnect drops", "on_disconnect=drops", held + "1.5 a disconnect; 2 b claim", ""},

@@ -81,6 +81,9 @@ func (c *Checker) refill(t *task, s *state, during span) {
 	c.markLease(t, s)
 	blind := &c.Ambient.Blind
 	longest := max(t.Longest, blind.Longest)
+	if s.Unsized || s.Latest == forever {
+		s.Earliest, longest = min(s.Earliest, during.Start), forever
+	}
 	if shortest := min(t.Shortest, blind.Shortest); shortest != longest {
 		s.Earliest = min(s.Earliest, plus(during.Start, min(shortest, longest)))
 	}

@@ -37,6 +37,7 @@ func (c *Checker) findLapsed(s *state, end time.Duration) bool {
 	if c.surelyLive(s, end) {
 		return false
 	}
+	s.Unsized = s.Unsized || s.Latest == forever
 	s.Latest = min(s.Latest, plus(end, c.promised.Tolerance))
 	return true
 }

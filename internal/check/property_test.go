@@ -2,6 +2,7 @@ package check_test
 
 import (
 	"bytes"
+	"fmt"
 	"math/rand/v2"
 	"reflect"
 	"slices"
@@ -119,10 +120,20 @@ func flipped(seed uint64) (history.Header, []history.Record) {
 }
 
 func TestNoFalseAlarm(t *testing.T) {
+	const shards = 8
+	each := sample(10_000, 1_000_000) / shards
+	for shard := range uint64(shards) {
+		t.Run(fmt.Sprint("from seed ", shard*each), func(t *testing.T) {
+			t.Parallel()
+			expectNoAlarm(t, shard*each, each)
+		})
+	}
+}
+
+func expectNoAlarm(t *testing.T, first, histories uint64) {
 	var calls uint64
 	checked := map[string]uint64{}
-	histories := sample(10_000, 1_000_000)
-	for seed := range histories {
+	for seed := first; seed < first+histories; seed++ {
 		header, records := simulate(seed, sizeFor(seed))
 		report := judge(header, records)
 		if len(broken(report)) > 0 {

@@ -61,6 +61,8 @@ type Lease struct {
 	// Blind says that the answer to the claim was lost. With no Holder, the
 	// claim was one that named no task.
 	Blind bool
+	// Unsized says that its length is unknown, although its end has been bounded.
+	Unsized bool
 }
 
 // marks record until when the task may have looked a certain way. They let a
@@ -169,6 +171,6 @@ func (s *state) join(other *state) state {
 	merged.Since, merged.NextToken = min(s.Since, other.Since), min(s.NextToken, other.NextToken)
 	merged.Last = s.Last.join(other.Last)
 	merged.Done, merged.Excused, merged.Stale = s.Done&other.Done, s.Excused&other.Excused, s.Stale&other.Stale
-	merged.Fell = s.Fell && other.Fell
+	merged.Fell, merged.Unsized = s.Fell && other.Fell, s.Unsized || other.Unsized
 	return merged
 }
