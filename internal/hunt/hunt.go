@@ -30,20 +30,6 @@ func New(base *scenario.Scenario, budget time.Duration) *Strategy {
 	return &Strategy{base: base, budget: budget, width: widthFor(base)}
 }
 
-// Together, the trials of a round should not starve each other of CPU.
-const (
-	widestRound  = 5
-	agentsAtOnce = 200
-)
-
-// widthFor is 1 unless every trial starts a target of its own.
-func widthFor(s *scenario.Scenario) int {
-	if !s.Target.IsReference() || s.Rate == scenario.MaxRate {
-		return 1
-	}
-	return min(max(agentsAtOnce/s.Agents, 1), widestRound)
-}
-
 // stage is a part of a hunt.
 type stage interface {
 	// plan returns the next round's trials, or none once the stage is over.
@@ -74,11 +60,13 @@ func (s *Strategy) Next(rounds [][]search.Trial) []*scenario.Scenario {
 }
 
 func (s *Strategy) replay(rounds [][]search.Trial) *course {
-	c := &course{Strategy: s, searching: &searching{Strategy: s, tactics: tacticsFor(s.base)}}
+	// The stages share a copy, whose width follows the rounds.
+	shared := new(*s)
+	c := &course{Strategy: shared, searching: &searching{Strategy: shared, tactics: tacticsFor(s.base)}}
 	for _, round := range rounds {
 		current, name := c.stage()
 		current.learn(round)
-		c.obstacle = obstacle(round)
+		c.width, c.obstacle = c.widthAfter(round), obstacle(round)
 		for _, trial := range round {
 			c.trials = append(c.trials, result.HuntTrial{
 				Folder: trial.Folder, Stage: name, Tried: trial.Scenario.Name, Calls: trial.Result.Calls,

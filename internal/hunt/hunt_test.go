@@ -236,6 +236,22 @@ func TestTrialsStayWithinWhatTheTargetAllows(t *testing.T) {
 	}
 }
 
+func TestRoundsNarrowWhileTheMachineIsCrowded(t *testing.T) {
+	target := newTarget(1, correct)
+	target.spoil = func(number int, r *result.Result) {
+		if number < 8 {
+			r.Latency["claim_next"] = result.CallLatency{Service: result.Summary{Count: 50, P50: 300}}
+		}
+	}
+	var widths []int
+	for _, round := range target.play(t, parse(t, onReference), DefaultBudget) {
+		widths = append(widths, len(round))
+	}
+	if want := []int{5, 2, 1, 1, 2, 3, 4, 5, 5}; !slices.Equal(widths[:len(want)], want) {
+		t.Errorf("the rounds are %v wide, want %v", widths, want)
+	}
+}
+
 func TestEveryTrialOfAnyScenarioIsValid(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		oneOf := func(texts ...string) string { return rapid.SampledFrom(texts).Draw(t, "setting") + "\n" }

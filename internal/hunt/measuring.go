@@ -52,7 +52,7 @@ func newMeasuring(strategy *Strategy, found finding, smallest sample) *measuring
 	return &measuring{Strategy: strategy, failure: found.name, repros: []repro{
 		lengthened(smallest.scenario, margin),
 		lengthened(smallest.scenario, margin*fallbackGrowth),
-		lengthened(found.Scenario, expectedFailures*fallbackGrowth),
+		lengthened(found.Scenario, max(margin*(fallbackGrowth+1), expectedFailures)),
 	}}
 }
 
