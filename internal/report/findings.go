@@ -89,8 +89,12 @@ func thresholds(r *result.Result, _ depth) section {
 }
 
 func assumptions(r *result.Result, d depth) section {
-	if d == brief || r.Calls == 0 {
+	if r.Calls == 0 {
 		return section{}
+	}
+	if d == brief {
+		// A pass on leasesoak's own table must not be taken for a pass on the user's.
+		return section{Title: "Assumptions", Notes: r.Assumptions}
 	}
 	values := r.Guarantees.Values()
 	var rows [][]cell

@@ -237,3 +237,11 @@ func TestSaveNeverShowsHalfAFile(t *testing.T) {
 		t.Errorf("the folder holds %v", files)
 	}
 }
+
+func TestSummaryStatesTheAssumptions(t *testing.T) {
+	r := example(t)
+	r.Assumptions = []string{"The table was ours."}
+	if text := render(t, plainText, r); !strings.Contains(text, r.Assumptions[0]) {
+		t.Fatalf("the summary leaves the assumption out:\n%s", text)
+	}
+}
