@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"strconv"
+	"sync/atomic"
 )
 
 // The range lies below the ports that Linux and macOS hand to outgoing
@@ -18,10 +19,19 @@ const (
 	attempts = 100
 )
 
-// Find returns a port that nothing listens on.
+// Ports are tried from a random start, in steps that visit each one in turn.
+const stride = 7919
+
+var (
+	first = rand.Uint64N(highest - lowest)
+	taken atomic.Uint64
+)
+
+// Find returns a port that nothing listens on, and that it has not returned
+// lately: the server given that one may not be listening yet.
 func Find() (port int, err error) {
 	for range attempts {
-		port = lowest + rand.IntN(highest-lowest)
+		port = lowest + int((first+taken.Add(1)*stride)%(highest-lowest))
 		var listener net.Listener
 		if listener, err = net.Listen("tcp", net.JoinHostPort("127.0.0.1", strconv.Itoa(port))); err == nil {
 			return port, listener.Close()
