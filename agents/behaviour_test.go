@@ -198,3 +198,17 @@ func TestSettlingWaitsOutLeasesAndLeavesNothing(t *testing.T) {
 		}
 	})
 }
+
+func TestSettlingStillWaitsForOffersAfterALongDrain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := newBench()
+		for n := range uint64(2) {
+			b.tasks = append(b.tasks, &fakeTask{key: fabric.Key{Run: testRun, Number: n + 1}, deadline: time.Duration(n) * time.Hour})
+		}
+		b.stallTo = 10 * testLease
+		coverage, err := New(b.config(testLoad(Mix{}, steady))).Settle(t.Context(), Settling{Unfinished: b.unfinished, Outage: time.Minute})
+		if err != nil || coverage.Drained != 1 || b.Now() < b.stallTo+2*testLease {
+			t.Errorf("settled at %v: %+v, %v", b.Now(), coverage, err)
+		}
+	})
+}

@@ -53,7 +53,7 @@ type settler struct {
 func (c *Cohort) Settle(ctx context.Context, plan Settling) (Coverage, error) {
 	now := c.config.Clock.Now()
 	// A task still missing by then has been withheld for longer than promised.
-	patience := max(now, plan.Unresolved) + c.longestWait()
+	patience := max(now, plan.Unresolved) + c.config.Profile.Lease + c.slack() + c.offerWait()
 	if plan.Deadline == 0 {
 		plan.Deadline = patience + backlogAllowance
 	}
@@ -106,14 +106,14 @@ func (s *settler) hangUp() {
 	}
 }
 
-// longestWait is how long a correct fabric may take to offer a task held now.
-func (c *Cohort) longestWait() time.Duration {
+// offerWait is how long claimers must find nothing for a free task to be overdue.
+func (c *Cohort) offerWait() time.Duration {
 	lease, guarantees := c.config.Profile.Lease, c.config.Profile.Guarantees
 	offer := guarantees.OfferWithin
 	if offer == 0 || offer == fabric.Unbounded {
 		offer = 2 * lease
 	}
-	return lease + c.slack() + offer + 4*guarantees.Tolerance + lease/2
+	return offer + 4*guarantees.Tolerance + lease/2
 }
 
 func (s *settler) pollEvery() time.Duration {
@@ -131,7 +131,12 @@ func (s *settler) drainUntil(ctx context.Context, patience time.Duration) ([]fab
 	}
 	for round := 0; ; round++ {
 		began := s.config.Clock.Now()
+		drained := s.drained.Load()
 		answered := s.drain(ctx)
+		// While there was a backlog to work through, nothing was being withheld.
+		if s.drained.Load() > drained {
+			patience = max(patience, s.config.Clock.Now()+s.offerWait())
+		}
 		left, err := s.plan.Unfinished(context.WithoutCancel(ctx))
 		if err != nil || answered && (len(left) == 0 || began > patience) || s.expired(ctx) {
 			return left, err

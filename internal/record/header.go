@@ -24,8 +24,8 @@ func Preflight(ctx context.Context, driver fabric.Driver, run fabric.Run, profil
 		Tokenless:  !profile.Tokens,
 	}
 	// A target counts a request's lifetime from when it was sent, and a starved
-	// agent may send at any time before its timeout.
-	header.Guarantees.RequestLifetime = profile.Guarantees.Lifetime() + timeout
+	// agent may send at any time before it gives the call up.
+	header.Guarantees.RequestLifetime = profile.Guarantees.Lifetime() + timeout + timeoutOverrun
 	for op := fabric.OpCreate; op <= fabric.OpGet; op++ {
 		usesUpItems := op == fabric.OpCreate || op == fabric.OpClaimNext || op == fabric.OpComplete || op == fabric.OpInvalidate
 		if !profile.Offers(client, op) || usesUpItems && len(profile.Items) > 0 {

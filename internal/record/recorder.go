@@ -26,7 +26,7 @@ const (
 	maxPending = 200_000
 	// timeoutOverrun is how long after its timeout a call may return before its
 	// agent is taken to have been frozen.
-	timeoutOverrun = time.Second
+	timeoutOverrun = 500 * time.Millisecond
 )
 
 // Config describes a recorder's cohort.
@@ -126,7 +126,7 @@ func (r *Recorder) End(who agents.Identity, call *agents.Call) {
 		r.batch.Unresolved = max(r.batch.Unresolved, sent.earliest+guarantees.Lifetime())
 		// A frozen agent may have sent long after its start, which the request's
 		// lifetime is counted from.
-		if service > r.config.Timeout+timeoutOverrun {
+		if latest-sent.earliest > r.config.Timeout+timeoutOverrun {
 			r.add(history.Record{Event: history.Gap}, sent.earliest, latest+guarantees.Lifetime())
 		}
 	}
