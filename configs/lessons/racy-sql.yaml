@@ -2,8 +2,8 @@
 # two workers read the same row, and the second UPDATE waits for the first and
 # then overwrites it. The run fails on exclusive.
 #
-# Either cure passes: FOR UPDATE SKIP LOCKED on the SELECT, or
-# --set target.options.isolation=serializable.
+# FOR UPDATE SKIP LOCKED on the SELECT cures it. With isolation: serializable the
+# violations stop too, but so many claims fail that the run is inconclusive.
 format: 1
 lease: 2s
 duration: 10s

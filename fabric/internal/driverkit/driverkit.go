@@ -115,5 +115,5 @@ func TLS(target fabric.Target, host string) *tls.Config {
 // Checking the holder is expected of them; checking the deadline as well is not.
 func UserGuarantees(tolerance time.Duration) (fabric.Guarantees, string) {
 	return fabric.Guarantees{LateAccepted: true, Tolerance: tolerance},
-		"A lapsed lease may work until the next claim. If yours must not, set late_holder: refused."
+		"Unless the scenario sets late_holder: refused, a lapsed lease may work until the next claim."
 }
