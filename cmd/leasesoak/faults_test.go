@@ -2,10 +2,12 @@ package main
 
 import (
 	"fmt"
+	"runtime"
 	"strconv"
 	"testing"
 
 	"github.com/leasesoak/leasesoak/internal/result"
+	"github.com/leasesoak/leasesoak/internal/testenv"
 )
 
 // assertDecisive fails a run that passed only by leaving most cases undecided.
@@ -23,6 +25,22 @@ func assertDecisive(t *testing.T, found *result.Result) {
 
 func TestTheCorrectReferencePassesChaosAndRaces(t *testing.T) {
 	t.Parallel()
+	passChaosAndRaces(t)
+}
+
+// It is not parallel, so that the hogs starve no other test.
+func TestTheCorrectReferencePassesWhileEveryCoreIsHogged(t *testing.T) {
+	if !testenv.Full() {
+		t.Skip("only with LEASESOAK_FULL=1")
+	}
+	hogs := &user{TB: t, dir: t.TempDir()}
+	for range runtime.NumCPU() {
+		hogs.startProgram("sh", "-c", "while :; do :; done")
+	}
+	passChaosAndRaces(t)
+}
+
+func passChaosAndRaces(t *testing.T) {
 	for _, name := range []string{"chaos", "races"} {
 		for seed := 1; seed <= repeats(30); seed++ {
 			t.Run(fmt.Sprint(name, "/", seed), func(t *testing.T) {
