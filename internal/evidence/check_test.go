@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/leasesoak/leasesoak/fabric"
+	"github.com/leasesoak/leasesoak/internal/atomicfile"
 	"github.com/leasesoak/leasesoak/internal/history"
 	"github.com/leasesoak/leasesoak/internal/result"
 )
@@ -54,7 +55,7 @@ func TestCheckGivesTheRunsResult(t *testing.T) {
 func TestCheckDoesNotTakeTheResultsWord(t *testing.T) {
 	dir, r := finishedRun(t, traffic{rate: 500, calls: 500, flawEvery: 50}, Options{})
 	r.Invariants, r.Verdict = nil, result.Pass
-	ok(t, replaceFile(filepath.Join(dir, result.FileName), r.Write))
+	ok(t, atomicfile.Stream(filepath.Join(dir, result.FileName), r.Write))
 	if again, err := Check(dir); err != nil || again.Verdict != result.Fail {
 		t.Errorf("%+v, %v", again, err)
 	}

@@ -8,6 +8,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/leasesoak/leasesoak/internal/atomicfile"
 	"github.com/leasesoak/leasesoak/internal/history"
 )
 
@@ -39,7 +40,7 @@ func ExportFile(path, name string) error {
 		return BadInput{fmt.Errorf("the export would overwrite %s itself", path)}
 	}
 	if target, err := os.Lstat(name); err != nil || target.Mode().IsRegular() {
-		return replaceFile(name, export)
+		return atomicfile.Stream(name, export)
 	}
 	// A pipe, a device or a link is written through, not replaced.
 	file, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o666)

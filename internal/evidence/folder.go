@@ -4,13 +4,14 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/leasesoak/leasesoak/internal/atomicfile"
 )
 
 const (
@@ -98,36 +99,5 @@ func (f folder) writeDropped(d dropped) error {
 	if err != nil {
 		return err
 	}
-	return writeDurably(filepath.Join(string(f), droppedFile), append(data, '\n'))
-}
-
-func writeDurably(path string, data []byte) error {
-	return replaceFile(path, func(w io.Writer) error {
-		_, err := w.Write(data)
-		return err
-	})
-}
-
-// replaceFile leaves, after any failure, either the whole file or what was there.
-func replaceFile(path string, write func(io.Writer) error) error {
-	file, err := os.Create(path + ".leasesoak-partial")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(file.Name())
-	if err := errors.Join(write(file), file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	if err := os.Rename(file.Name(), path); err != nil {
-		return err
-	}
-	return syncDir(filepath.Dir(path))
-}
-
-func syncDir(path string) error {
-	dir, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
+	return atomicfile.Write(filepath.Join(string(f), droppedFile), append(data, '\n'))
 }

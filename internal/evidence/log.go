@@ -10,6 +10,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/leasesoak/leasesoak/internal/atomicfile"
 	"github.com/leasesoak/leasesoak/internal/check"
 	"github.com/leasesoak/leasesoak/internal/history"
 	"github.com/leasesoak/leasesoak/internal/result"
@@ -58,7 +59,7 @@ func Create(runDir string, header history.Header, o Options) (*Log, error) {
 	if err := l.store.startSegment(l.snapshot(nil)); err != nil {
 		return nil, err
 	}
-	return l, l.stopOn(syncDir(runDir))
+	return l, l.stopOn(atomicfile.SyncDir(runDir))
 }
 
 // Resume goes back to the [Log.Checkpoint] that returned state, and cuts off

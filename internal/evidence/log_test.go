@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/leasesoak/leasesoak/internal/atomicfile"
 	"github.com/leasesoak/leasesoak/internal/history"
 	"github.com/leasesoak/leasesoak/internal/result"
 )
@@ -26,7 +27,7 @@ func finish(t testing.TB, dir string, l *Log, doubts ...string) *result.Result {
 		Latency: map[string]result.CallLatency{"create": {}}, Run: &result.Run{ID: "r"}, History: new(l.Summary()),
 	}
 	r.Decide()
-	ok(t, replaceFile(filepath.Join(dir, result.FileName), r.Write))
+	ok(t, atomicfile.Stream(filepath.Join(dir, result.FileName), r.Write))
 	return r
 }
 

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"os"
 	"slices"
+
+	"github.com/leasesoak/leasesoak/internal/atomicfile"
 )
 
 const (
@@ -65,7 +67,7 @@ func (s *store) startSegment(opening snapshot) error {
 		return err
 	}
 	path := s.folder.segment(opening.Segment)
-	if err := writeDurably(path, frame); err != nil {
+	if err := atomicfile.Write(path, frame); err != nil {
 		return err
 	}
 	if s.file, err = os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0); err != nil {
@@ -149,7 +151,7 @@ func (s *store) cut() error {
 			}
 		}
 	}
-	if err := syncDir(string(s.folder)); err != nil {
+	if err := atomicfile.SyncDir(string(s.folder)); err != nil {
 		return err
 	}
 	return errors.Join(s.file.Truncate(s.Offset), s.file.Sync())

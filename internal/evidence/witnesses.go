@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/leasesoak/leasesoak/internal/atomicfile"
 	"github.com/leasesoak/leasesoak/internal/check"
 	"github.com/leasesoak/leasesoak/internal/history"
 )
@@ -82,7 +83,7 @@ func (w *witnessFiles) saveAs(name string, witness *check.Witness) error {
 		if err := os.MkdirAll(filepath.Join(w.runDir, witnessDir), 0o755); err != nil {
 			return err
 		}
-		if err := writeDurably(filepath.Join(w.runDir, name), text.Bytes()); err != nil {
+		if err := atomicfile.Write(filepath.Join(w.runDir, name), text.Bytes()); err != nil {
 			return err
 		}
 		w.saved[name] = hash
