@@ -36,7 +36,7 @@ func (s *Session) Send(ctx context.Context, raw Raw) (Reply, error) {
 	var reply Reply
 	if s.http == nil {
 		line := []byte(raw.Body + "\n")
-		if gjson.Valid(raw.Body) && gjson.Get(raw.Body, "method").Exists() && !gjson.Get(raw.Body, "id").Exists() {
+		if validJSON(raw.Body) && gjson.Get(raw.Body, "method").Exists() && !gjson.Get(raw.Body, "id").Exists() {
 			return reply, s.process.notify(ctx, line)
 		}
 		var err error

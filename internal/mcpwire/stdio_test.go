@@ -98,3 +98,11 @@ func TestClosingTheDialerEndsAStubbornGroup(t *testing.T) {
 		t.Fatalf("the grandchild is still there: %v", err)
 	}
 }
+
+func TestARawMessageMayNestWithoutLimit(t *testing.T) {
+	session := shell(t, `head -n 1 >/dev/null; reply x '"read"'; read end`)
+	reply, err := session.Send(within(t, time.Minute), Raw{Body: strings.Repeat("[", 16<<20)})
+	if err != nil || !strings.Contains(reply.Body, `"read"`) {
+		t.Fatalf("%q, %v", reply.Body, err)
+	}
+}
