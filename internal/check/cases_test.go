@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/leasesoak/leasesoak/internal/check"
 )
@@ -207,5 +208,16 @@ func TestNotApplicable(t *testing.T) {
 		if got := strings.Join(excused, " "); got != want {
 			t.Errorf("%q excuses %q, want %q", promises, got, want)
 		}
+	}
+}
+
+func TestWitnessTimesHaveNoStrayDigits(t *testing.T) {
+	header, records := script(t, "", "new; 8 a claim; 9 b claim")
+	records[2].Start = 8708132 * time.Microsecond
+	records[2].End = records[2].Start
+	w := judge(header, records).Witnesses[0]
+	last := w.Calls[len(w.Calls)-1]
+	if last.Start != 8.708132 || last.End != 8.708132 || strings.Contains(w.Sentence, "8.708131") {
+		t.Errorf("%+v in %q", last, w.Sentence)
 	}
 }

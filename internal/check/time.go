@@ -28,3 +28,7 @@ func minus(at, length time.Duration) time.Duration {
 	}
 	return at - length
 }
+
+// inSeconds is Duration.Seconds without its second rounding, which would put
+// 1.5616240000000001 in a witness.
+func inSeconds(d time.Duration) float64 { return float64(d) / float64(time.Second) }

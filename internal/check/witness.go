@@ -41,7 +41,7 @@ func (c *Checker) witness(t *task, culprit trailEntry, f finding, a account) Wit
 	e = c.withoutObservations(c.withoutPrefix(e, f), f)
 	w := Witness{
 		Task: t.name(), TargetTask: t.TargetTask, Sentence: a.sentence,
-		From: a.from.Seconds(), To: a.to.Seconds(), Header: e.header, Records: c.records(e),
+		From: inSeconds(a.from), To: inSeconds(a.to), Header: e.header, Records: c.records(e),
 	}
 	if f.Kind < invariantCount {
 		w.Invariant = kindNames[f.Kind]
@@ -165,8 +165,8 @@ func (c *Checker) records(e exhibit) []history.Record {
 
 func (c *Checker) witnessCall(r *history.Record) WitnessCall {
 	shown := WitnessCall{
-		Agent: r.AgentName(), Op: r.Event.String(), Start: r.Start.Seconds(), End: r.End.Seconds(),
-		Lease: r.Lease.Seconds(), Token: r.TokenText(), Status: r.Status.String(), Replica: r.Replica,
+		Agent: r.AgentName(), Op: r.Event.String(), Start: inSeconds(r.Start), End: inSeconds(r.End),
+		Lease: inSeconds(r.Lease), Token: r.TokenText(), Status: r.Status.String(), Replica: r.Replica,
 	}
 	if r.Event == history.NoEvent {
 		shown.Op, shown.Outcome = r.Op.String(), r.Outcome.String()
