@@ -48,12 +48,12 @@ type Config struct {
 	Progress func(Step)
 }
 
-// Command administers the server. An error that wraps [ErrCannotStart] says
+// Command administers the server. An error that wraps errCannotStart says
 // nothing of the server; any other is a refusal.
 type Command func(ctx context.Context, args ...string) error
 
-// ErrCannotStart is a command that never ran.
-var ErrCannotStart = errors.New("cannot start the command")
+// errCannotStart is a command that never ran.
+var errCannotStart = errors.New("cannot start the command")
 
 // Program is the Command that runs argv with the arguments appended, or nil
 // for no argv.
@@ -63,7 +63,7 @@ func Program(argv []string) Command {
 	}
 	return func(ctx context.Context, args ...string) error {
 		if _, err := exec.LookPath(argv[0]); err != nil {
-			return fmt.Errorf("%w: %w", ErrCannotStart, err)
+			return fmt.Errorf("%w: %w", errCannotStart, err)
 		}
 		return process.Run(ctx, slices.Concat(argv, args), nil, nil)
 	}

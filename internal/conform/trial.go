@@ -107,7 +107,7 @@ func (t *trial) administer(command Command, args ...string) error {
 	ctx, cancel := context.WithTimeout(t.ctx, 10*t.Timeout)
 	defer cancel()
 	err := command(ctx, args...)
-	if errors.Is(err, ErrCannotStart) {
+	if errors.Is(err, errCannotStart) {
 		t.block("%v", err)
 	}
 	t.check("operator.finishes", err == nil || ctx.Err() == nil, "the command did not finish within %s", 10*t.Timeout)
