@@ -62,7 +62,7 @@ func (s *Strategy) Next(rounds [][]search.Trial) []*scenario.Scenario {
 func (s *Strategy) replay(rounds [][]search.Trial) *course {
 	// The stages share a copy, whose width follows the rounds.
 	shared := new(*s)
-	c := &course{Strategy: shared, searching: &searching{Strategy: shared, tactics: tacticsFor(s.base)}}
+	c := &course{Strategy: shared, searching: newSearching(shared)}
 	for _, round := range rounds {
 		current, name := c.stage()
 		current.learn(round)

@@ -252,6 +252,20 @@ func TestRoundsNarrowWhileTheMachineIsCrowded(t *testing.T) {
 	}
 }
 
+func TestAnInconclusiveTacticGetsOneMoreTrial(t *testing.T) {
+	target := newTarget(1, correct)
+	target.spoil = func(number int, r *result.Result) {
+		r.Doubts = slices.Repeat([]string{"too little load"}, min(number, 1))
+	}
+	var tried []string
+	for _, round := range target.play(t, parse(t, onOwnServer), DefaultBudget) {
+		tried = append(tried, round[0].Scenario.Name)
+	}
+	if want := []string{"races", "lapses", "lapses", "renewals", "renewals", "backlog"}; !slices.Equal(tried[:len(want)], want) {
+		t.Errorf("tried %v, want %v", tried, want)
+	}
+}
+
 func TestEveryTrialOfAnyScenarioIsValid(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		oneOf := func(texts ...string) string { return rapid.SampledFrom(texts).Draw(t, "setting") + "\n" }

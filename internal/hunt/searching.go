@@ -16,9 +16,16 @@ import (
 type searching struct {
 	*Strategy
 	tactics tactics
-	watch   stopwatch
-	trials  []search.Trial
-	found   *finding
+	// again and untried are the tactics that wait for a trial to themselves.
+	again, untried []tactic
+	watch          stopwatch
+	trials         []search.Trial
+	found          *finding
+}
+
+func newSearching(strategy *Strategy) *searching {
+	all := tacticsFor(strategy.base)
+	return &searching{Strategy: strategy, tactics: all, untried: all.inTurn()}
 }
 
 // finding is the failure that the rest of the hunt goes after.
@@ -37,7 +44,7 @@ func (s *searching) plan() []*scenario.Scenario {
 	}
 	round := make([]*scenario.Scenario, s.width)
 	for i := range round {
-		round[i] = s.trial(len(s.trials) + i)
+		round[i] = s.trial(i)
 	}
 	return round
 }
@@ -47,6 +54,7 @@ func (s *searching) plan() []*scenario.Scenario {
 func (s *searching) learn(round []search.Trial) {
 	s.watch.add(round)
 	s.trials = append(s.trials, round...)
+	s.requeue(round)
 	totals := map[string]uint64{}
 	for _, trial := range round {
 		for name, count := range failures(trial) {
@@ -61,6 +69,18 @@ func (s *searching) learn(round []search.Trial) {
 	s.found = &finding{trial, name, failures(trial)[name]}
 }
 
+// requeue gives a second chance to each tactic whose first trial was inconclusive.
+func (s *searching) requeue(round []search.Trial) {
+	repeated := min(len(s.again), len(round))
+	s.again = s.again[repeated:]
+	for _, trial := range round[repeated:min(len(round), repeated+len(s.untried))] {
+		if doubt(trial) != "" {
+			s.again = append(s.again, s.untried[0])
+		}
+		s.untried = s.untried[1:]
+	}
+}
+
 // Trials grow longer as a hunt goes on, for the bugs that need time, and so that
 // a long hunt does not take thousands of them.
 const (
@@ -68,12 +88,18 @@ const (
 	mostGrowth      = 50
 )
 
-func (s *searching) trial(number int) *scenario.Scenario {
+// trial returns the scenario for a place in the next round.
+func (s *searching) trial(place int) *scenario.Scenario {
+	number := len(s.trials) + place
 	random := rand.New(rand.NewPCG(s.base.Seed, uint64(number)))
 	trial := shorten(s.base)
 	trial.Seed = 1 + random.Uint64N(1e9)
+	chosen := s.tactics.combine(random)
+	if waiting := slices.Concat(s.again, s.untried); place < len(waiting) {
+		chosen = waiting[place : place+1]
+	}
 	var names []string
-	for _, t := range s.tactics.choose(number, random) {
+	for _, t := range chosen {
 		t.apply(trial)
 		names = append(names, t.name)
 	}
@@ -82,15 +108,18 @@ func (s *searching) trial(number int) *scenario.Scenario {
 	return trial
 }
 
-// choose returns a trial's tactics. Each has a trial to itself first, with the
-// kinds taking turns so that a short hunt sees some of each.
-func (t tactics) choose(number int, random *rand.Rand) []tactic {
-	usual := tactic{"the scenario's mix", func(*scenario.Scenario) {}}
+// usual is the tactic that changes nothing.
+var usual = tactic{"the scenario's mix", func(*scenario.Scenario) {}}
+
+// inTurn lists every tactic, with the kinds taking turns so that a short hunt
+// sees some of each.
+func (t tactics) inTurn() []tactic {
 	firstFault := min(len(t.faults), 1)
-	alone := slices.Concat(t.races[:1], t.mixes, t.faults[:firstFault], t.races[1:], []tactic{usual}, t.faults[firstFault:])
-	if number < len(alone) {
-		return alone[number : number+1]
-	}
+	return slices.Concat(t.races[:1], t.mixes, t.faults[:firstFault], t.races[1:], []tactic{usual}, t.faults[firstFault:])
+}
+
+// combine draws a mix, and most often races and a fault to go with it.
+func (t tactics) combine(random *rand.Rand) []tactic {
 	mixes := append(slices.Clone(t.mixes), usual)
 	chosen := []tactic{mixes[random.IntN(len(mixes))]}
 	for _, kind := range [][]tactic{t.races, t.faults} {

@@ -19,6 +19,7 @@ type shrinking struct {
 	smallest sample
 	cuts     []cut
 	watch    stopwatch
+	limit    time.Duration
 	tried    int
 }
 
@@ -40,11 +41,21 @@ func newShrinking(strategy *Strategy, found finding) *shrinking {
 	start := found.Scenario.Clone()
 	// The user's hook has run for the violation, and is not called for each copy.
 	start.OnViolation = nil
-	return &shrinking{Strategy: strategy, failure: found.name, smallest: sample{start, found.count}, cuts: cutsFor(start)}
+	count := found.count
+	if count < reliable {
+		// A rare failure needs more time to tell a harmless cut from a fatal one.
+		stretch(start, 2)
+		count *= 2
+	}
+	limit := max(strategy.budget/2, shortestShrinking)
+	if widthFor(strategy.base) == 1 {
+		limit *= 2
+	}
+	return &shrinking{Strategy: strategy, failure: found.name, smallest: sample{start, count}, cuts: cutsFor(start), limit: limit}
 }
 
 func (s *shrinking) plan() []*scenario.Scenario {
-	if s.tried >= mostShrinks || !s.watch.hasRoom(max(s.budget, shortestShrinking)) {
+	if s.tried >= mostShrinks || !s.watch.hasRoom(s.limit) {
 		return nil
 	}
 	round, _ := s.candidates()

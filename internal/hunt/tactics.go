@@ -121,11 +121,11 @@ func lasting(kind scenario.FaultKind, leases float64) scenario.Fault {
 	return scenario.Fault{Kind: kind, For: scenario.Span{Leases: leases}, Share: 1}
 }
 
-// striking times a fault to find leases of every age, and leaves calm enough for
+// striking times a fault to find tasks in every state, and leaves calm enough for
 // its damage to show. A trial that is made longer has the fault more often.
 func striking(fault scenario.Fault) tactic {
-	fault.At = scenario.Span{Leases: 1}
-	fault.Every = scenario.Span{Fixed: fault.For.Fixed, Leases: fault.For.Leases + trialLeases}
+	fault.At = scenario.Span{Leases: 2}
+	fault.Every = scenario.Span{Fixed: fault.For.Fixed, Leases: fault.For.Leases + trialLeases + 1}
 	return tactic{string(fault.Kind), func(s *scenario.Scenario) {
 		s.Faults, s.Duration = []scenario.Fault{fault}, fault.Every
 	}}
