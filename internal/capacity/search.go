@@ -93,15 +93,20 @@ func (l *ladder) obstacle() string {
 		return last.Detail
 	case len(l.steps) == 1 && last.trial.Result.Calls == 0:
 		return last.Detail
-	case again && (last.Outcome == result.StepSilent || last.trial.Result.Calls == 0):
+	case again && (last.trial.Result.Calls == 0 || last.Outcome == result.StepSilent && l.shouldHold(last.Load)):
 		return fmt.Sprintf("the target is down, not overloaded: at %s, %s", l.words(last.Load), last.Detail)
-	case again:
+	case again && last.Outcome == result.StepVoid:
 		return fmt.Sprintf("two trials in a row could not be carried out: at %s, %s", l.words(last.Load), last.Detail)
 	}
 	if _, more := l.next(); more && len(l.steps) >= mostUnsteady+4*l.confirm {
 		return fmt.Sprintf("%d trials did not agree on a limit: lengthen duration, or quieten the machines", len(l.steps))
 	}
 	return ""
+}
+
+// shouldHold reports whether a load has held before, or is the lightest there is.
+func (l *ladder) shouldHold(load float64) bool {
+	return load <= l.least || slices.ContainsFunc(l.rungs, func(r *rung) bool { return r.load >= load && len(r.held) > 0 })
 }
 
 // next returns the load to try, unless the answer is confirmed.

@@ -183,9 +183,11 @@ func TestAViolationFailsTheSearchWithItsWitness(t *testing.T) {
 }
 
 func TestATargetThatOverloadSilencesHasACapacity(t *testing.T) {
-	found := queue{tasks: 3000, meddle: past(300, silence)}.search(t, "")
-	if expectCapacity(t, found, 300); found.Capacity.Limit.Outcome != result.StepSilent {
-		t.Errorf("%+v", found.Capacity.Limit)
+	for _, first := range []string{"agents: 50", "agents: 2000"} {
+		found := queue{tasks: 3000, meddle: past(300, silence)}.search(t, first)
+		if expectCapacity(t, found, 300); found.Capacity.Limit.Outcome != result.StepSilent {
+			t.Errorf("%+v", found.Capacity.Limit)
+		}
 	}
 }
 
