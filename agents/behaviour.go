@@ -125,7 +125,7 @@ func (a *agent) noteOverwork(held *lease, until time.Duration) {
 // the next call is due, and whether that is the time asked for.
 func (a *agent) pause(ctx context.Context, until time.Duration) (time.Duration, bool) {
 	if until <= a.answered {
-		return until, true
+		return until, ctx.Err() == nil && a.answered < a.config.Load.Duration()
 	}
 	due := min(until, max(a.config.Load.Duration(), a.answered))
 	if !a.sleepUntil(ctx, due) {

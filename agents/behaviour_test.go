@@ -212,3 +212,30 @@ func TestSettlingStillWaitsForOffersAfterALongDrain(t *testing.T) {
 		}
 	})
 }
+
+func TestSettlingThatRunsOutOfTimeSaysSo(t *testing.T) {
+	for tasks, cut := range map[uint64]bool{10: false, 2000: true} {
+		synctest.Test(t, func(t *testing.T) {
+			b := newBench()
+			b.tasks = append(b.tasks, &fakeTask{key: fabric.Key{Run: testRun, Number: 1}, deadline: time.Hour})
+			for n := range tasks {
+				b.tasks = append(b.tasks, &fakeTask{key: fabric.Key{Run: testRun, Number: n + 2}})
+			}
+			plan := Settling{Unfinished: b.unfinished, Outage: time.Minute, Deadline: 10 * time.Millisecond}
+			if coverage, err := New(b.config(testLoad(Mix{}, steady))).Settle(t.Context(), plan); err != nil || coverage.Cut != cut {
+				t.Errorf("with %d tasks: %+v, %v", tasks, coverage, err)
+			}
+		})
+	}
+}
+
+func TestAnAgentBehindOnHeartbeatsStillStops(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := newBench()
+		load := testLoad(Mix{Finish: 1}, Phase{Duration: time.Second, Agents: 1, Rate: 1})
+		load.Work, load.Heartbeat = time.Minute, serviceTime/2
+		if err := New(b.config(load)).Run(t.Context()); err != nil || b.Now() > 2*time.Second {
+			t.Errorf("it ended at %v: %v", b.Now(), err)
+		}
+	})
+}

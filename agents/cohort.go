@@ -52,9 +52,10 @@ type Clock interface {
 type Cohort struct {
 	config  Config
 	payload string
-	workers []*agent
+	// takers are the agents that poll for tasks; makers, racers and settlers are hired beside them.
+	takers  []*agent
 	samples samples
-	// created counts the keys used, hired the agents made beside the workers, and
+	// created counts the keys used, hired the agents made beside the takers, and
 	// lapsing the leases that outlast the load.
 	created, hired, lapsing atomic.Int64
 	running                 sync.WaitGroup
@@ -71,7 +72,7 @@ func New(config Config) *Cohort {
 	c := &Cohort{config: config, payload: strings.Repeat("x", config.Load.Payload)}
 	c.halted, c.halt = context.WithCancelCause(context.Background())
 	for number := config.Position; number < config.Load.peakAgents(); number += config.Cohorts {
-		c.workers = append(c.workers, c.newAgent(len(c.workers), number))
+		c.takers = append(c.takers, c.newAgent(len(c.takers), number))
 	}
 	return c
 }
@@ -85,12 +86,12 @@ func (c *Cohort) newAgent(index, number int) *agent {
 	}
 }
 
-// hire makes an agent beside the workers. Its lane picks its endpoint.
+// hire makes an agent beside the takers. Its lane picks its endpoint.
 func (c *Cohort) hire(lane int) *agent {
 	serial := int(c.hired.Add(1)) - 1
 	endpoints := max(c.config.Endpoints, 1)
 	row := (c.config.Load.peakAgents()+endpoints-1)/endpoints + serial*c.config.Cohorts + c.config.Position
-	return c.newAgent(len(c.workers)+serial, row*endpoints+lane%endpoints)
+	return c.newAgent(len(c.takers)+serial, row*endpoints+lane%endpoints)
 }
 
 // Connect opens the clients of the agents that work from the start, so that
@@ -100,11 +101,11 @@ func (c *Cohort) Connect(ctx context.Context) {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(connectingAtOnce)
 	starting, _ := c.config.Load.At(0)
-	for _, worker := range c.workers {
-		if worker.number >= starting.Agents || ctx.Err() != nil {
+	for _, taker := range c.takers {
+		if taker.number >= starting.Agents || ctx.Err() != nil {
 			break
 		}
-		group.Go(worker.connect)
+		group.Go(taker.connect)
 	}
 	_ = group.Wait()
 }
@@ -116,10 +117,10 @@ func (c *Cohort) Run(ctx context.Context) error {
 	defer cancel()
 	defer context.AfterFunc(c.halted, cancel)()
 
-	for _, worker := range c.workers {
+	for _, taker := range c.takers {
 		c.running.Go(func() {
-			defer worker.hangUp()
-			worker.takeTurns(ctx)
+			defer taker.hangUp()
+			taker.takeTurns(ctx)
 		})
 	}
 	if len(c.config.Profile.Items) == 0 {

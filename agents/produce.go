@@ -11,7 +11,7 @@ import (
 // target gets more makers, not fewer tasks.
 func (c *Cohort) produce(ctx context.Context) {
 	load, cohorts := c.config.Load, c.config.Cohorts
-	makers := c.newCrew(anyLane, min(max(len(c.workers), 8), 1024))
+	makers := c.newCrew(anyLane, min(max(len(c.takers), 8), 1024))
 	defer makers.dismiss()
 
 	// A restarted cohort goes on from now, and does not replay what it missed.

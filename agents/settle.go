@@ -31,6 +31,8 @@ type Coverage struct {
 	// Drained tasks were claimed and finished, ReadBack ones read, and
 	// Unaccounted ones were still unfinished at the end.
 	Drained, ReadBack, Unaccounted int
+	// Cut says that time ran out before the target said it had nothing left.
+	Cut bool
 }
 
 const (
@@ -44,8 +46,10 @@ type settler struct {
 	plan              Settling
 	team              []*agent
 	drained, readBack atomic.Int64
-	// heard is when the target last answered.
-	heard atomic.Int64
+	// failingSince is when the first call since the last answer was sent, or zero.
+	failingSince atomic.Int64
+	// cut is whether the target's last word was anything but that it had nothing left.
+	cut bool
 }
 
 // Settle drains the queue once the load is over, waits for the leases left to
@@ -64,7 +68,7 @@ func (c *Cohort) Settle(ctx context.Context, plan Settling) (Coverage, error) {
 	defer context.AfterFunc(c.halted, cancel)()
 
 	left, err := s.drainUntil(ctx, patience)
-	coverage := Coverage{Unaccounted: len(left)}
+	coverage := Coverage{Unaccounted: len(left), Cut: s.cut}
 	if err == nil && ctx.Err() == nil {
 		s.each(ctx, slices.Values(append(left, s.unlisted(ctx, left)...)), s.clear)
 	}
@@ -81,7 +85,7 @@ func (c *Cohort) ReadBack(ctx context.Context, tasks iter.Seq[fabric.Task], outa
 	s := c.newSettler(Settling{Deadline: fabric.Unbounded, Outage: outage})
 	defer s.hangUp()
 	s.each(ctx, tasks, func(a *agent, task fabric.Task) {
-		for s.read(a, task) == 0 && a.offers[fabric.OpGet] && !s.expired(ctx) {
+		for s.read(a, task) == 0 && (a.client == nil || a.offers[fabric.OpGet]) && !s.expired(ctx) {
 			s.sleepUntil(ctx, a.answered+s.pollEvery())
 		}
 		if a.call.Op == fabric.OpGet && a.call.Err == nil {
@@ -93,7 +97,6 @@ func (c *Cohort) ReadBack(ctx context.Context, tasks iter.Seq[fabric.Task], outa
 
 func (c *Cohort) newSettler(plan Settling) *settler {
 	s := &settler{Cohort: c, plan: plan}
-	s.heard.Store(int64(c.config.Clock.Now()))
 	for lane := range min(settlers, max(c.config.Load.peakAgents(), 1)) {
 		s.team = append(s.team, c.hire(lane))
 	}
@@ -132,13 +135,14 @@ func (s *settler) drainUntil(ctx context.Context, patience time.Duration) ([]fab
 	for round := 0; ; round++ {
 		began := s.config.Clock.Now()
 		drained := s.drained.Load()
-		answered := s.drain(ctx)
+		empty := s.drain(ctx)
+		s.cut = !empty && (round == 0 || s.cut || s.failingSince.Load() != 0 || s.drained.Load() > drained)
 		// While there was a backlog to work through, nothing was being withheld.
 		if s.drained.Load() > drained {
 			patience = max(patience, s.config.Clock.Now()+s.offerWait())
 		}
 		left, err := s.plan.Unfinished(context.WithoutCancel(ctx))
-		if err != nil || answered && (len(left) == 0 || began > patience) || s.expired(ctx) {
+		if err != nil || empty && (len(left) == 0 || began > patience) || s.expired(ctx) {
 			return left, err
 		}
 		// Reading settles calls of unknown outcome, and finds tasks never admitted.
@@ -149,7 +153,9 @@ func (s *settler) drainUntil(ctx context.Context, patience time.Duration) ([]fab
 				}
 			})
 		}
-		s.sleepUntil(ctx, began+s.pollEvery())
+		if s.sleepUntil(ctx, began+s.pollEvery()); s.expired(ctx) {
+			return left, nil
+		}
 	}
 }
 
@@ -184,8 +190,11 @@ func (s *settler) finishOff(a *agent, held *lease) {
 // watch ends settling if the target has been silent for too long.
 func (s *settler) watch(a *agent) {
 	if outcome := fabric.OutcomeOf(a.call.Err); outcome != fabric.Failed && outcome != fabric.Unknown {
-		s.heard.Store(int64(a.answered))
-	} else if a.answered-time.Duration(s.heard.Load()) > s.plan.Outage {
+		s.failingSince.Store(0)
+		return
+	}
+	s.failingSince.CompareAndSwap(0, int64(a.sent))
+	if since := time.Duration(s.failingSince.Load()); since != 0 && a.answered-since > s.plan.Outage {
 		s.halt(fmt.Errorf("the target gave no answer for %v while settling: %w", s.plan.Outage, a.call.Err))
 	}
 }

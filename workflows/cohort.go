@@ -4,6 +4,7 @@ import (
 	"errors"
 	"time"
 
+	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
@@ -12,8 +13,9 @@ import (
 
 const (
 	// pickupTimeout catches a worker that died between the roll call and its task.
-	pickupTimeout = 5 * time.Second
-	restartPause  = 200 * time.Millisecond
+	pickupTimeout  = 5 * time.Second
+	restartPause   = 200 * time.Millisecond
+	rememberedDeaf = 8
 )
 
 // keepCohort keeps one incarnation of a cohort running until the load is over.
@@ -37,6 +39,9 @@ func keepCohort(ctx workflow.Context, cohort orders.Cohort) error {
 		if failure, ok := errors.AsType[*temporal.ApplicationError](err); ok && failure.NonRetryable() {
 			reason := orders.Reason{Order: cohort.Order, Text: failure.Message(), Usage: failure.Type() == orders.Unfit}
 			return control(ctx, orders.Abort, reason).Get(ctx, nil)
+		}
+		if timeout, ok := errors.AsType[*temporal.TimeoutError](err); ok && timeout.TimeoutType() == enums.TIMEOUT_TYPE_SCHEDULE_TO_START {
+			cohort.Deaf = append(cohort.Deaf[max(len(cohort.Deaf)-rememberedDeaf+1, 0):], placement.Queue)
 		}
 		if err := workflow.Sleep(ctx, restartPause); err != nil {
 			return err

@@ -45,17 +45,18 @@ func BenchmarkWorkerMemory(b *testing.B) {
 }
 
 // BenchmarkSoakMemory gives the resident memory of a half-hour run, with both
-// servers embedded, as the median of each five minutes after the first.
+// servers embedded, as the median of each five minutes after the first. It leaves
+// out the pages of the binary itself, which the kernel drops and reloads at will.
 func BenchmarkSoakMemory(b *testing.B) {
 	const stretches, samples, every = 6, 59, 5 * time.Second
 	u := newUser(b)
-	run := u.start("run", "soak", "--duration", "30m", "--json", "--set", "timeout=30s", "--set", "max_outage=5m")
+	run := u.start("run", "soak", "--agents", "500", "--duration", "30m", "--json", "--set", "timeout=30s", "--set", "max_outage=5m")
 	var medians []float64
 	for range stretches {
 		var resident []float64
 		for range samples {
 			time.Sleep(every)
-			resident = append(resident, run.megabytes("VmRSS"))
+			resident = append(resident, run.megabytes("RssAnon"))
 		}
 		slices.Sort(resident)
 		medians = append(medians, resident[samples/2])

@@ -175,7 +175,7 @@ func TestAmnesia(t *testing.T) {
 		t.Run(flaws, func(t *testing.T) {
 			u := newUser(t)
 			u.write("restart.yaml", fmt.Sprintf("target: {reference: {flaws: %s}}\nsettle: {restart: true, commands: [touch dropped]}\n", flaws))
-			amnesia := u.startLight("restart.yaml").exits(status).result().Settling.Amnesia
+			amnesia := u.startLight("restart.yaml").exits(status).result().Amnesia
 			if u.read("dropped"); amnesia.Compared < 50 || (amnesia.Changed > 0) != (status == 1) {
 				t.Errorf("%+v", amnesia)
 			}

@@ -111,9 +111,13 @@ func (f *outputFlags) print(command *cobra.Command, found *result.Result, dir st
 	return verdictError(found.Verdict)
 }
 
+// surviveBrokenPipes is for `| tee`, which dies of the same Ctrl-C that asks us to settle.
+func surviveBrokenPipes() { signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) }
+
 func obeySignals(session *run.Run, folder *run.Folder, log hclog.Logger) {
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	surviveBrokenPipes()
 	hurry := sync.OnceFunc(session.Hurry)
 	for interrupted := false; ; interrupted = true {
 		switch received := <-signals; {

@@ -48,6 +48,7 @@ func newWorkerCommand() *cobra.Command {
 
 			ctx, restoreSignals := signal.NotifyContext(command.Context(), os.Interrupt, syscall.SIGTERM)
 			defer restoreSignals()
+			surviveBrokenPipes()
 			context.AfterFunc(ctx, restoreSignals)
 			if host.Bus, err = access.ConnectNATS(); err != nil {
 				return err

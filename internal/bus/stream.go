@@ -6,6 +6,8 @@ import (
 	"encoding/gob"
 	"errors"
 	"fmt"
+	"slices"
+	"sync"
 
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -66,6 +68,10 @@ func (r Run) Publish(ctx context.Context, envelope Envelope) error {
 type Stream struct {
 	run    Run
 	stream jetstream.Stream
+	// fetched is read but not yet returned; atEnd says that nothing followed it.
+	fetched   []*jetstream.RawStreamMsg
+	atEnd     bool
+	readAhead int
 }
 
 // OpenStream finds the run's stream, or makes one that goes on after a position.
@@ -81,7 +87,7 @@ func (r Run) OpenStream(ctx context.Context, after uint64) (*Stream, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot open the history stream (NATS needs JetStream, with %d MB to spare): %w", maxStreamBytes>>20, err)
 	}
-	return &Stream{r, stream}, nil
+	return &Stream{run: r, stream: stream, readAhead: 1}, nil
 }
 
 // ErrCaughtUp says that the stream holds nothing further.
@@ -90,18 +96,54 @@ var ErrCaughtUp = errors.New("no further batch")
 // ErrUnreadable says that a stored batch is damaged or of another format.
 var ErrUnreadable = errors.New("unreadable batch")
 
-// Next returns the first envelope after a position, and its own position. The
-// envelope's records reuse the given slice.
-func (s *Stream) Next(ctx context.Context, after uint64, reuse []history.Record) (Envelope, uint64, error) {
+// maxReadAhead is how many envelopes are asked for at once, so that a long
+// round trip to NATS does not limit the number of cohorts.
+const maxReadAhead = 64
+
+// fetch asks for the envelopes after a position, more of them each time that all were there.
+func (s *Stream) fetch(ctx context.Context, after uint64) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	message, err := s.stream.GetMsg(ctx, after+1, jetstream.WithGetMsgSubject(s.run.subject("history")))
-	if errors.Is(err, jetstream.ErrMsgNotFound) {
-		err = ErrCaughtUp
+	messages, errs := make([]*jetstream.RawStreamMsg, s.readAhead), make([]error, s.readAhead)
+	var asking sync.WaitGroup
+	for i := range messages {
+		asking.Go(func() {
+			messages[i], errs[i] = s.stream.GetMsg(ctx, after+1+uint64(i), jetstream.WithGetMsgSubject(s.run.subject("history")))
+		})
 	}
-	if err != nil {
-		return Envelope{}, after, err
+	asking.Wait()
+	for i, message := range messages {
+		if errs[i] != nil {
+			s.readAhead, s.atEnd = i+1, errors.Is(errs[i], jetstream.ErrMsgNotFound)
+			if s.atEnd || len(s.fetched) > 0 {
+				return nil
+			}
+			return errs[i]
+		}
+		// Where sequences are missing, several requests find the same message.
+		if message.Sequence > after {
+			s.fetched, after = append(s.fetched, message), message.Sequence
+		}
 	}
+	s.readAhead = min(2*s.readAhead, maxReadAhead)
+	return nil
+}
+
+// Next returns the envelope after the position that it last returned, and its
+// own position. The envelope's records reuse the given slice.
+func (s *Stream) Next(ctx context.Context, after uint64, reuse []history.Record) (Envelope, uint64, error) {
+	if len(s.fetched) == 0 && !s.atEnd {
+		if err := s.fetch(ctx, after); err != nil {
+			return Envelope{}, after, err
+		}
+	}
+	if len(s.fetched) == 0 {
+		s.atEnd = false
+		return Envelope{}, after, ErrCaughtUp
+	}
+	message := s.fetched[0]
+	s.fetched = slices.Delete(s.fetched, 0, 1)
+	var err error
 	var wire wireEnvelope
 	if err = gob.NewDecoder(bytes.NewReader(message.Data)).Decode(&wire); err == nil && wire.Format != Format {
 		err = fmt.Errorf("it has format %d", wire.Format)

@@ -1,5 +1,5 @@
 // Package clock gives every process of a run the same time, with an honest
-// bound on its error. It uses monotonic time only, and does not know how
+// bound on its error. It tells time by monotonic clocks only, and does not know how
 // readings travel between processes.
 package clock
 
@@ -26,6 +26,13 @@ func StartingAt(from time.Duration) Local { return Local{time.Now(), from} }
 
 // Now returns the clock's reading.
 func (l Local) Now() time.Duration { return l.from + time.Since(l.began) }
+
+// Asleep returns how far the wall clock has run ahead of this one, which stands
+// still while the machine is suspended. Setting the wall clock changes it too.
+func (l Local) Asleep() time.Duration {
+	now := time.Now()
+	return now.Round(0).Sub(l.began.Round(0)) - now.Sub(l.began)
+}
 
 // Bounds has no width, since this clock is the reference.
 func (l Local) Bounds() (earliest, latest time.Duration) {

@@ -59,6 +59,10 @@ type state struct {
 	Loaded                       time.Duration
 	LoadClosed, Aborted, Alerted bool
 	Settling                     *result.Settling
+	// Amnesia is set, and empty until it is known, once the target has been disturbed.
+	Amnesia *result.Amnesia
+	// GapEnd is where the latest gap ends, on the run clock.
+	GapEnd time.Duration
 }
 
 func newState(terms Terms) state {
@@ -102,6 +106,13 @@ func (j *Judge) checkpoint(ctx context.Context) error {
 	// If NATS is away, the next checkpoint trims for both.
 	_ = j.stream.Trim(ctx, j.Position)
 	return nil
+}
+
+// persist stores a decision at once: the workflow acts on it, and will not ask again.
+func (j *Judge) persist() {
+	if !j.finished && j.broken == nil {
+		j.fail(j.checkpoint(context.Background()))
+	}
 }
 
 // CanResume reports whether a judge has left a checkpoint in the folder.

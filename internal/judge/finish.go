@@ -58,6 +58,7 @@ func (j *Judge) Unfinished(ctx context.Context) ([]check.Task, error) {
 func (j *Judge) Disturb(ctx context.Context, disturb func() error) error {
 	j.mutex.Lock()
 	j.beginEvent(history.Restart)
+	j.Amnesia = new(result.Amnesia)
 	err := j.checkpoint(ctx)
 	j.mutex.Unlock()
 	if err == nil {
@@ -67,6 +68,22 @@ func (j *Judge) Disturb(ctx context.Context, disturb func() error) error {
 	defer j.mutex.Unlock()
 	j.beginEvent(history.Settle)
 	return err
+}
+
+// Disturbed reports whether the target has been disturbed already. Doing so again
+// would compare only the tasks that survived the first time.
+func (j *Judge) Disturbed() bool {
+	j.mutex.Lock()
+	defer j.mutex.Unlock()
+	return j.Amnesia != nil
+}
+
+// NoteAmnesia stores the comparison, which stands however the run then ends.
+func (j *Judge) NoteAmnesia(amnesia *result.Amnesia) {
+	j.mutex.Lock()
+	defer j.mutex.Unlock()
+	j.Amnesia = amnesia
+	j.persist()
 }
 
 // EndSettling stores what settling covered, once its calls have been judged.
@@ -86,6 +103,7 @@ func (j *Judge) Finish() *result.Result {
 	j.Close()
 	j.mutex.Lock()
 	defer j.mutex.Unlock()
+	j.finished = true
 	j.fail(j.closeLoad())
 	j.noteLosses(j.roster.loseAll(j.Header.Guarantees.Lifetime(), "the run ended first"))
 	j.endEvent()
@@ -96,6 +114,12 @@ func (j *Judge) Finish() *result.Result {
 	j.fail(j.watchFindings())
 	if j.Settling == nil && len(j.Doubts) == 0 {
 		j.doubt("the run ended before it had settled")
+	}
+	if j.Strike != nil && !j.Strike.Healed {
+		j.doubt("a fault may still be in force: " + j.Strike.Fault.String())
+	}
+	if j.Amnesia != nil && j.Amnesia.Compared == 0 {
+		j.doubt("no task was read both before and after the target was disturbed")
 	}
 	found := j.snapshot()
 	if !j.Aborted {
@@ -140,7 +164,7 @@ func (j *Judge) snapshot() *result.Result {
 		Run: &result.Run{
 			Started: j.Header.Origin, Cohorts: j.Cohorts, Workers: j.Workers, Lease: j.Profile.Lease.Seconds(), ClockError: result.Millis(j.ClockError),
 		},
-		Settling: j.Settling, History: new(j.evidence.Summary()),
+		Settling: j.Settling, Amnesia: j.Amnesia, History: new(j.evidence.Summary()),
 		Thresholds: j.gate.Results(), Trends: j.timeline.Trends(), Timeline: j.timeline.Points(),
 		Incidents: slices.Clone(j.Incidents), IncidentTotals: maps.Clone(j.IncidentTotals),
 		Errors: commonest(j.Errors), WireFaults: commonest(j.WireFaults),

@@ -18,7 +18,7 @@ type health struct {
 	// Excused lists the recent stretches under a fault.
 	Excused []stretch
 	Current window
-	// Good, Thin and Faulted count seconds.
+	// Good, Thin and Faulted count seconds; those in a gap count as Faulted.
 	Good, Thin, Faulted uint64
 	// Turned counts the thin seconds that were so because of 401s and 429s.
 	Turned uint64
@@ -31,7 +31,7 @@ type stretch struct{ From, To time.Duration }
 type window struct {
 	Seconds, Answered, Errors, Turned, Creates uint64
 	Asked                                      float64
-	Faulted                                    bool
+	Faulted, InGap                             bool
 }
 
 const (
@@ -63,7 +63,7 @@ func (h *health) underFault(second time.Duration) bool {
 }
 
 // observe takes the next second, and returns an outage that has just ended.
-func (h *health) observe(second *latency.Second) *stretch {
+func (h *health) observe(second *latency.Second, inGap bool) *stretch {
 	faulted := h.underFault(second.At)
 	w := &h.Current
 	w.Seconds++
@@ -72,7 +72,7 @@ func (h *health) observe(second *latency.Second) *stretch {
 	w.Turned += second.Unauthorized + second.Throttled
 	w.Creates += second.Calls[fabric.OpCreate].Outcomes[fabric.OK]
 	w.Asked += second.Rate
-	w.Faulted = w.Faulted || faulted
+	w.Faulted, w.InGap = w.Faulted || faulted, w.InGap || inGap
 	if time.Duration(w.Seconds)*time.Second >= h.Window {
 		h.closeWindow()
 	}
@@ -107,6 +107,9 @@ func (h *health) closeWindow() {
 	turned := float64(w.Turned) > maxTurnedShare*float64(w.Answered+w.Errors)
 	starved := h.Paced && w.Asked >= fewestAsked && float64(w.Creates) < w.Asked/2
 	switch {
+	case w.InGap:
+		// However well its calls went, the checker can decide little of them.
+		h.Faulted += w.Seconds
 	case w.Answered > w.Errors && !turned && !starved:
 		h.Good += w.Seconds
 	case w.Faulted:
@@ -132,7 +135,7 @@ func (h health) doubt() string {
 		}
 		return fmt.Sprintf("%d of %d seconds carried too little load (most calls failed, or under half the tasks asked for were created): lower the rate or the agents, or look at the errors", h.Thin, total)
 	case float64(h.Good) < minGoodShare*float64(total):
-		return fmt.Sprintf("only %d of %d seconds carried a working load: leave more time between the faults", h.Good, total)
+		return fmt.Sprintf("only %d of %d seconds carried a working load outside faults and gaps: run longer, or leave more time between the faults", h.Good, total)
 	}
 	return ""
 }

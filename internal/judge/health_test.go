@@ -13,7 +13,7 @@ import (
 type spell struct {
 	length                      time.Duration
 	created, failed, turnedAway uint64
-	faulted                     bool
+	faulted, inGap              bool
 }
 
 func TestThinLoadCannotPass(t *testing.T) {
@@ -28,6 +28,7 @@ func TestThinLoadCannotPass(t *testing.T) {
 		"mostly silent":          {[]spell{{length: time.Minute, created: 100}, {length: time.Minute}}, "60 of 120 seconds"},
 		"hours of 429 in a week": {[]spell{{length: 7 * day, created: 100}, {length: 2 * time.Hour, created: 80, failed: 20, turnedAway: 20}}, "throttled"},
 		"faults half the time":   {[]spell{{length: time.Minute, created: 100}, {length: time.Minute, failed: 100, faulted: true}}, ""},
+		"little but gaps":        {[]spell{{length: time.Second, created: 100}, {length: time.Minute, created: 100, inGap: true}}, "outside faults and gaps"},
 		"little but faults":      {[]spell{{length: time.Second, created: 100}, {length: time.Minute, failed: 100, faulted: true}}, "between the faults"},
 	} {
 		h := health{Window: time.Second, Paced: true}
@@ -40,7 +41,7 @@ func TestThinLoadCannotPass(t *testing.T) {
 			outcomes := &second.Calls[fabric.OpCreate].Outcomes
 			outcomes[fabric.OK], outcomes[fabric.Failed], second.Throttled = spell.created, spell.failed, spell.turnedAway
 			for ; second.At < end; second.At += time.Second {
-				h.observe(&second)
+				h.observe(&second, spell.inGap)
 			}
 		}
 		if doubt := h.doubt(); !strings.Contains(doubt, c.doubt) || (doubt == "") != (c.doubt == "") {

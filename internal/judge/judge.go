@@ -69,7 +69,8 @@ type Judge struct {
 	inbox    []history.Record
 	latest   latency.Second
 	// broken is why nothing more can be recorded.
-	broken error
+	broken   error
+	finished bool
 
 	stopServing func()
 	stopReading context.CancelFunc
@@ -202,6 +203,7 @@ func (j *Judge) Stop(reason string) {
 	j.mutex.Lock()
 	defer j.mutex.Unlock()
 	j.stop(reason)
+	j.persist()
 }
 
 func (j *Judge) stop(reason string) {
@@ -217,6 +219,7 @@ func (j *Judge) Abort(reason string) {
 	j.mutex.Lock()
 	defer j.mutex.Unlock()
 	j.abort(reason)
+	j.persist()
 }
 
 func (j *Judge) abort(reason string) {
@@ -231,6 +234,7 @@ func (j *Judge) Doubt(reason string) {
 	j.mutex.Lock()
 	defer j.mutex.Unlock()
 	j.doubt(reason)
+	j.persist()
 }
 
 // maxDoubts keeps many cohorts with the same trouble from burying the first.

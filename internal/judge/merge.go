@@ -25,8 +25,9 @@ func (j *Judge) accept(envelope *bus.Envelope, replaying bool) {
 			j.Superseded++
 			continue
 		}
-		if entry.Start < j.Released && entry.Event == history.Gap {
-			entry.Start = j.Released
+		if entry.Event == history.Gap {
+			entry.Start, entry.End = max(entry.Start, j.Released), max(entry.End, j.Released)
+			j.GapEnd, j.Unresolved = max(j.GapEnd, entry.End), max(j.Unresolved, entry.End)
 		}
 		j.queue.Add(entry)
 	}
@@ -38,7 +39,7 @@ func (j *Judge) noteLosses(losses []loss) {
 		from := max(lost.from.Truncate(time.Microsecond), j.Released)
 		to := max(lost.to.Truncate(time.Microsecond)+time.Microsecond, from)
 		j.queue.Add(history.Record{Event: history.Gap, Start: from, End: to})
-		j.Unresolved = max(j.Unresolved, to)
+		j.GapEnd, j.Unresolved = max(j.GapEnd, to), max(j.Unresolved, to)
 		detail := fmt.Sprintf("cohort %v was lost: %s", lost.source, lost.cause)
 		if lost.worker != "" {
 			detail = fmt.Sprintf("cohort %v on %s was lost: %s", lost.source, lost.worker, lost.cause)

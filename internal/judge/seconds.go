@@ -124,7 +124,7 @@ func (j *Judge) closeSecond() error {
 }
 
 func (j *Judge) watchHealth(second *latency.Second) {
-	outage := j.Health.observe(second)
+	outage := j.Health.observe(second, j.roster.standing().loadStart+second.At < j.GapEnd)
 	limit := time.Duration(j.config.Scenario.MaxOutage)
 	if going := j.Health.Outage; going != nil && going.To-going.From >= limit && !j.Aborted {
 		outage = going

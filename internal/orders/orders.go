@@ -73,6 +73,8 @@ type Watched struct {
 type Cohort struct {
 	Order
 	Number int
+	// Deaf lists the task queues whose workers were there but did not take it.
+	Deaf []string `json:",omitempty"`
 }
 
 // Placement says which task queue takes a cohort; none if the load is over.

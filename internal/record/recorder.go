@@ -27,6 +27,8 @@ const (
 	// timeoutOverrun is how long after its timeout a call may return before its
 	// agent is taken to have been frozen.
 	timeoutOverrun = 500 * time.Millisecond
+	// shortestSleep is the least jump of the wall clock that is taken for a suspend.
+	shortestSleep = 500 * time.Millisecond
 )
 
 // Config describes a recorder's cohort.
@@ -52,6 +54,9 @@ type Recorder struct {
 	flights   []flight
 	watermark time.Duration
 	batch     Batch
+	// asleep is how long the machine has been suspended, and slept its last reading.
+	asleep func() time.Duration
+	slept  time.Duration
 }
 
 type flight struct {
@@ -62,7 +67,7 @@ type flight struct {
 
 // New returns a recorder with no permit yet.
 func New(config Config) *Recorder {
-	r := &Recorder{config: config, permit: -Forever, loadStart: Forever}
+	r := &Recorder{config: config, permit: -Forever, loadStart: Forever, asleep: clock.StartingAt(0).Asleep}
 	r.changed.L = &r.mutex
 	return r
 }
@@ -95,6 +100,7 @@ func (r *Recorder) Begin(who agents.Identity) bool {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	for !r.revoked {
+		r.noticeSleep()
 		if earliest, latest := r.config.Clock.Bounds(); latest < r.permit && len(r.batch.Records) < maxPending {
 			for who.Index >= len(r.flights) {
 				r.flights = append(r.flights, flight{})
@@ -105,6 +111,20 @@ func (r *Recorder) Begin(who agents.Identity) bool {
 		r.changed.Wait()
 	}
 	return false
+}
+
+// noticeSleep makes up for a suspended machine, in which leases ran out while
+// its clock stood still: neither its times nor its permit can be believed.
+func (r *Recorder) noticeSleep() {
+	before := r.slept
+	if r.slept = r.asleep(); r.slept-before < shortestSleep {
+		return
+	}
+	_, now := r.config.Clock.Bounds()
+	r.add(history.Record{Event: history.Gap}, r.watermark, now+r.config.Header.Guarantees.Lifetime())
+	if r.permit != Forever {
+		r.permit = -Forever
+	}
 }
 
 // End implements [agents.Recorder].
@@ -279,6 +299,7 @@ func (r *Recorder) Missed(calls int) {
 func (r *Recorder) Take() Batch {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
+	r.noticeSleep()
 	watermark, _ := r.config.Clock.Bounds()
 	for _, flight := range r.flights {
 		if flight.active {

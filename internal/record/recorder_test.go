@@ -108,3 +108,22 @@ func TestErrorTextsAreBoundedWithAnExactTotal(t *testing.T) {
 		t.Errorf("%d in all: %v", total, texts)
 	}
 }
+
+func TestASuspendLeavesAGapAndEndsThePermit(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRecorder()
+		r.Permit(time.Hour)
+		time.Sleep(time.Second)
+		before := r.Take().Watermark
+		r.asleep = func() time.Duration { return time.Minute }
+		began := make(chan bool, 1)
+		go func() { began <- r.Begin(first) }()
+		synctest.Wait()
+		if records := r.Take().Records; len(began) > 0 || len(records) != 1 || records[0].Event != history.Gap || records[0].Start != before {
+			t.Errorf("%d calls began, and it recorded %+v", len(began), records)
+		}
+		if r.Permit(time.Hour); !<-began {
+			t.Error("a fresh permit did not count")
+		}
+	})
+}

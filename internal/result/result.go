@@ -31,6 +31,7 @@ type Result struct {
 	Run        *Run        `json:"run,omitempty"`
 	Load       *Load       `json:"load,omitempty"`
 	Settling   *Settling   `json:"settling,omitempty"`
+	Amnesia    *Amnesia    `json:"amnesia,omitempty"`
 	History    *History    `json:"history,omitempty"`
 	Thresholds []Threshold `json:"thresholds,omitempty"`
 	Trends     []Trend     `json:"trends,omitempty"`
@@ -96,8 +97,6 @@ type Settling struct {
 	ReadBack uint64 `json:"read_back"`
 	// Unaccounted tasks were still unfinished at the deadline.
 	Unaccounted uint64 `json:"unaccounted"`
-	// Amnesia is set where the scenario disturbed the target between two readings.
-	Amnesia *Amnesia `json:"amnesia,omitempty"`
 }
 
 // Amnesia compares what every task read before and after a disturbance.

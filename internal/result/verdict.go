@@ -51,8 +51,7 @@ func (r *Result) Decide() {
 			tested = append(tested, invariant.Name)
 		}
 	}
-	if r.Settling != nil && r.Settling.Amnesia != nil && r.Settling.Amnesia.Changed > 0 {
-		amnesia := r.Settling.Amnesia
+	if amnesia := r.Amnesia; amnesia != nil && amnesia.Changed > 0 {
 		failures = append(failures, fmt.Sprintf("amnesia: %d of %d tasks read differently after the target was disturbed (%s)",
 			amnesia.Changed, amnesia.Compared, strings.Join(amnesia.Examples, "; ")))
 	}

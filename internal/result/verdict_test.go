@@ -22,7 +22,7 @@ func TestDecide(t *testing.T) {
 		"violated, with a doubt":  {Result{Report: violated, Doubts: []string{"thin"}}, Fail, 1, "exclusive was violated 2 times"},
 		"a threshold failed":      {Result{Report: held, Thresholds: []Threshold{{Rule: "fast", Verdict: Fail}}}, Fail, 1, "threshold failed: fast"},
 		"a threshold without say": {Result{Report: held, Thresholds: []Threshold{{Rule: "fast"}}}, Inconclusive, 3, "threshold undecided: fast"},
-		"amnesia":                 {Result{Report: held, Settling: &Settling{Amnesia: &Amnesia{Compared: 9, Changed: 1}}}, Fail, 1, "1 of 9 tasks"},
+		"amnesia":                 {Result{Report: held, Amnesia: &Amnesia{Compared: 9, Changed: 1}}, Fail, 1, "1 of 9 tasks"},
 	} {
 		c.result.Decide()
 		if got := c.result; got.Verdict != c.verdict || got.Verdict.ExitStatus() != c.status || !strings.Contains(strings.Join(got.Reasons, "\n"), c.reason) {

@@ -22,7 +22,7 @@ func (r *Run) registerActivities(registry worker.ActivityRegistry) {
 		return r.soak(watch.Order).watch(ctx, watch.For)
 	})
 	register(registry, orders.Place, func(ctx context.Context, cohort orders.Cohort) (orders.Placement, error) {
-		return r.soak(cohort.Order).place(ctx, cohort.Number)
+		return r.soak(cohort.Order).place(ctx, cohort)
 	})
 	register(registry, orders.Abort, func(_ context.Context, reason orders.Reason) (bool, error) {
 		if reason.Usage {

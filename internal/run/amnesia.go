@@ -22,23 +22,26 @@ const amnesiaExamples = 3
 // testMemory reads every task, disturbs the target as the scenario says, and
 // reads them all again. The checker judges these reads too, but it must allow a
 // fabric to delete finished tasks; here what was read must be read again.
-func (s *soak) testMemory(ctx context.Context, settlers *agents.Cohort) (*result.Amnesia, error) {
+func (s *soak) testMemory(ctx context.Context, settlers *agents.Cohort) error {
 	j := s.judge.Load()
 	if header := j.Terms().Header; slices.Contains(header.Lacks, fabric.OpGet) || header.Guarantees.StaleReads {
-		return nil, errors.New("settle.commands and settle.restart need a driver whose reads of a task are current")
+		return errors.New("settle.commands and settle.restart need a driver whose reads of a task are current")
 	}
 	var mutex sync.Mutex
+	var existed uint64
 	var before [fabric.StatusMissing + 1]roaring64.Bitmap
 	err := s.readAll(ctx, settlers, func(task fabric.Task, status fabric.Status) {
 		mutex.Lock()
 		defer mutex.Unlock()
-		before[status].Add(task.Key.Number)
+		if before[status].Add(task.Key.Number); status != fabric.StatusMissing {
+			existed++
+		}
 	})
 	if err == nil {
 		err = j.Disturb(ctx, func() error { return s.disturb(ctx) })
 	}
 	if err != nil {
-		return nil, err
+		return err
 	}
 	amnesia := new(result.Amnesia)
 	err = s.readAll(ctx, settlers, func(task fabric.Task, after fabric.Status) {
@@ -56,10 +59,11 @@ func (s *soak) testMemory(ctx context.Context, settlers *agents.Cohort) (*result
 			}
 		}
 	})
-	if err == nil && amnesia.Compared == 0 {
-		j.Doubt("no task could be read both before and after the target was disturbed")
+	if amnesia.Compared < existed {
+		j.Doubt(fmt.Sprintf("only %d of %d tasks could be read again after the target was disturbed", amnesia.Compared, existed))
 	}
-	return amnesia, err
+	j.NoteAmnesia(amnesia)
+	return err
 }
 
 func (s *soak) disturb(ctx context.Context) error {

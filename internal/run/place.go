@@ -24,7 +24,13 @@ type placements struct {
 	mutex   sync.Mutex
 	present []bus.Worker
 	called  time.Time
-	placed  map[orders.Cohort]string
+	placed  map[seat]string
+}
+
+// seat is a cohort of a soak.
+type seat struct {
+	run    string
+	cohort int
 }
 
 // rollCall returns the workers at hand: with an embedded server, this process.
@@ -65,7 +71,7 @@ func (r *Run) awaitWorkers(ctx context.Context, needed int) ([]bus.Worker, error
 	return workers, err
 }
 
-func (s *soak) place(ctx context.Context, number int) (orders.Placement, error) {
+func (s *soak) place(ctx context.Context, cohort orders.Cohort) (orders.Placement, error) {
 	if s.over() {
 		return orders.Placement{}, nil
 	}
@@ -76,26 +82,31 @@ func (s *soak) place(ctx context.Context, number int) (orders.Placement, error) 
 		}
 		return orders.Placement{}, ctx.Err()
 	}
-	return orders.Placement{Queue: s.run.workers.choose(orders.Cohort{Order: orders.Order{Run: s.id}, Number: number}, workers)}, nil
+	return orders.Placement{Queue: s.run.workers.choose(cohort, workers)}, nil
 }
 
 // choose picks the worker with the fewest of the soak's other cohorts, and then
-// the one with the least to do for anyone.
+// the one with the least to do for anyone. Those that did not take the cohort
+// before come last, the latest last of all.
 func (p *placements) choose(cohort orders.Cohort, workers []bus.Worker) string {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
-	share := map[string]int{}
+	own, share := seat{cohort.Run, cohort.Number}, map[string]int{}
+	deaf := map[string]int{}
+	for i, queue := range cohort.Deaf {
+		deaf[queue] = i + 1
+	}
 	for other, queue := range p.placed {
-		if other.Run == cohort.Run && other != cohort {
+		if other.run == own.run && other != own {
 			share[queue]++
 		}
 	}
 	chosen := slices.MinFunc(workers, func(a, b bus.Worker) int {
-		return cmp.Or(cmp.Compare(share[a.Queue], share[b.Queue]), cmp.Compare(a.Cohorts, b.Cohorts))
+		return cmp.Or(cmp.Compare(deaf[a.Queue], deaf[b.Queue]), cmp.Compare(share[a.Queue], share[b.Queue]), cmp.Compare(a.Cohorts, b.Cohorts))
 	})
 	if p.placed == nil {
-		p.placed = map[orders.Cohort]string{}
+		p.placed = map[seat]string{}
 	}
-	p.placed[cohort] = chosen.Queue
+	p.placed[own] = chosen.Queue
 	return chosen.Queue
 }

@@ -2,6 +2,7 @@ package run
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/leasesoak/leasesoak/agents"
@@ -45,13 +46,13 @@ func (s *soak) drain(j *judge.Judge) error {
 
 	began, terms := time.Now(), j.Terms()
 	var settled result.Settling
-	err = s.run.host().Settle(ctx, s.id, terms.Cohorts+1, func(settlers *agents.Cohort, clock agents.Clock) (err error) {
-		if settle := s.live.Settle; len(settle.Commands) > 0 || settle.Restart {
+	err = s.run.host().Settle(ctx, s.id, terms.Cohorts+1, func(settlers *agents.Cohort, clock agents.Clock) error {
+		if settle := s.live.Settle; (len(settle.Commands) > 0 || settle.Restart) && !j.Disturbed() {
 			// The two readings can only be compared once nothing else may change a task.
 			if err := waitUntil(ctx, func() bool { return clock.Now() > unresolved }); err != nil {
 				return err
 			}
-			if settled.Amnesia, err = s.testMemory(ctx, settlers); err != nil {
+			if err := s.testMemory(ctx, settlers); err != nil {
 				return err
 			}
 		}
@@ -60,6 +61,9 @@ func (s *soak) drain(j *judge.Judge) error {
 			plan.Deadline = clock.Now() + limit
 		}
 		coverage, err := settlers.Settle(ctx, plan)
+		if coverage.Cut && err == nil {
+			j.Doubt(fmt.Sprintf("settling ran out of time with %d tasks unfinished, before the target had none to offer: raise settle.deadline, or lower the rate", coverage.Unaccounted))
+		}
 		settled.Drained, settled.ReadBack, settled.Unaccounted = uint64(coverage.Drained), uint64(coverage.ReadBack), uint64(coverage.Unaccounted)
 		return err
 	})

@@ -24,6 +24,8 @@ func (r *Run) Stop(reason string) {
 	for _, s := range r.openSoaks() {
 		if judge := s.judge.Load(); judge != nil {
 			judge.Stop(reason)
+			// The workflow heals only once the cohorts have closed, which the fault may delay.
+			go s.heal(r.life)
 		}
 	}
 }

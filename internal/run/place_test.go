@@ -1,0 +1,28 @@
+package run
+
+import (
+	"maps"
+	"testing"
+
+	"github.com/leasesoak/leasesoak/internal/bus"
+	"github.com/leasesoak/leasesoak/internal/orders"
+)
+
+func TestCohortsAreSpreadEvenlyAndAwayFromDeafWorkers(t *testing.T) {
+	var p placements
+	workers := []bus.Worker{{Queue: "busy", Cohorts: 9}, {Queue: "a"}, {Queue: "b"}}
+	share := map[string]int{}
+	for number := 1; number <= 8; number++ {
+		share[p.choose(orders.Cohort{Number: number}, workers)]++
+	}
+	if want := map[string]int{"busy": 2, "a": 3, "b": 3}; !maps.Equal(share, want) {
+		t.Errorf("%v, want %v", share, want)
+	}
+	workers = append(workers, bus.Worker{Queue: "deaf"})
+	if got := p.choose(orders.Cohort{Number: 1, Deaf: []string{"deaf"}}, workers); got == "deaf" {
+		t.Error("a cohort went back to a worker that had not taken it")
+	}
+	if got := p.choose(orders.Cohort{Number: 1, Deaf: []string{"deaf"}}, workers[3:]); got != "deaf" {
+		t.Errorf("with no other worker it went to %q", got)
+	}
+}
