@@ -109,7 +109,7 @@ func (s *step) outcome() (result.Outcome, string) {
 }
 
 func violated(found *result.Result) bool {
-	forgot := found.Settling != nil && found.Settling.Amnesia != nil && found.Settling.Amnesia.Changed > 0
+	forgot := found.Amnesia != nil && found.Amnesia.Changed > 0
 	return forgot || found.ViolatingTasks > 0
 }
 

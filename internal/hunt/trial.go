@@ -25,8 +25,8 @@ func failures(trial search.Trial) map[string]uint64 {
 			counts[invariant.Name] = invariant.Violations
 		}
 	}
-	if r.Settling != nil && r.Settling.Amnesia != nil && r.Settling.Amnesia.Changed > 0 {
-		counts[amnesia] = r.Settling.Amnesia.Changed
+	if r.Amnesia != nil && r.Amnesia.Changed > 0 {
+		counts[amnesia] = r.Amnesia.Changed
 	}
 	for i, threshold := range trial.Scenario.Thresholds[:min(len(trial.Scenario.Thresholds), len(r.Thresholds))] {
 		for _, hazard := range r.Hazards {
