@@ -145,14 +145,28 @@ func (a *agent) create(due time.Duration) (fabric.Task, bool) {
 	return a.call.Task, outcome == fabric.OK
 }
 
-// publish creates a task and makes it claimable. One whose admit is lost is
-// left for settling.
+// publish creates a task and makes it claimable.
 func (a *agent) publish(due time.Duration) (fabric.Task, bool) {
 	task, ok := a.create(due)
-	if ok && a.needsAdmit() {
-		ok = a.send(Call{Op: fabric.OpAdmit, Task: task}, a.answered) == fabric.OK
+	if !ok || !a.needsAdmit() {
+		return task, ok
 	}
-	return task, ok
+	if !a.admit(task) {
+		return task, false
+	}
+	// Tasks whose admit was lost would otherwise pile up over a long run with faults.
+	if earlier, waiting := a.samples.draw(sampleUnadmitted, 0, 0); waiting {
+		a.admit(earlier)
+	}
+	return task, true
+}
+
+func (a *agent) admit(task fabric.Task) bool {
+	outcome := a.send(Call{Op: fabric.OpAdmit, Task: task}, a.answered)
+	if outcome == fabric.Failed || outcome == fabric.Unknown {
+		a.samples.note(sampleUnadmitted, task, 0)
+	}
+	return outcome == fabric.OK
 }
 
 func (a *agent) needsAdmit() bool {

@@ -25,7 +25,7 @@ func (a *agent) reclaim(ctx context.Context, due time.Duration) {
 // audit makes the calls that ordinary work never would, such as claiming a
 // finished task, and that show at once when the fabric has lost track of one.
 func (a *agent) audit(ctx context.Context, due time.Duration) {
-	kind := sampleKind(a.random.IntN(int(sampleKinds)))
+	kind := sampleKind(a.random.IntN(int(sampleUnadmitted)))
 	task, found := a.samples.draw(kind, due, a.random.Uint64())
 	canRead, canClaim := found && a.offers[fabric.OpGet], found && a.offers[fabric.OpClaim]
 	switch {
@@ -49,11 +49,13 @@ const (
 	sampleHeld
 	sampleCreated
 	sampleFinished
+	// sampleUnadmitted and those after it are not audited.
+	sampleUnadmitted
 	sampleKinds
 )
 
 // sampleSizes keeps held tasks recent and finished ones spread over the run.
-var sampleSizes = [sampleKinds]uint64{sampleOverdue: 256, sampleHeld: 8, sampleCreated: 256, sampleFinished: 1024}
+var sampleSizes = [sampleKinds]uint64{sampleOverdue: 256, sampleHeld: 8, sampleCreated: 256, sampleFinished: 1024, sampleUnadmitted: 4096}
 
 // samples remembers a bounded number of the cohort's tasks for auditing.
 type samples struct {
@@ -85,7 +87,7 @@ func (s *samples) note(kind sampleKind, task fabric.Task, ripe time.Duration) {
 	}
 }
 
-// draw returns a ripe task. An overdue one is handed out once only.
+// draw returns a ripe task. An overdue or unadmitted one is handed out once only.
 func (s *samples) draw(kind sampleKind, now time.Duration, random uint64) (fabric.Task, bool) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
@@ -93,7 +95,7 @@ func (s *samples) draw(kind sampleKind, now time.Duration, random uint64) (fabri
 	for step := range kept {
 		index := (int(random>>32) + step) % len(kept)
 		if drawn := kept[index]; drawn.ripe <= now {
-			if kind == sampleOverdue {
+			if kind == sampleOverdue || kind == sampleUnadmitted {
 				kept[index] = kept[len(kept)-1]
 				s.kept[kind] = kept[:len(kept)-1]
 			}

@@ -239,3 +239,17 @@ func TestAnAgentBehindOnHeartbeatsStillStops(t *testing.T) {
 		}
 	})
 }
+
+func TestLostAdmitsAreMadeGood(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := newBench()
+		config := b.config(testLoad(Mix{Finish: 1}, steady))
+		config.Profile.Guarantees.Admission = true
+		if err := New(config).Run(t.Context()); err != nil {
+			t.Fatal(err)
+		}
+		if failed, admitted := len(b.matching(fabric.OpAdmit, fabric.Failed)), len(b.matching(fabric.OpAdmit, fabric.OK)); failed != 30 || admitted != 60 {
+			t.Errorf("of 60 tasks, %d admits failed and %d were admitted", failed, admitted)
+		}
+	})
+}

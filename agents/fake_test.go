@@ -34,6 +34,7 @@ type fakeTask struct {
 	token    int
 	deadline time.Duration
 	done     bool
+	admits   int
 }
 
 type recorded struct {
@@ -110,6 +111,17 @@ func (b *bench) Create(_ context.Context, key fabric.Key, _ string) (fabric.Answ
 	return b.serve(func() (fabric.Answer, error) {
 		b.tasks = append(b.tasks, &fakeTask{key: key, deadline: -b.grace})
 		return fabric.Answer{Task: fabric.Task{ID: strconv.Itoa(len(b.tasks) - 1), Key: key}}, nil
+	})
+}
+
+// Admit fails the first time for every other task.
+func (b *bench) Admit(_ context.Context, task fabric.Task) (fabric.Answer, error) {
+	index, _ := strconv.Atoi(task.ID)
+	return b.serve(func() (fabric.Answer, error) {
+		if b.tasks[index].admits++; b.tasks[index].admits == 1 && index%2 == 0 {
+			return fabric.Answer{}, fabric.ErrFailed
+		}
+		return fabric.Answer{}, nil
 	})
 }
 

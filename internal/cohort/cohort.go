@@ -42,8 +42,8 @@ type UnfitError struct{ error }
 // FatalError is a reason to end the whole run; another incarnation would not help.
 type FatalError struct{ error }
 
-// ErrInterrupted says that the incarnation ended before the load did.
-var ErrInterrupted = errors.New("the cohort was interrupted")
+// errInterrupted says that the incarnation ended before the load did.
+var errInterrupted = errors.New("the cohort was interrupted")
 
 // incarnation is a cohort between joining and closing.
 type incarnation struct {
@@ -71,7 +71,7 @@ type incarnation struct {
 }
 
 // Run takes part in a run's load as the given cohort, until the load is over.
-// When ctx ends the agents finish what they hold, and the error is ErrInterrupted.
+// When ctx ends the agents finish what they hold, and the error is errInterrupted.
 func (h Host) Run(ctx context.Context, runID string, number int) error {
 	in, err := h.join(ctx, runID, number)
 	if err != nil {
@@ -91,7 +91,7 @@ func (h Host) Run(ctx context.Context, runID string, number int) error {
 	case err != nil && !lost:
 		return FatalError{err}
 	case interrupted || lost:
-		return ErrInterrupted
+		return errInterrupted
 	}
 	return nil
 }
@@ -110,7 +110,7 @@ func (h Host) Settle(ctx context.Context, runID string, number int, settle func(
 	}
 	err = settle(in.agents, in.time)
 	if in.close() {
-		return ErrInterrupted
+		return errInterrupted
 	}
 	return err
 }
