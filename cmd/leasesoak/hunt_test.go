@@ -1,0 +1,125 @@
+package main
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/leasesoak/leasesoak/fabric/reference"
+	"github.com/leasesoak/leasesoak/internal/evidence"
+	"github.com/leasesoak/leasesoak/internal/history"
+	"github.com/leasesoak/leasesoak/internal/result"
+	"github.com/leasesoak/leasesoak/internal/testenv"
+)
+
+func TestHuntFindsEachFlawAndReproducesIt(t *testing.T) {
+	flaws := []string{"token-rewind"}
+	if testenv.Full() {
+		// A leak breaks no invariant.
+		flaws = slices.DeleteFunc(reference.Flaws(), func(flaw string) bool { return flaw == "slow-leak" })
+	}
+	for _, flaw := range flaws {
+		t.Run(flaw, func(t *testing.T) {
+			// Not in parallel: a hunt's own trials already run side by side.
+			u := &user{TB: t, dir: t.TempDir()}
+			found := u.start("hunt", "--flaw", flaw, "--json", "--out", "out").exits(1).result()
+			if found.Hunt.Budget != 120 || found.Calls == 0 || found.ViolatingTasks == 0 || len(found.Latency) == 0 {
+				t.Errorf("the result lacks something: %+v", found)
+			}
+			witness := found.Witnesses[0]
+			u.start("check", u.path("out", witness.File)).exits(1, witness.Invariant)
+
+			runs, failed := repeats(10), 0
+			for run := range runs {
+				if u.start("run", "out/repro.yaml", "--out", fmt.Sprint("again", run)).status() == 1 {
+					failed++
+				}
+			}
+			t.Logf("found %s in %.0f s; %d of %d runs fail; %s", found.Hunt.Found, found.Hunt.Searched, failed, runs, found.Hunt.Repro.Summary)
+			if 10*failed < 8*runs {
+				t.Errorf("the hunt measured %+v", found.Hunt.Repro)
+			}
+		})
+	}
+}
+
+func TestHuntPassesACorrectServerThatItDidNotStart(t *testing.T) {
+	u := newUser(t)
+	_, url := u.serve()
+	u.start("hunt", "--target", url, "--duration", "40s", "--out", "out").exits(0, "9 of 9 invariants", "lapses", "nothing found")
+}
+
+func TestHuntEndsAtOnceWithoutATarget(t *testing.T) {
+	u := newUser(t)
+	found := u.start("hunt", "--target", "http://"+testenv.FreeAddress(t), "--duration", "1h", "--json").exits(3, "cannot prepare").result()
+	if trials := found.Hunt.Trials; len(trials) != 1 {
+		t.Errorf("it tried %+v", trials)
+	}
+	u.start("hunt", "--duration", "0").exits(2, "--duration")
+}
+
+// BenchmarkRacesAgainstRandomLoad counts the calls up to the first violation of
+// expiry-race. A run that ends without one counts with all its calls, so the
+// figure for a scenario that misses is a lower bound.
+func BenchmarkRacesAgainstRandomLoad(b *testing.B) {
+	for b.Loop() {
+		races, racesMissed := medianCallsToViolation(b, "races")
+		random, randomMissed := medianCallsToViolation(b, "smoke")
+		b.ReportMetric(races, "races-calls")
+		b.ReportMetric(float64(racesMissed), "races-missed")
+		b.ReportMetric(random, "random-calls")
+		b.ReportMetric(float64(randomMissed), "random-missed")
+		b.ReportMetric(random/races, "random/races")
+		if racesMissed >= benchSeeds/2 || random < 10*races {
+			b.Errorf("races needs %.0f calls, which is over a tenth of random load's %.0f", races, random)
+		}
+	}
+}
+
+const benchSeeds = 10
+
+func medianCallsToViolation(b *testing.B, scenario string) (median float64, missed int) {
+	u := newUser(b)
+	var counts []int
+	for seed := 1; seed <= benchSeeds; seed++ {
+		out := fmt.Sprint(seed)
+		run := u.start("run", scenario, "--flaw", "expiry-race", "--fail-fast", "--seed", out, "--out", out, "--json")
+		run.status()
+		found := run.result()
+		if found.Verdict != result.Fail {
+			missed++
+		}
+		counts = append(counts, callsToViolation(b, u.path(out), found))
+	}
+	b.Logf("%s missed %d times; calls by seed: %v", scenario, missed, counts)
+	slices.Sort(counts)
+	return float64(counts[benchSeeds/2-1]+counts[benchSeeds/2]) / 2, missed
+}
+
+// callsToViolation counts the calls that were sent before any witness was complete.
+func callsToViolation(b *testing.B, dir string, found *result.Result) (calls int) {
+	proven := math.Inf(1)
+	for _, witness := range found.Witnesses {
+		if witness.Invariant != "" {
+			last := 0.0
+			for _, call := range witness.Calls {
+				last = max(last, call.End)
+			}
+			proven = min(proven, last)
+		}
+	}
+	err := evidence.Replay(dir, func(records []history.Record, _ time.Duration) error {
+		for _, record := range records {
+			if record.Event == history.NoEvent && record.Start.Seconds() <= proven {
+				calls++
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		b.Fatal(err)
+	}
+	return calls
+}
