@@ -94,6 +94,18 @@ func TestFallsBackWhenTheSmallScenarioDoesNotReproduce(t *testing.T) {
 	}
 }
 
+func TestFallsBackOnAnotherTrialWhenTheWorstWasAFluke(t *testing.T) {
+	target := newTarget(1, func(s *scenario.Scenario) float64 { return when(s.Work.Leases > 1, 5) })
+	target.spoil = func(number int, r *result.Result) {
+		if number == 0 {
+			invariant(r, "exclusive").Violations = 100
+		}
+	}
+	if r, repro := target.hunt(t, parse(t, onReference)); repro.Work.Leases <= 1 || r.Hunt.Repro.Reproduced != 10 {
+		t.Errorf("the reproducer is %+v", r.Hunt.Repro)
+	}
+}
+
 func TestAViolationThatNeverRecursStillFails(t *testing.T) {
 	target := newTarget(1, correct)
 	target.spoil = func(number int, r *result.Result) {

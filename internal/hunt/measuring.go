@@ -31,7 +31,7 @@ const (
 	// little, because it stops at the first.
 	expectedFailures = 8
 	fewestFaults     = 3
-	// The first fallback is this much longer, and the second is the uncut scenario.
+	// The first fallback is this much longer, and the rest are uncut scenarios.
 	fallbackGrowth    = 3
 	shortestMeasuring = 4 * time.Minute
 )
@@ -49,11 +49,13 @@ func newMeasuring(strategy *Strategy, found finding, smallest sample) *measuring
 		stretch(s, factor)
 		return repro{scenario: s}
 	}
-	return &measuring{Strategy: strategy, failure: found.name, repros: []repro{
-		lengthened(smallest.scenario, margin),
-		lengthened(smallest.scenario, margin*fallbackGrowth),
-		lengthened(found.Scenario, max(margin*(fallbackGrowth+1), expectedFailures)),
-	}}
+	repros := []repro{lengthened(smallest.scenario, margin), lengthened(smallest.scenario, margin*fallbackGrowth)}
+	// The trial that failed the most may have owed that to a moment's stall.
+	for _, other := range found.others {
+		repros = append(repros, lengthened(other, fallbackGrowth))
+	}
+	repros = append(repros, lengthened(found.Scenario, max(margin*(fallbackGrowth+1), expectedFailures)))
+	return &measuring{Strategy: strategy, failure: found.name, repros: repros}
 }
 
 func (m *measuring) plan() []*scenario.Scenario {
@@ -79,9 +81,9 @@ func (m *measuring) learn(round []search.Trial) {
 	}
 	switch misses, last := r.runs-r.hits, len(m.repros)-1; {
 	case misses <= allowedMisses:
-	case misses > r.hits:
-		// It lacks more than time.
-		m.current = last
+	case misses > r.hits && m.current == 0:
+		// It lacks more than time, so its longer copy is passed over.
+		m.current += 2
 	default:
 		m.current = min(m.current+1, last)
 	}

@@ -33,6 +33,8 @@ type finding struct {
 	search.Trial
 	name  string
 	count uint64
+	// others are the scenarios that had the same failure in that round.
+	others []*scenario.Scenario
 }
 
 // mostSearches bounds the run folder, which keeps every trial.
@@ -66,7 +68,12 @@ func (s *searching) learn(round []search.Trial) {
 	}
 	name := slices.MaxFunc(slices.Sorted(maps.Keys(totals)), func(a, b string) int { return cmp.Compare(totals[a], totals[b]) })
 	trial := slices.MaxFunc(round, func(a, b search.Trial) int { return cmp.Compare(failures(a)[name], failures(b)[name]) })
-	s.found = &finding{trial, name, failures(trial)[name]}
+	s.found = &finding{Trial: trial, name: name, count: failures(trial)[name]}
+	for _, other := range round {
+		if other.Folder != trial.Folder && failures(other)[name] > 0 {
+			s.found.others = append(s.found.others, other.Scenario)
+		}
+	}
 }
 
 // requeue gives a second chance to each tactic whose first trial was inconclusive.
