@@ -129,7 +129,7 @@ func survive(t *testing.T, serve ...string) (*shared, *job) {
 		c.await("a cohort to restart", func() bool { return starts() >= count })
 		t.Logf("after a %s its cohort restarted in %.1f s", cause, time.Since(began).Seconds())
 	}
-	soak := c.startRun("--target", url, "--agents", "60", "--duration", "1h", "--set", "workers=3", "--set", "timeout=2s", "--set", "max_outage=1m")
+	soak := c.startRun("--target", url, "--agents", "45", "--duration", "1h", "--set", "workers=3", "--set", "timeout=2s", "--set", "max_outage=1m")
 	soak.awaitMoreLoad()
 	if starts() != 3 || slices.ContainsFunc(workers, func(worker *job) bool { return worker.said("cohort starting") != 1 }) {
 		t.Fatal("the three cohorts are not spread over the three workers")
@@ -160,9 +160,12 @@ func survive(t *testing.T, serve ...string) (*shared, *job) {
 	soak = c.start("resume", "out", "--json")
 	c.await("the cohorts to restart", func() bool { return starts() >= before+3 })
 	t.Logf("resumed in %.1f s", time.Since(began).Seconds())
-	soak.awaitMoreLoad()
-	soak.awaitMoreLoad()
+	// Most of the run so far is gaps, and a pass needs a fifth of it outside them.
+	for range 5 {
+		soak.awaitMoreLoad()
+	}
 	c.cli("workflow", "query", "--workflow-id", c.workflowID(), "--type", "progress").exits(0, "calls_per_s")
+	c.start("status", "out").exits(0, "calls/s")
 	c.start("stop", "out").exits(0)
 	return c, soak
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/leasesoak/leasesoak/internal/bus"
 	"github.com/leasesoak/leasesoak/internal/process"
 	"github.com/leasesoak/leasesoak/internal/result"
+	"github.com/leasesoak/leasesoak/internal/run"
 	"github.com/leasesoak/leasesoak/internal/testenv"
 )
 
@@ -180,7 +181,7 @@ func (j *job) result() *result.Result {
 
 func (u *user) await(what string, reached func() bool) {
 	u.Helper()
-	for began := time.Now(); !reached(); time.Sleep(100 * time.Millisecond) {
+	for began := time.Now(); !reached(); time.Sleep(250 * time.Millisecond) {
 		if time.Since(began) > patience {
 			u.Fatalf("gave up waiting for %s", what)
 		}
@@ -207,10 +208,18 @@ func (j *job) awaitProgress(reached func(bus.Progress) bool) {
 		if j.Ended() {
 			j.user.Fatalf("the run ended early:\n%s\n%.3000s", &j.stderr, &j.stdout)
 		}
-		time.Sleep(300 * time.Millisecond)
-		var progress bus.Progress
-		status := j.user.start("status", "out", "--json")
-		return status.status() == 0 && json.Unmarshal([]byte(status.stdout.String()), &progress) == nil && reached(progress)
+		// It asks as `status` does, without the cost of a process for each look.
+		folder, err := run.Open(j.user.path("out"))
+		if err != nil || folder.Access().NATS == "" {
+			return false
+		}
+		connection, err := bus.Connect(bus.Access{URL: strings.Replace(folder.Access().NATS, "${LEASESOAK_NATS_LOGIN}", "soak:"+natsPassword, 1)})
+		if err != nil {
+			return false
+		}
+		defer connection.Close()
+		progress, err := connection.Run(folder.ID).Status(j.user.Context())
+		return err == nil && reached(progress)
 	})
 }
 

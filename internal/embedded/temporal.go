@@ -19,8 +19,11 @@ import (
 	"go.temporal.io/server/common/primitives"
 	"go.temporal.io/server/schema/sqlite"
 	"go.temporal.io/server/temporal"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
 
 	"github.com/leasesoak/leasesoak/internal/freeport"
+	"github.com/leasesoak/leasesoak/internal/result"
 )
 
 const (
@@ -72,7 +75,7 @@ func Temporal(stateDir, logFile, namespace string) (string, error) {
 		temporal.WithConfig(settings),
 		temporal.ForServices(names),
 		temporal.WithStaticHosts(hosts),
-		temporal.WithLogger(log.NewZapLogger(log.BuildZapLogger(log.Config{Level: "warn", OutputFile: logFile}))),
+		temporal.WithLogger(log.NewZapLogger(log.BuildZapLogger(log.Config{Level: "warn", OutputFile: logFile}).WithOptions(zap.WithFatalHook(couldNotRun{logFile})))),
 		temporal.WithCustomMetricsHandler(metrics.NoopMetricsHandler),
 		temporal.WithAuthorizer(authorization.NewNoopAuthorizer()),
 		temporal.WithDynamicConfigClient(dynamicconfig.StaticClient{
@@ -88,6 +91,15 @@ func Temporal(stateDir, logFile, namespace string) (string, error) {
 		return "", fmt.Errorf("embedded Temporal: %w", err)
 	}
 	return address, nil
+}
+
+// couldNotRun replaces the silent exit status 1 of the server's fatal errors,
+// which would read as a violation.
+type couldNotRun struct{ logFile string }
+
+func (c couldNotRun) OnWrite(entry *zapcore.CheckedEntry, _ []zapcore.Field) {
+	fmt.Fprintf(os.Stderr, "leasesoak: embedded Temporal: %s; see %s, and resume the run\n", entry.Message, c.logFile)
+	os.Exit(result.Inconclusive.ExitStatus())
 }
 
 // openStore makes the database unless an earlier process finished doing so.

@@ -109,6 +109,9 @@ func evidence(r *result.Result, d depth) section {
 	if settling := r.Settling; settling != nil && (d == full || settling.Unaccounted > 0) {
 		s.Notes = append(s.Notes, fmt.Sprintf("Settling took %s: %s drained, %s read back, %s unaccounted for.",
 			span(settling.Seconds), counted(settling.Drained, "task"), count(settling.ReadBack), count(settling.Unaccounted)))
+		if settling.Undecided > 0 {
+			s.Notes = append(s.Notes, fmt.Sprintf("Of those, %s are undecided: a call may have finished them, or a violation names them.", count(settling.Undecided)))
+		}
 	}
 	if stored := r.History; stored != nil && d == full {
 		s.Notes = append(s.Notes, fmt.Sprintf("The history takes %s and has the digest %s.", humanize.Bytes(uint64(stored.Bytes)), stored.Digest))

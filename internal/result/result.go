@@ -97,6 +97,8 @@ type Settling struct {
 	ReadBack uint64 `json:"read_back"`
 	// Unaccounted tasks were still unfinished at the deadline.
 	Unaccounted uint64 `json:"unaccounted"`
+	// Undecided is how many of those may have been finished, going by the history.
+	Undecided uint64 `json:"undecided,omitempty"`
 }
 
 // Amnesia compares what every task read before and after a disturbance.

@@ -189,7 +189,7 @@ func (r *Run) connect() (err error) {
 		return err
 	}
 	r.onClose(r.bus.Close)
-	if _, err := r.bus.Run(r.folder.ID).ServeUsers(r.Progress, func() { r.Stop("asked to stop") }); err != nil {
+	if _, err := r.bus.Run(r.folder.ID).ServeUsers(r.Progress, func() { go r.Stop("asked to stop") }); err != nil {
 		return err
 	}
 	if access.Temporal == "" {

@@ -56,7 +56,17 @@ func (s *soak) drain(j *judge.Judge) error {
 				return err
 			}
 		}
-		plan := agents.Settling{Unfinished: s.unfinished, Unresolved: unresolved, Outage: time.Duration(s.live.MaxOutage)}
+		unfinished := func(context.Context) ([]fabric.Task, error) {
+			known, err := j.Unfinished(life)
+			settled.Undecided = 0
+			for _, task := range known {
+				if task.Doubtful {
+					settled.Undecided++
+				}
+			}
+			return record.Tasks(s.id, known), err
+		}
+		plan := agents.Settling{Unfinished: unfinished, Unresolved: unresolved, Outage: time.Duration(s.live.MaxOutage)}
 		if limit := s.live.Settle.Deadline.Of(terms.Profile.Lease); limit > 0 {
 			plan.Deadline = clock.Now() + limit
 		}
@@ -72,9 +82,4 @@ func (s *soak) drain(j *judge.Judge) error {
 	}
 	settled.Seconds = time.Since(began).Seconds()
 	return j.EndSettling(life, settled)
-}
-
-func (s *soak) unfinished(context.Context) ([]fabric.Task, error) {
-	known, err := s.judge.Load().Unfinished(s.run.life)
-	return record.Tasks(s.id, known), err
 }

@@ -1,0 +1,153 @@
+package judge_test
+
+import (
+	"context"
+	"errors"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+
+	"github.com/leasesoak/leasesoak/fabric"
+	"github.com/leasesoak/leasesoak/fabric/mcp"
+	"github.com/leasesoak/leasesoak/fabric/reference"
+	"github.com/leasesoak/leasesoak/internal/bus"
+	"github.com/leasesoak/leasesoak/internal/cohort"
+	"github.com/leasesoak/leasesoak/internal/judge"
+	"github.com/leasesoak/leasesoak/internal/record"
+	"github.com/leasesoak/leasesoak/internal/result"
+	"github.com/leasesoak/leasesoak/internal/scenario"
+	"github.com/leasesoak/leasesoak/internal/target"
+)
+
+var drivers = []scenario.Driver{scenario.NewDriver("mcp", mcp.New, mcp.Example, "http")}
+
+const runID = "test"
+
+// court is a judge on a real NATS, with a reference server for cohorts to load.
+type court struct {
+	*testing.T
+	bus    *bus.Bus
+	config judge.Config
+	judge  *judge.Judge
+}
+
+func (c *court) must(err error) {
+	c.Helper()
+	if err != nil {
+		c.Fatal(err)
+	}
+}
+
+func newCourt(t *testing.T, cohorts int, settings string) *court {
+	t.Parallel()
+	c := &court{T: t}
+	nats, err := server.NewServer(&server.Options{Host: "127.0.0.1", Port: server.RANDOM_PORT, JetStream: true, StoreDir: t.TempDir(), NoSigs: true})
+	c.must(err)
+	nats.Start()
+	t.Cleanup(nats.WaitForShutdown)
+	t.Cleanup(nats.Shutdown)
+	nats.ReadyForConnections(time.Minute)
+	c.bus, err = bus.Connect(bus.Access{URL: nats.ClientURL()})
+	c.must(err)
+	t.Cleanup(c.bus.Close)
+
+	fabricServer, err := reference.New(reference.Options{})
+	c.must(err)
+	web := httptest.NewServer(fabricServer.Handler())
+	t.Cleanup(web.Close)
+	s, err := scenario.Parse("test", []byte("target: {url: "+web.URL+"/mcp}\nagents: 12\nlease: 1s\n"+settings), nil, drivers)
+	c.must(err)
+	driver, err := target.Driver(s.Target, drivers, nil)
+	c.must(err)
+	defer driver.Close()
+	run := fabric.Run{ID: runID, Lease: time.Second}
+	terms := judge.Terms{Cohorts: cohorts, Load: cohort.LoadOf(s, run.Lease)}
+	terms.Profile, err = driver.Prepare(t.Context(), run)
+	c.must(err)
+	terms.Header, err = record.Preflight(t.Context(), driver, run, terms.Profile, terms.Load.Timeout)
+	c.must(err)
+
+	c.config = judge.Config{Dir: t.TempDir(), Run: c.bus.Run(runID), Scenario: s, TargetMemory: func() uint64 { return 0 }}
+	c.judge, err = judge.Start(t.Context(), c.config, terms)
+	c.must(err)
+	return c
+}
+
+// load runs a cohort on each clock, again and again until the load is over, as
+// the workflow would.
+func (c *court) load(clocks ...func() time.Duration) {
+	var cohorts sync.WaitGroup
+	for i, clock := range clocks {
+		cohorts.Go(func() {
+			host := cohort.Host{Bus: c.bus, Drivers: drivers, Monotonic: clock}
+			for over := false; !over; _, _, over = c.judge.Elapsed() {
+				err := host.Run(c.Context(), runID, i+1)
+				if _, fatal := errors.AsType[cohort.FatalError](err); err == nil || fatal {
+					return
+				}
+			}
+		})
+	}
+	cohorts.Wait()
+}
+
+func (c *court) finish() *result.Result {
+	_, _, err := c.judge.BeginSettling(c.Context())
+	c.must(err)
+	return c.judge.Finish()
+}
+
+func skewed(offset time.Duration, drift float64) func() time.Duration {
+	began := time.Now()
+	return func() time.Duration { return offset + time.Duration(float64(time.Since(began))*(1+drift)) }
+}
+
+func TestSkewedAndDriftingClocksRaiseNoAlarm(t *testing.T) {
+	c := newCourt(t, 3, "duration: 6s\nraces: {rate: 6}")
+	c.load(skewed(time.Hour, 100e-6), skewed(-time.Hour, -100e-6), nil)
+	found := c.finish()
+	for _, witness := range found.Witnesses {
+		if witness.Invariant != "" {
+			t.Error(witness.Sentence)
+		}
+	}
+	var measured uint64
+	for _, calls := range found.Latency {
+		measured += calls.Count
+	}
+	if found.Invariants[0].Checked == 0 || found.Run.ClockError <= 0 || len(found.Incidents) == 0 && measured != found.Calls {
+		t.Errorf("%d calls were judged and %d measured; %+v, %+v", found.Calls, measured, found.Invariants, found.Run)
+	}
+}
+
+func TestAHistoryThatCannotBeWrittenEndsTheRun(t *testing.T) {
+	c := newCourt(t, 1, "duration: 1h")
+	c.must(os.RemoveAll(c.config.Dir))
+	c.load(nil)
+	if found := c.judge.Finish(); found.Verdict != result.Inconclusive || !strings.Contains(found.Reasons[0], "the history could not be recorded") {
+		t.Errorf("%v because %q", found.Verdict, found.Reasons)
+	}
+}
+
+// The fixture is a run of hollow-renew, killed after 7 of its 20 seconds.
+func TestAFormatOneCheckpointResumes(t *testing.T) {
+	c := newCourt(t, 1, "")
+	c.judge.Close()
+	c.config.Dir, c.config.Run = filepath.Join(t.TempDir(), "run"), c.bus.Run("resumed")
+	c.must(os.CopyFS(c.config.Dir, os.DirFS("testdata/killed-1")))
+	resumed, err := judge.Resume(context.Background(), c.config, false)
+	c.must(err)
+	elapsed, _, over := resumed.Elapsed()
+	found := resumed.Finish()
+	isGap := func(incident result.Incident) bool { return incident.Kind == result.IncidentGap }
+	if over || elapsed < 3*time.Second || found.Verdict != result.Fail || found.Latency["claim_next"].Count == 0 || !slices.ContainsFunc(found.Incidents, isGap) {
+		t.Errorf("after %v: %v because %q, with %+v", elapsed, found.Verdict, found.Reasons, found.Incidents)
+	}
+}
