@@ -162,7 +162,11 @@ func TestVerdictWithNothingFound(t *testing.T) {
 				leaveUntested(r, "expires")
 			}
 		}, "no conclusive trial put expires"},
-		"no fault strikes": {func(_ int, r *result.Result) { r.Incidents = nil }, "before its fault struck"},
+		"no fault strikes": {func(_ int, r *result.Result) {
+			if len(r.Incidents) > 0 {
+				r.Doubts = []string{"the load was over before any of its faults struck"}
+			}
+		}, "before any of its faults struck"},
 		"the target goes away": {func(n int, r *result.Result) {
 			if n >= 20 {
 				r.Load, r.Settling, r.Doubts = nil, nil, []string{"cannot prepare"}

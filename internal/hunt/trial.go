@@ -51,10 +51,6 @@ func doubt(trial search.Trial) string {
 			return reason
 		}
 	}
-	isFault := func(i result.Incident) bool { return i.Kind != result.IncidentGap && i.Kind != result.IncidentOutage }
-	if len(trial.Scenario.Faults) > 0 && !slices.ContainsFunc(r.Incidents, isFault) {
-		return "the load was over before its fault struck"
-	}
 	return ""
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/leasesoak/leasesoak/fabric"
 	"github.com/leasesoak/leasesoak/internal/bus"
 	"github.com/leasesoak/leasesoak/internal/check"
+	"github.com/leasesoak/leasesoak/internal/faults"
 	"github.com/leasesoak/leasesoak/internal/history"
 	"github.com/leasesoak/leasesoak/internal/latency"
 	"github.com/leasesoak/leasesoak/internal/record"
@@ -125,6 +126,9 @@ func (j *Judge) Finish() *result.Result {
 	if !j.Aborted {
 		if thin := j.Health.doubt(); thin != "" {
 			found.Doubts = append(found.Doubts, thin)
+		}
+		if _, due := faults.Next(j.config.Scenario, j.Profile.Lease, 0, nil); due && j.Strike == nil {
+			found.Doubts = append(found.Doubts, "the load was over before any of its faults struck")
 		}
 		for _, name := range found.Untested() {
 			found.Doubts = append(found.Doubts, fmt.Sprintf("%s was never put to the test: %s", name, check.Advice(name)))

@@ -151,3 +151,11 @@ func TestAFormatOneCheckpointResumes(t *testing.T) {
 		t.Errorf("after %v: %v because %q, with %+v", elapsed, found.Verdict, found.Reasons, found.Incidents)
 	}
 }
+
+func TestFaultsThatNeverStruckCannotPass(t *testing.T) {
+	c := newCourt(t, 1, "duration: 3s\nfaults: [{kind: delay, at: 1s, for: 100ms}]")
+	c.load(nil)
+	if found := c.finish(); !slices.Contains(found.Doubts, "the load was over before any of its faults struck") {
+		t.Errorf("%q", found.Doubts)
+	}
+}
