@@ -253,3 +253,16 @@ func TestLostAdmitsAreMadeGood(t *testing.T) {
 		}
 	})
 }
+
+func TestSettlingTestsExpiryWhileNobodyPolls(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := newBench()
+		plan := Settling{Unfinished: b.unfinished, Outage: time.Minute, TestExpiry: true}
+		coverage, err := New(b.config(testLoad(Mix{Zombie: 1}, steady))).Settle(t.Context(), plan)
+		firstPoll := slices.IndexFunc(b.calls, func(call recorded) bool { return call.Op == fabric.OpClaimNext })
+		refused := slices.DeleteFunc(b.calls[:firstPoll], func(call recorded) bool { return fabric.OutcomeOf(call.Err) != fabric.Refused })
+		if err != nil || len(refused) != lastZombies || coverage.Drained != lastZombies {
+			t.Errorf("%+v, %v, after %+v", coverage, err, refused)
+		}
+	})
+}

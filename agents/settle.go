@@ -24,6 +24,9 @@ type Settling struct {
 	Deadline time.Duration
 	// Outage is how long the target may give no answer.
 	Outage time.Duration
+	// TestExpiry first lets a few leases lapse with nobody polling, for a run in
+	// which rivals always got to a lapsed task before its holder did.
+	TestExpiry bool
 }
 
 // Coverage is how much settling accounted for.
@@ -55,6 +58,9 @@ type settler struct {
 // Settle drains the queue once the load is over, waits for the leases left to
 // lapse, reads back what does not reappear, and leaves nothing claimable.
 func (c *Cohort) Settle(ctx context.Context, plan Settling) (Coverage, error) {
+	if plan.TestExpiry && c.config.Load.Mix.Zombie > 0 {
+		c.letLapse(ctx)
+	}
 	now := c.config.Clock.Now()
 	// A task still missing by then has been withheld for longer than promised.
 	patience := max(now, plan.Unresolved) + c.config.Profile.Lease + c.slack() + c.offerWait()
@@ -77,6 +83,20 @@ func (c *Cohort) Settle(ctx context.Context, plan Settling) (Coverage, error) {
 		err = context.Cause(c.halted)
 	}
 	return coverage, err
+}
+
+func (c *Cohort) letLapse(ctx context.Context) {
+	var lapsing sync.WaitGroup
+	for lane := range lastZombies {
+		a := c.hire(lane)
+		lapsing.Go(func() {
+			defer a.hangUp()
+			if held, granted := a.obtain(c.config.Clock.Now()); granted {
+				a.zombie(ctx, &held)
+			}
+		})
+	}
+	lapsing.Wait()
 }
 
 // ReadBack reads each task and passes on what the target said, from several

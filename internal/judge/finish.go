@@ -55,6 +55,13 @@ func (j *Judge) Unfinished(ctx context.Context) ([]check.Task, error) {
 	return j.evidence.Checker().Unfinished(), nil
 }
 
+// Untested reports whether an applicable invariant has yet to be put to the test.
+func (j *Judge) Untested(invariant string) bool {
+	j.mutex.Lock()
+	defer j.mutex.Unlock()
+	return slices.Contains((&result.Result{Report: j.evidence.Checker().Report()}).Untested(), invariant)
+}
+
 // Disturb records a restart of the target around what disturb does to it.
 func (j *Judge) Disturb(ctx context.Context, disturb func() error) error {
 	j.mutex.Lock()

@@ -66,7 +66,7 @@ func (s *soak) drain(j *judge.Judge) error {
 			}
 			return record.Tasks(s.id, known), err
 		}
-		plan := agents.Settling{Unfinished: unfinished, Unresolved: unresolved, Outage: time.Duration(s.live.MaxOutage)}
+		plan := agents.Settling{Unfinished: unfinished, Unresolved: unresolved, Outage: time.Duration(s.live.MaxOutage), TestExpiry: j.Untested("expires")}
 		if limit := s.live.Settle.Deadline.Of(terms.Profile.Lease); limit > 0 {
 			plan.Deadline = clock.Now() + limit
 		}
