@@ -19,6 +19,7 @@ var cases = []struct{ name, promises, script, want string }{
 	{"three winners are one fault", "", "new; 1-1.3 a claim; 1.1-1.4 b claim; 1.2-1.5 c claim; 2 b complete", "exclusive"},
 	{"the slow answer came first", "", "new; 1-5 a claim; 3.5-3.6 b claim", ""},
 	{"clock read before the grant", "", held + "1.2-3.3 b claim; 3.4-3.5 c claim", ""},
+	{"the last of three winners may be the holder", "", "new; 1-1.3 a claim token=1; 1.1-1.4 b claim token=2; 1.2-1.5 c claim token=3; 2 c complete token=3", "exclusive"},
 	{"renewal without effect", "", held + "2.9 a heartbeat; 4 b claim", "exclusive"},
 	{"renewal resets", "", held + "1.5 a heartbeat lease=0.5; 2.2 b claim", ""},
 	{"renewal extends", "renewal=extend", held + "1.5 a heartbeat lease=0.5; 2.2 b claim", "exclusive"},

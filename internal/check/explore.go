@@ -2,6 +2,7 @@ package check
 
 import (
 	"math/bits"
+	"slices"
 
 	"github.com/leasesoak/leasesoak/fabric"
 )
@@ -177,8 +178,14 @@ func (c *Checker) noteChange(t *task, k *call) {
 func (c *Checker) violate(t *task, k *call, broken kind) {
 	c.find(t, k.entry(), c.explain(t, k, broken))
 	c.kept.reset(nil)
+	// Where one claim won wrongly, so may any other in flight, and have had the last word.
+	rivalled := grants(k.Op) && slices.ContainsFunc(t.slots[:firstOptional], func(other *call) bool {
+		return other != nil && other != k && grants(other.Op)
+	})
 	for _, s := range c.anyStates(t.LastStart) {
 		switch {
+		case rivalled && s.Phase == held:
+			c.kept.add(&s)
 		case k.Slot == noSlot:
 			if c.observe(&s, k) {
 				c.kept.add(&s)
