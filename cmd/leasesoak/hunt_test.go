@@ -31,14 +31,17 @@ func TestHuntFindsEachFlawAndReproducesIt(t *testing.T) {
 			witness := found.Witnesses[0]
 			u.start("check", u.path("out", witness.File)).exits(1, witness.Invariant)
 
-			runs, failed := repeats(10), 0
+			runs, needed, failed := 2, 1, 0
+			if testenv.Full() {
+				runs, needed = 10, 8
+			}
 			for run := range runs {
 				if u.start("run", "out/repro.yaml", "--out", fmt.Sprint("again", run)).status() == 1 {
 					failed++
 				}
 			}
 			t.Logf("found %s in %.0f s; %d of %d runs fail; %s", found.Hunt.Found, found.Hunt.Searched, failed, runs, found.Hunt.Repro.Summary)
-			if 10*failed < 8*runs {
+			if failed < needed {
 				t.Errorf("the hunt measured %+v", found.Hunt.Repro)
 			}
 		})

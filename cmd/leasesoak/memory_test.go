@@ -33,7 +33,7 @@ func BenchmarkWorkerMemory(b *testing.B) {
 			_, url := c.serve()
 			worker := c.startWorkers(1)[0]
 			idle := worker.megabytes("VmRSS")
-			c.write("many.yaml", fmt.Sprintf("target: {options: {connections: %d}}\nrate: 100\npoll: 45s\ntimeout: 20s\nmax_outage: 1m\n", size.connections))
+			c.write("many.yaml", fmt.Sprintf("target: {options: {connections: %d}}\nrate: 30\npoll: 80s\ntimeout: 20s\nmax_outage: 1m\n", size.connections))
 			found := c.startRun("many.yaml", "--target", url, "--agents", strconv.Itoa(size.agents), "--lease", "20s", "--duration", "100s").exits(0).result()
 			peak := worker.megabytes("VmHWM")
 			b.ReportMetric(peak, "peak-MB")
