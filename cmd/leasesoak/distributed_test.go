@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"net"
+	"os"
 	"slices"
 	"strings"
 	"syscall"
@@ -200,4 +201,18 @@ func TestRunsThatShareAClusterDoNotMix(t *testing.T) {
 	flawed.exits(1)
 	c.startRun("--out", "commands", "--stdio", self(t)+" serve --stdio").exits(2, "--allow-commands")
 	lonely.exits(3, "too few workers: found 2 and need 3")
+}
+
+// A full disk stops both the history and an embedded Temporal.
+func TestARunThatCannotRecordEndsWithoutItsWorkflow(t *testing.T) {
+	c := newShared(t)
+	_, url := c.serve()
+	c.startWorkers(1)
+	soak := c.startRun("--target", url, "--duration", "1h")
+	soak.awaitLoad(1)
+	c.temporal.Kill()
+	if err := os.Rename(c.path("out"), c.path("gone")); err != nil {
+		t.Fatal(err)
+	}
+	soak.exits(3, "the history could not be recorded")
 }

@@ -195,6 +195,13 @@ func (j *Judge) fail(err error) {
 	}
 }
 
+// Broken says why nothing more can be recorded, or is nil.
+func (j *Judge) Broken() error {
+	j.mutex.Lock()
+	defer j.mutex.Unlock()
+	return j.broken
+}
+
 // Terms returns what was fixed when the run was prepared.
 func (j *Judge) Terms() Terms { return j.state.Terms }
 

@@ -66,6 +66,8 @@ type Run struct {
 	// stopped is why the user ended the run early; hurried that there is no time to settle.
 	stopped string
 	hurried chan struct{}
+	// stuck takes a reason not to wait for the workflow any longer.
+	stuck chan error
 	// misuse is a fault in the user's setup that showed only once the run was going.
 	misuse string
 	// round counts a search's rounds, and searchErr is why its result is unwritten.
@@ -75,7 +77,7 @@ type Run struct {
 
 // New readies a run. Nothing starts until Execute.
 func New(folder *Folder, wiring Wiring) *Run {
-	r := &Run{Wiring: wiring, folder: folder, soaks: map[orders.Order]*soak{}, hurried: make(chan struct{})}
+	r := &Run{Wiring: wiring, folder: folder, soaks: map[orders.Order]*soak{}, hurried: make(chan struct{}), stuck: make(chan error, 1)}
 	r.life, r.endLife = context.WithCancel(context.Background())
 	return r
 }
@@ -93,6 +95,7 @@ func (r *Run) Execute() (*result.Result, error) {
 	var err error
 	select {
 	case err = <-followed:
+	case err = <-r.stuck:
 	case <-r.afterHurry():
 		err = errors.New("the run was terminated before it could settle")
 	}

@@ -171,6 +171,8 @@ const (
 	saveEvery = 10 * time.Second
 	// barrierPatience is how long the cohorts may take to gather.
 	barrierPatience = 5 * time.Minute
+	// brokenPatience is how long the workflow gets to end a run that cannot record.
+	brokenPatience = 5 * time.Second
 )
 
 // supervise keeps the result so far on disk, and ends a run that cannot go on.
@@ -186,6 +188,15 @@ func (s *soak) supervise() {
 		}
 		if _, started, over := judge.Elapsed(); !started && !over && time.Since(began) > barrierPatience {
 			judge.Abort(fmt.Sprintf("the cohorts did not all start within %v: see the workers' logs", barrierPatience))
+		}
+		if err := judge.Broken(); err != nil {
+			// The full disk that stopped the history may stop an embedded Temporal too.
+			time.Sleep(brokenPatience)
+			select {
+			case s.run.stuck <- fmt.Errorf("the history could not be recorded: %w", err):
+			default:
+			}
+			return
 		}
 		s.saving.Lock()
 		if err := s.fleet.Exited(); err != nil && !s.concluded {
