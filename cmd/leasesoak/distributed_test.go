@@ -187,7 +187,7 @@ func TestACorrectTargetPassesWhateverDies(t *testing.T) {
 }
 
 func TestAFlawedTargetIsCaughtWhateverDies(t *testing.T) {
-	_, soak := survive(t, "--flaw", "hollow-renew=0.1")
+	_, soak := survive(t, "--flaw", "hollow-renew=1")
 	soak.exits(1, "exclusive")
 }
 
@@ -196,7 +196,7 @@ func TestRunsThatShareAClusterDoNotMix(t *testing.T) {
 	c.start(append([]string{"run", "--dry-run"}, c.flags...)...).exits(3, "too few workers: found 0 and need 1")
 	c.startWorkers(2)
 	lonely := c.startRun("--out", "lonely", "--set", "workers=3")
-	correct, flawed := c.startRun("--out", "correct", "--cohorts", "4"), c.startRun("--out", "flawed", "--flaw", "hollow-renew")
+	correct, flawed := c.startRun("--out", "correct", "--cohorts", "4"), c.startRun("--out", "flawed", "--flaw", "hollow-renew=1")
 	correct.exits(0)
 	flawed.exits(1)
 	c.startRun("--out", "commands", "--stdio", self(t)+" serve --stdio").exits(2, "--allow-commands")

@@ -71,7 +71,7 @@ func TestSIGTERMWritesAResultThatIsNoPass(t *testing.T) {
 
 func TestResumeAfterKill(t *testing.T) {
 	t.Parallel()
-	for status, args := range map[int][]string{0: nil, 1: {"--flaw", "hollow-renew"}} {
+	for status, args := range map[int][]string{0: nil, 1: {"--flaw", "hollow-renew=1"}} {
 		t.Run(fmt.Sprint(args), func(t *testing.T) {
 			u := newUser(t)
 			run := u.startLight(append(args, "--duration", "20s")...)

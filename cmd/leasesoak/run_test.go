@@ -45,7 +45,8 @@ func TestFlawsFailTheRun(t *testing.T) {
 	} {
 		t.Run(flaw, func(t *testing.T) {
 			u := newUser(t)
-			found := u.startLight("--flaw", flaw).exits(1).result()
+			// At its usual rate a flaw shows in about one task of fifty.
+			found := u.startLight("--flaw", flaw, "--duration", "25s").exits(1).result()
 			if !slices.ContainsFunc(violated(found), func(name string) bool { return slices.Contains(breaks, name) }) {
 				t.Errorf("it names %v, and none of %v", violated(found), breaks)
 			}
