@@ -14,8 +14,7 @@ import (
 	"github.com/leasesoak/leasesoak/internal/search"
 )
 
-// ReproFile is the reproducer's name in a hunt's folder.
-const ReproFile = "repro.yaml"
+const reproFile = "repro.yaml"
 
 // Conclude returns the hunt's result, and writes the reproducer if it has one.
 func (s *Strategy) Conclude(dir string, rounds [][]search.Trial, stopped bool) (*result.Result, error) {
@@ -46,11 +45,11 @@ func (s *Strategy) Conclude(dir string, rounds [][]search.Trial, stopped bool) (
 	if c.measuring != nil {
 		best = c.measuring.best()
 	}
-	file := filepath.Join(dir, ReproFile)
+	file := filepath.Join(dir, reproFile)
 	r.Hunt.Found = found.name
 	r.Hunt.Repro = &result.Repro{
-		File: ReproFile, Command: []string{"leasesoak", "run", file},
-		Summary: summarize(best.scenario), Runs: best.runs, Reproduced: best.hits,
+		File: reproFile, Command: []string{"leasesoak", "run", file},
+		Summary: summarize(best.scenario), Runs: best.runs, Reproduced: best.hits, FailedOn: best.failedOn,
 	}
 	return r, atomicfile.Write(file, best.scenario.YAML())
 }

@@ -85,6 +85,20 @@ func TestAnotherInvariantDoesNotKeepACut(t *testing.T) {
 	}
 }
 
+func TestABugThatBreaksTwoInvariantsByTurnsIsOneFinding(t *testing.T) {
+	target := newTarget(1, zombieBug)
+	target.spoil = func(number int, r *result.Result) {
+		if exclusive := invariant(r, "exclusive"); number%2 == 1 {
+			invariant(r, "fenced").Violations, exclusive.Violations = exclusive.Violations, 0
+		}
+	}
+	r, _ := target.hunt(t, parse(t, onReference))
+	got := r.Hunt.Repro
+	if !strings.HasSuffix(got.Summary, "mix: finish, zombie") || got.Reproduced != 10 || !slices.Equal(got.FailedOn, []string{"exclusive", "fenced"}) {
+		t.Errorf("the reproducer is %+v", got)
+	}
+}
+
 func TestFallsBackWhenTheSmallScenarioDoesNotReproduce(t *testing.T) {
 	// Only in shrinking does the bug show without audits.
 	bug := func(s *scenario.Scenario) float64 { return when(!s.FailFast || s.Mix.Audit > 0, 10) }

@@ -1,7 +1,9 @@
 package hunt
 
 import (
+	"maps"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/leasesoak/leasesoak/internal/scenario"
@@ -9,9 +11,9 @@ import (
 )
 
 // measuring runs a reproducer ten times, and a larger one if that misses twice.
+// Any failure is a hit: a run stops at its first, before the hunted one may show.
 type measuring struct {
 	*Strategy
-	failure string
 	// repros are the smallest first, and current is the one being measured.
 	repros  []repro
 	current int
@@ -22,6 +24,8 @@ type measuring struct {
 type repro struct {
 	scenario   *scenario.Scenario
 	runs, hits int
+	// failedOn names what its runs failed on.
+	failedOn []string
 }
 
 const (
@@ -55,7 +59,7 @@ func newMeasuring(strategy *Strategy, found finding, smallest sample) *measuring
 		repros = append(repros, lengthened(other, fallbackGrowth))
 	}
 	repros = append(repros, lengthened(found.Scenario, max(margin*(fallbackGrowth+1), expectedFailures)))
-	return &measuring{Strategy: strategy, failure: found.name, repros: repros}
+	return &measuring{Strategy: strategy, repros: repros}
 }
 
 func (m *measuring) plan() []*scenario.Scenario {
@@ -75,10 +79,13 @@ func (m *measuring) learn(round []search.Trial) {
 	r := &m.repros[m.current]
 	for _, trial := range round {
 		r.runs++
-		if failures(trial)[m.failure] > 0 {
+		if failed := failures(trial); len(failed) > 0 {
 			r.hits++
+			r.failedOn = slices.AppendSeq(r.failedOn, maps.Keys(failed))
 		}
 	}
+	slices.Sort(r.failedOn)
+	r.failedOn = slices.Compact(r.failedOn)
 	switch misses, last := r.runs-r.hits, len(m.repros)-1; {
 	case misses <= allowedMisses:
 	case misses > r.hits && m.current == 0:

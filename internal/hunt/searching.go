@@ -67,10 +67,10 @@ func (s *searching) learn(round []search.Trial) {
 		return
 	}
 	name := slices.MaxFunc(slices.Sorted(maps.Keys(totals)), func(a, b string) int { return cmp.Compare(totals[a], totals[b]) })
-	trial := slices.MaxFunc(round, func(a, b search.Trial) int { return cmp.Compare(failures(a)[name], failures(b)[name]) })
-	s.found = &finding{Trial: trial, name: name, count: failures(trial)[name]}
+	trial := slices.MaxFunc(round, func(a, b search.Trial) int { return cmp.Compare(recurrences(a, name), recurrences(b, name)) })
+	s.found = &finding{Trial: trial, name: name, count: recurrences(trial, name)}
 	for _, other := range round {
-		if other.Folder != trial.Folder && failures(other)[name] > 0 {
+		if other.Folder != trial.Folder && recurrences(other, name) > 0 {
 			s.found.others = append(s.found.others, other.Scenario)
 		}
 	}

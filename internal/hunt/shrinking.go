@@ -85,7 +85,7 @@ func (s *shrinking) learn(round []search.Trial) {
 	round = round[:min(len(round), len(lastCuts))]
 	kept, most := 0, s.smallest.count
 	for i, trial := range round {
-		count := failures(trial)[s.failure]
+		count := recurrences(trial, s.failure)
 		most = max(most, count)
 		needed := min(max(most/2, recurring), plenty)
 		if s.cuts[lastCuts[i]].halves {

@@ -38,6 +38,20 @@ func failures(trial search.Trial) map[string]uint64 {
 	return counts
 }
 
+// akin are the invariants that one bug breaks by turns: which of them a second
+// holder breaks depends on the order in which the answers came.
+var akin = []string{"exclusive", "expires", "fenced"}
+
+// recurrences counts a failure in a trial, with those that are akin to it.
+func recurrences(trial search.Trial, failure string) (sum uint64) {
+	for name, count := range failures(trial) {
+		if name == failure || slices.Contains(akin, name) && slices.Contains(akin, failure) {
+			sum += count
+		}
+	}
+	return sum
+}
+
 // doubt says why a trial that found nothing counts for nothing. That it left
 // invariants untested is no such reason, since other trials test those.
 func doubt(trial search.Trial) string {

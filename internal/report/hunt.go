@@ -17,11 +17,14 @@ func reproducer(r *result.Result, _ depth) section {
 		return section{}
 	}
 	repro := r.Hunt.Repro
-	measured := fmt.Sprintf("%s failed on %s in %d of %s.", repro.File, r.Hunt.Found, repro.Reproduced, counted(uint64(repro.Runs), "run"))
-	if repro.Runs == 0 {
-		measured = "The hunt ended before it could measure how often " + repro.File + " fails."
+	measured := fmt.Sprintf("%s failed in %d of %s", repro.File, repro.Reproduced, counted(uint64(repro.Runs), "run"))
+	if len(repro.FailedOn) > 0 {
+		measured += ", on " + strings.Join(repro.FailedOn, " or ")
 	}
-	return section{Title: "Reproducer", Notes: []string{measured, repro.Summary}, Command: shellLine(repro.Command)}
+	if repro.Runs == 0 {
+		measured = "The hunt ended before it could measure how often " + repro.File + " fails"
+	}
+	return section{Title: "Reproducer", Notes: []string{measured + ".", repro.Summary}, Command: shellLine(repro.Command)}
 }
 
 func hunt(r *result.Result, d depth) section {

@@ -18,10 +18,10 @@ func hunted(t *testing.T, repro result.Repro) *result.Result {
 }
 
 func TestAHuntSaysWhatItTriedAndHowToReproduce(t *testing.T) {
-	r := hunted(t, result.Repro{File: "repro.yaml", Command: []string{"leasesoak", "run", "out/repro.yaml"}, Summary: "5 agents", Runs: 10, Reproduced: 9})
+	r := hunted(t, result.Repro{File: "repro.yaml", Command: []string{"leasesoak", "run", "out/repro.yaml"}, Summary: "5 agents", Runs: 10, Reproduced: 9, FailedOn: []string{"exclusive", "fenced"}})
 	for name, own := range map[string]string{"text": "1,234", "markdown": "1,234", "html": "no zombie"} {
 		page := render(t, formats[name], r)
-		for _, want := range []string{own, "in 9 of 10 runs", "leasesoak run out/repro.yaml", "12s of 2m, in 2 trials", "3 fenced"} {
+		for _, want := range []string{own, "in 9 of 10 runs, on exclusive or fenced.", "leasesoak run out/repro.yaml", "12s of 2m, in 2 trials", "3 fenced"} {
 			if !strings.Contains(page, want) {
 				t.Errorf("the %s report lacks %q", name, want)
 			}

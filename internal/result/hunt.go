@@ -44,7 +44,8 @@ type Repro struct {
 	Command []string `json:"command"`
 	// Summary says what is left in it.
 	Summary string `json:"summary"`
-	// Of its Runs, Reproduced had the same finding.
-	Runs       int `json:"runs"`
-	Reproduced int `json:"reproduced"`
+	// Of its Runs, Reproduced failed, each on one of FailedOn.
+	Runs       int      `json:"runs"`
+	Reproduced int      `json:"reproduced"`
+	FailedOn   []string `json:"failed_on,omitempty"`
 }
