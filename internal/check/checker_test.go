@@ -67,6 +67,16 @@ func TestLiveView(t *testing.T) {
 	}
 }
 
+func TestAWitnessShowsNoGapForCallsYetToCome(t *testing.T) {
+	// Two calls are still in flight when the others have proved the violation.
+	header, records := script(t, "", held+"1.5-1.6 b claim; 1.55-9 c claim refused; 1.7-9 a heartbeat; 1.8-1.9 d claim")
+	witnesses := judge(header, records).Witnesses
+	w := witnesses[len(witnesses)-1]
+	if shown, filed := w.Calls[len(w.Calls)-1], w.Records[len(w.Records)-1]; shown.Op == "gap" || filed.Event != history.Gap {
+		t.Errorf("the witness ends in %+v, and its file in %+v", shown, filed)
+	}
+}
+
 func TestWitnessLeadsToTheTargetsLogs(t *testing.T) {
 	header, records := script(t, "", held+"2.5-2.6 b claim")
 	header.Origin = time.Date(2030, 1, 2, 3, 4, 0, 0, time.FixedZone("east", 3600))

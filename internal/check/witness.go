@@ -49,7 +49,10 @@ func (c *Checker) witness(t *task, culprit trailEntry, f finding, a account) Wit
 		w.Hazard = kindNames[f.Kind]
 	}
 	for i := range w.Records {
-		w.Calls = append(w.Calls, c.witnessCall(&w.Records[i]))
+		// The gap for calls yet to come is for the checker: nothing was lost in it.
+		if r := &w.Records[i]; r.Event != history.Gap || r.Start <= c.Now {
+			w.Calls = append(w.Calls, c.witnessCall(r))
+		}
 	}
 	return w
 }

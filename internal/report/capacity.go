@@ -18,14 +18,6 @@ func capacityAnswer(r *result.Result) (cell, bool) {
 	return cell{map[result.Verdict]string{result.Pass: "YES", result.Fail: "NO"}[r.Verdict], verdictTone(r.Verdict)}, true
 }
 
-func capacitySubject(r *result.Result) string {
-	line := fmt.Sprintf("%s against %s (%s): %s", r.Run.Scenario, r.Run.Target, r.Run.Driver, counted(uint64(len(r.Capacity.Steps)), "trial"))
-	if r.Run.Lease > 0 {
-		line += ", " + span(r.Run.Lease) + " lease"
-	}
-	return line
-}
-
 func capacityTiles(c *result.Capacity) []tile {
 	var shown []tile
 	if s := c.Sustained; s != nil {

@@ -47,15 +47,23 @@ func headline(r *result.Result) cell {
 
 func unfinished(r *result.Result) bool { return r.Run != nil && r.Run.Unfinished }
 
+// against leaves out the lease of a run that never learned it from its target.
+func against(run *result.Run, size string) string {
+	line := fmt.Sprintf("%s against %s (%s): %s", run.Scenario, run.Target, run.Driver, size)
+	if run.Lease > 0 {
+		line += ", " + span(run.Lease) + " lease"
+	}
+	return line
+}
+
 func subject(r *result.Result) string {
 	if r.Run == nil || r.Run.Agents == 0 {
 		return fmt.Sprintf("%s on %s", counted(r.Calls, "call"), counted(r.Tasks, "task"))
 	}
 	if r.Capacity != nil {
-		return capacitySubject(r)
+		return against(r.Run, counted(uint64(len(r.Capacity.Steps)), "trial"))
 	}
-	line := fmt.Sprintf("%s against %s (%s): %s, %s lease",
-		r.Run.Scenario, r.Run.Target, r.Run.Driver, counted(uint64(r.Run.Agents), "agent"), span(r.Run.Lease))
+	line := against(r.Run, counted(uint64(r.Run.Agents), "agent"))
 	if r.Load != nil {
 		line += ", " + span(r.Load.Seconds) + " under load"
 	}

@@ -121,6 +121,10 @@ func TestARunThatNeverBeganShowsOnlyWhy(t *testing.T) {
 	if got := render(t, plainText, r); got != "INCONCLUSIVE  the target is down\n              0 calls on 0 tasks\n" {
 		t.Error(got)
 	}
+	r.Run = &result.Run{Scenario: "smoke", Target: "it", Driver: "mcp", Agents: 2}
+	if got := render(t, plainText, r); !strings.HasSuffix(got, "smoke against it (mcp): 2 agents\n") {
+		t.Error(got)
+	}
 }
 
 func TestNoFormatPassesOnAControlCharacter(t *testing.T) {
