@@ -36,7 +36,7 @@ func main() {
 	flag.StringVar(&b.leasesoak, "leasesoak", "leasesoak", "the leasesoak binary")
 	flag.StringVar(&b.vegeta, "vegeta", "vegeta", "the vegeta binary: go install github.com/tsenart/vegeta/v12@v12.13.0")
 	flag.StringVar(&b.wrk, "wrk", "wrk", "the wrk binary: apt-get install wrk")
-	flag.DurationVar(&b.duration, "duration", 30*time.Second, "how long each tool runs; in scale mode, the longest run is twice this")
+	flag.DurationVar(&b.duration, "duration", 30*time.Second, "how long each tool runs; in scale mode, the longest run is ten times this")
 	flag.IntVar(&b.agents, "agents", 0, "agents, and the peers' connections (default: the throughput scenario's)")
 	flag.StringVar(&b.cpuProfile, "cpuprofile", "", "in driver mode, write a CPU profile to this file")
 	flag.Parse()
