@@ -13,11 +13,11 @@ import (
 
 // drivers lists the kinds of target, one line each.
 var drivers = []scenario.Driver{
-	scenario.NewDriver("mcp", mcp.New, mcp.Example, "http", "https"),
-	scenario.NewDriver("httpapi", httpapi.New, httpapi.Example),
-	scenario.NewDriver("command", command.New, command.Example),
-	scenario.NewDriver("postgres", postgres.New, postgres.Example, "postgres", "postgresql"),
-	scenario.NewDriver("redis", redis.New, redis.Example, "redis", "rediss"),
-	scenario.NewDriver("jetstream", jetstream.New, jetstream.Example, "nats", "tls"),
-	scenario.NewDriver("etcd", etcd.New, etcd.Example, "etcd", "etcds"),
+	scenario.NewDriver("mcp", mcp.New, "http", "https"),
+	scenario.NewDriver("httpapi", httpapi.New),
+	scenario.NewDriver("command", command.New),
+	scenario.NewDriver("postgres", postgres.New, "postgres", "postgresql"),
+	scenario.NewDriver("redis", redis.New, "redis", "rediss"),
+	scenario.NewDriver("jetstream", jetstream.New, "nats", "tls"),
+	scenario.NewDriver("etcd", etcd.New, "etcd", "etcds"),
 }

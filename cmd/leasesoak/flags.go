@@ -121,7 +121,8 @@ func checkFlaws(s *scenario.Scenario) *scenario.KeyError {
 		return &scenario.KeyError{Key: key, Err: errors.New("only the reference server has flaws to switch on, and the target is another")}
 	}
 	for i, flaw := range s.Target.Reference.Flaws {
-		if err := reference.ValidateFlaw(flaw); err != nil {
+		// A run gives its reference server a data folder.
+		if err := (reference.Options{Flaws: []string{flaw}, DataDir: "data"}).Validate(); err != nil {
 			return &scenario.KeyError{Key: key + "." + strconv.Itoa(i), Err: err}
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/leasesoak/leasesoak/internal/scenario"
+	"github.com/leasesoak/leasesoak/internal/starter"
 )
 
 func newInitCommand() *cobra.Command {
@@ -39,12 +40,16 @@ func runInit(command *cobra.Command, args []string) error {
 	if err != nil {
 		return usageError{err}
 	}
+	text, err := starter.For(driver.Name)
+	if err != nil {
+		return err
+	}
 	path := driver.Name + ".yaml"
 	if len(args) > 1 {
 		path = args[1]
 	}
 	if path == "-" {
-		_, err := fmt.Fprint(command.OutOrStdout(), driver.Example)
+		_, err := command.OutOrStdout().Write(text)
 		return err
 	}
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
@@ -54,7 +59,7 @@ func runInit(command *cobra.Command, args []string) error {
 	if err != nil {
 		return usageError{err}
 	}
-	_, err = file.WriteString(driver.Example)
+	_, err = file.Write(text)
 	if err := errors.Join(err, file.Close()); err != nil {
 		return errors.Join(err, os.Remove(path))
 	}

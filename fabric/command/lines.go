@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/leasesoak/leasesoak/fabric"
-	"github.com/leasesoak/leasesoak/fabric/reply"
+	"github.com/leasesoak/leasesoak/fabric/custom"
 	"github.com/leasesoak/leasesoak/internal/described"
 )
 
@@ -90,9 +90,9 @@ func (g greeting) compile() (*described.Fabric, error) {
 	if g.Protocol != protocol {
 		return nil, fmt.Errorf(`the reply must have "protocol": %d, the version that this leasesoak speaks`, protocol)
 	}
-	outcome := func(name string) reply.Rules { return reply.Rules{"outcome = " + name} }
+	outcome := func(name string) custom.Rules { return custom.Rules{"outcome = " + name} }
 	spec := described.Spec{Calls: map[described.Name]described.Call{}, Items: g.Items, FixedLease: g.FixedLease.String()}
-	spec.Defaults = reply.Reading{Refused: outcome("refused"), Empty: outcome("empty"), Answer: reply.Paths{
+	spec.Defaults = custom.Reading{Refused: outcome("refused"), Empty: outcome("empty"), Answer: custom.Paths{
 		ID: "id", Key: "key", Status: "status", Holder: "holder", Deadline: "deadline", Tasks: "tasks",
 	}}
 	if g.Tokens {
@@ -104,7 +104,7 @@ func (g greeting) compile() (*described.Fabric, error) {
 		}
 		spec.Calls[name] = described.Call{
 			Templates: []described.Template{g.sent(name)},
-			Reading:   reply.Reading{OK: outcome("ok"), Failed: outcome("failed")},
+			Reading:   custom.Reading{OK: outcome("ok"), Failed: outcome("failed")},
 		}
 	}
 	return spec.Compile()

@@ -12,7 +12,7 @@ import (
 
 	"github.com/leasesoak/leasesoak/fabric"
 	"github.com/leasesoak/leasesoak/fabric/fabrictest"
-	"github.com/leasesoak/leasesoak/internal/scenario"
+	"github.com/leasesoak/leasesoak/fabric/internal/testserver"
 	"github.com/leasesoak/leasesoak/internal/testenv"
 )
 
@@ -36,16 +36,7 @@ func script(text string, args ...string) fabric.Target {
 }
 
 func exampleOptions(t testing.TB) Options {
-	var options Options
-	kind := scenario.NewDriver("command", func(_ fabric.Target, given Options) (fabric.Driver, error) {
-		options = given
-		return nil, nil
-	}, Example)
-	s, err := scenario.Parse("example", []byte(Example), nil, []scenario.Driver{kind})
-	must(t, err)
-	_, err = kind.Build(fabric.Target{}, s.Target.Options)
-	must(t, err)
-	return options
+	return testserver.StarterOptions[Options](t, "command")
 }
 
 func newDriver(t testing.TB, target fabric.Target, options Options) fabric.Driver {

@@ -1,6 +1,4 @@
-// Package reply holds the settings by which the httpapi and command drivers
-// read a target's replies. It is data only, and knows no transport.
-package reply
+package custom
 
 // Reading says how a reply is read. Given beside the calls it is the default
 // for all of them; given in a call it replaces the default, field by field.

@@ -20,8 +20,8 @@ import (
 
 	"github.com/leasesoak/leasesoak/fabric"
 	"github.com/leasesoak/leasesoak/fabric/fabrictest"
+	"github.com/leasesoak/leasesoak/fabric/internal/testserver"
 	"github.com/leasesoak/leasesoak/internal/described"
-	"github.com/leasesoak/leasesoak/internal/scenario"
 	"github.com/leasesoak/leasesoak/internal/testenv"
 )
 
@@ -35,16 +35,7 @@ func must(t testing.TB, err error) {
 }
 
 func exampleOptions(t testing.TB) Options {
-	var options Options
-	kind := scenario.NewDriver("httpapi", func(_ fabric.Target, given Options) (fabric.Driver, error) {
-		options = given
-		return nil, nil
-	}, Example)
-	s, err := scenario.Parse("example", []byte(Example), nil, []scenario.Driver{kind})
-	must(t, err)
-	_, err = kind.Build(fabric.Target{}, s.Target.Options)
-	must(t, err)
-	return options
+	return testserver.StarterOptions[Options](t, "httpapi")
 }
 
 func newDriver(t testing.TB, target fabric.Target, options Options) fabric.Driver {

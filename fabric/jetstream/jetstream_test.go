@@ -40,7 +40,7 @@ func startServer(t *testing.T) fabric.Target {
 
 func TestAgainstServer(t *testing.T) {
 	target := startServer(t)
-	options := testserver.OptionsOf[Options](t, Example)
+	options := testserver.StarterOptions[Options](t, "jetstream")
 	driver, err := New(target, options)
 	if err != nil {
 		t.Fatal(err)

@@ -21,21 +21,21 @@ import (
 type Options struct {
 	// Setup runs once, in a schema of the run's own, which is then the whole
 	// search path. Without it the calls work on tables that already exist.
-	Setup      statements `yaml:"setup,omitempty"`
-	Create     statements `yaml:"create,omitempty"`
-	Admit      statements `yaml:"admit,omitempty"`
-	ClaimNext  statements `yaml:"claim_next,omitempty"`
-	Claim      statements `yaml:"claim,omitempty"`
-	Heartbeat  statements `yaml:"heartbeat,omitempty"`
-	Complete   statements `yaml:"complete,omitempty"`
-	Release    statements `yaml:"release,omitempty"`
-	Invalidate statements `yaml:"invalidate,omitempty"`
-	Get        statements `yaml:"get,omitempty"`
+	Setup      Statements `yaml:"setup,omitempty"`
+	Create     Statements `yaml:"create,omitempty"`
+	Admit      Statements `yaml:"admit,omitempty"`
+	ClaimNext  Statements `yaml:"claim_next,omitempty"`
+	Claim      Statements `yaml:"claim,omitempty"`
+	Heartbeat  Statements `yaml:"heartbeat,omitempty"`
+	Complete   Statements `yaml:"complete,omitempty"`
+	Release    Statements `yaml:"release,omitempty"`
+	Invalidate Statements `yaml:"invalidate,omitempty"`
+	Get        Statements `yaml:"get,omitempty"`
 	// List returns a row for each unfinished task.
-	List statements `yaml:"list,omitempty"`
+	List Statements `yaml:"list,omitempty"`
 	// Reaper frees lapsed leases. Each process with agents runs it every
 	// ReaperEvery, which defaults to a quarter of the lease.
-	Reaper      statements    `yaml:"reaper,omitempty"`
+	Reaper      Statements    `yaml:"reaper,omitempty"`
 	ReaperEvery time.Duration `yaml:"reaper_every,omitempty"`
 	// Isolation is "read committed", "repeatable read", "serializable", or
 	// "none" to commit each statement by itself. Empty is the server's default.
@@ -55,14 +55,14 @@ const (
 	noTransaction = "none"
 )
 
-// statements is one SQL statement or several.
-type statements []string
+// Statements is one SQL statement or several.
+type Statements []string
 
 // UnmarshalYAML reads a string or a list of them.
-func (s *statements) UnmarshalYAML(unmarshal func(any) error) error {
+func (s *Statements) UnmarshalYAML(unmarshal func(any) error) error {
 	var one string
 	if unmarshal(&one) == nil {
-		*s = statements{one}
+		*s = Statements{one}
 		return nil
 	}
 	return unmarshal((*[]string)(s))
@@ -95,8 +95,8 @@ func (o Options) isolation() string {
 	return strings.ToLower(strings.Join(strings.Fields(strings.ReplaceAll(o.Isolation, "_", " ")), " "))
 }
 
-func (o Options) calls() map[fabric.Op]statements {
-	return map[fabric.Op]statements{
+func (o Options) calls() map[fabric.Op]Statements {
+	return map[fabric.Op]Statements{
 		fabric.OpCreate: o.Create, fabric.OpAdmit: o.Admit, fabric.OpClaimNext: o.ClaimNext,
 		fabric.OpClaim: o.Claim, fabric.OpHeartbeat: o.Heartbeat, fabric.OpComplete: o.Complete,
 		fabric.OpRelease: o.Release, fabric.OpInvalidate: o.Invalidate, fabric.OpGet: o.Get,

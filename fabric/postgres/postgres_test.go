@@ -48,17 +48,17 @@ func (s server) driver(t *testing.T, options Options) fabric.Driver {
 	return driver
 }
 
-func example(t *testing.T) Options { return testserver.OptionsOf[Options](t, Example) }
+func example(t *testing.T) Options { return testserver.StarterOptions[Options](t, "postgres") }
 
 // reaped is a fabric with no token and no heartbeat, whose leases only a reaper ends.
 func reaped() Options {
 	return Options{
-		Setup:     statements{`CREATE TABLE jobs (key text, state text DEFAULT 'proposed', worker text, since timestamptz)`},
-		Create:    statements{`INSERT INTO jobs VALUES (@key)`},
-		Admit:     statements{`UPDATE jobs SET state = 'open' WHERE key = @key AND state = 'proposed'`},
-		ClaimNext: statements{`SELECT key FROM jobs WHERE state = 'open' LIMIT 1`, `UPDATE jobs SET state = 'claimed', worker = @agent, since = now() WHERE key = @key`},
-		Complete:  statements{`DELETE FROM jobs WHERE key = @key AND worker = @agent AND state = 'claimed'`},
-		Reaper:    statements{`UPDATE jobs SET state = 'open' WHERE state = 'claimed' AND since < now() - make_interval(secs => @lease)`},
+		Setup:     Statements{`CREATE TABLE jobs (key text, state text DEFAULT 'proposed', worker text, since timestamptz)`},
+		Create:    Statements{`INSERT INTO jobs VALUES (@key)`},
+		Admit:     Statements{`UPDATE jobs SET state = 'open' WHERE key = @key AND state = 'proposed'`},
+		ClaimNext: Statements{`SELECT key FROM jobs WHERE state = 'open' LIMIT 1`, `UPDATE jobs SET state = 'claimed', worker = @agent, since = now() WHERE key = @key`},
+		Complete:  Statements{`DELETE FROM jobs WHERE key = @key AND worker = @agent AND state = 'claimed'`},
+		Reaper:    Statements{`UPDATE jobs SET state = 'open' WHERE state = 'claimed' AND since < now() - make_interval(secs => @lease)`},
 		Isolation: "Repeatable Read",
 		Pause:     time.Millisecond,
 	}
@@ -87,7 +87,7 @@ func (s server) racyLessonIsCaught(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	driver := s.driver(t, testserver.OptionsOf[Options](t, string(lesson)))
+	driver := s.driver(t, testserver.OptionsOf[Options](t, "postgres", lesson))
 	err = fabrictest.Soak(t.Context(), driver, fabrictest.SoakOptions{Agents: 200, Duration: 2 * time.Second})
 	if !errors.Is(err, fabrictest.ErrViolated) || !strings.Contains(err.Error(), "violated: exclusive") {
 		t.Fatalf("got %v, want exclusive to be violated", err)
@@ -108,14 +108,14 @@ func (s server) profileFollowsTheSQL(t *testing.T) {
 
 func (s server) mistakesStopPrepare(t *testing.T) {
 	for want, spoil := range map[string]func(*Options){
-		"complete: statement 1: ERROR: syntax error":   func(o *Options) { o.Complete = statements{"UPDAT jobs"} },
-		"release: statement 1: there is no @tokn here": func(o *Options) { o.Release = statements{"SELECT @tokn"} },
-		"name the parameters":                          func(o *Options) { o.Release = statements{"SELECT $1::text"} },
-		"as a YAML list":                               func(o *Options) { o.Release = statements{"SELECT 1; SELECT 2"} },
+		"complete: statement 1: ERROR: syntax error":   func(o *Options) { o.Complete = Statements{"UPDAT jobs"} },
+		"release: statement 1: there is no @tokn here": func(o *Options) { o.Release = Statements{"SELECT @tokn"} },
+		"name the parameters":                          func(o *Options) { o.Release = Statements{"SELECT $1::text"} },
+		"as a YAML list":                               func(o *Options) { o.Release = Statements{"SELECT 1; SELECT 2"} },
 		"claim_next must return a column named key":    func(o *Options) { o.ClaimNext = o.ClaimNext[:1] },
-		"claim_next returns no column named token":     func(o *Options) { o.ClaimNext = statements{"SELECT key FROM jobs"} },
-		"get must return a column named status":        func(o *Options) { o.Get = statements{"SELECT 1"} },
-		"create must return the id":                    func(o *Options) { o.Create = statements{"INSERT INTO jobs (key) VALUES (@key)"} },
+		"claim_next returns no column named token":     func(o *Options) { o.ClaimNext = Statements{"SELECT key FROM jobs"} },
+		"get must return a column named status":        func(o *Options) { o.Get = Statements{"SELECT 1"} },
+		"create must return the id":                    func(o *Options) { o.Create = Statements{"INSERT INTO jobs (key) VALUES (@key)"} },
 	} {
 		options := example(t)
 		spoil(&options)
@@ -134,21 +134,21 @@ func (s server) outcomesOfStatements(t *testing.T) {
 		fails   = `SELECT 1 / (id - id) FROM jobs`
 	)
 	for name, c := range map[string]struct {
-		complete  statements
+		complete  Statements
 		isolation string
 		refused   []string
 		want      fabric.Outcome
 		status    fabric.Status
 	}{
-		"no row rolls back":       {complete: statements{finish, nothing}, want: fabric.Refused, status: fabric.StatusClaimed},
-		"optional statement":      {complete: statements{"-- optional\n" + nothing, finish}, want: fabric.OK, status: fabric.StatusCompleted},
-		"statement with no count": {complete: statements{"SET TRANSACTION ISOLATION LEVEL SERIALIZABLE", finish}, want: fabric.OK, status: fabric.StatusCompleted},
-		"false":                   {complete: statements{"SELECT false"}, want: fabric.Refused, status: fabric.StatusClaimed},
-		"error rolls back":        {complete: statements{finish, fails}, want: fabric.Failed, status: fabric.StatusClaimed},
-		"error after a commit":    {complete: statements{finish, fails}, isolation: "none", want: fabric.Unknown, status: fabric.StatusCompleted},
-		"refusing error":          {complete: statements{finish, fails}, refused: []string{"22012"}, want: fabric.Refused, status: fabric.StatusClaimed},
-		"session ends":            {complete: statements{finish, "SELECT pg_terminate_backend(pg_backend_pid())"}, want: fabric.Unknown, status: fabric.StatusClaimed},
-		"isolation is applied":    {complete: statements{"SELECT current_setting('transaction_isolation') = 'serializable'", finish}, isolation: "serializable", want: fabric.OK, status: fabric.StatusCompleted},
+		"no row rolls back":       {complete: Statements{finish, nothing}, want: fabric.Refused, status: fabric.StatusClaimed},
+		"optional statement":      {complete: Statements{"-- optional\n" + nothing, finish}, want: fabric.OK, status: fabric.StatusCompleted},
+		"statement with no count": {complete: Statements{"SET TRANSACTION ISOLATION LEVEL SERIALIZABLE", finish}, want: fabric.OK, status: fabric.StatusCompleted},
+		"false":                   {complete: Statements{"SELECT false"}, want: fabric.Refused, status: fabric.StatusClaimed},
+		"error rolls back":        {complete: Statements{finish, fails}, want: fabric.Failed, status: fabric.StatusClaimed},
+		"error after a commit":    {complete: Statements{finish, fails}, isolation: "none", want: fabric.Unknown, status: fabric.StatusCompleted},
+		"refusing error":          {complete: Statements{finish, fails}, refused: []string{"22012"}, want: fabric.Refused, status: fabric.StatusClaimed},
+		"session ends":            {complete: Statements{finish, "SELECT pg_terminate_backend(pg_backend_pid())"}, want: fabric.Unknown, status: fabric.StatusClaimed},
+		"isolation is applied":    {complete: Statements{"SELECT current_setting('transaction_isolation') = 'serializable'", finish}, isolation: "serializable", want: fabric.OK, status: fabric.StatusCompleted},
 	} {
 		options := example(t)
 		options.Complete, options.Isolation, options.RefusedCodes, options.Pool = c.complete, c.isolation, c.refused, 1
@@ -178,7 +178,7 @@ func (s server) poolWaitIsReported(t *testing.T) {
 func (s server) reaperRunsWithoutPrepare(t *testing.T) {
 	const lease = 100 * time.Millisecond
 	options := reaped()
-	options.Admit, options.Create = nil, statements{`INSERT INTO jobs VALUES (@key, 'open')`}
+	options.Admit, options.Create = nil, Statements{`INSERT INTO jobs VALUES (@key, 'open')`}
 	queue := testserver.OpenQueue(t, s.driver(t, options), lease)
 	task := queue.Add(t, 1)
 	_ = queue.Driver.Close()
@@ -192,7 +192,7 @@ func (s server) reaperRunsWithoutPrepare(t *testing.T) {
 
 func (s server) failingReaperVoidsEmptyAnswers(t *testing.T) {
 	options := reaped()
-	options.Reaper = statements{"SELECT 1 / count(*) FROM jobs"}
+	options.Reaper = Statements{"SELECT 1 / count(*) FROM jobs"}
 	queue := testserver.OpenQueue(t, s.driver(t, options), time.Second)
 	if _, err := queue.ClaimNext(t.Context(), time.Second); fabric.OutcomeOf(err) != fabric.Failed {
 		t.Fatalf("got %v, want a failure", err)
@@ -216,7 +216,7 @@ func TestValidate(t *testing.T) {
 		"isolation":      {Isolation: "snapshot"},
 		"pool":           {Pool: -1},
 		"no reaper":      {ReaperEvery: time.Second},
-		"at least":       {Heartbeat: statements{"SELECT 1"}},
+		"at least":       {Heartbeat: Statements{"SELECT 1"}},
 		"five-character": {RefusedCodes: []string{"unique"}},
 	} {
 		if err := options.Validate(); err == nil || !strings.Contains(err.Error(), want) {

@@ -46,7 +46,7 @@ type routine struct {
 	refusals    []string
 }
 
-func newRoutine(name string, texts statements, options Options) (*routine, error) {
+func newRoutine(name string, texts Statements, options Options) (*routine, error) {
 	r := &routine{name: name, pause: options.Pause, refusals: options.RefusedCodes}
 	r.transaction = len(texts) > 1 && options.isolation() != noTransaction
 	for i, text := range texts {

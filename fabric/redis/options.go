@@ -14,19 +14,20 @@ import (
 // Options holds the user's Lua scripts, one for each call that their fabric
 // has. With none, the driver uses a stream and a consumer group.
 type Options struct {
-	Create     script `yaml:"create,omitempty"`
-	Admit      script `yaml:"admit,omitempty"`
-	ClaimNext  script `yaml:"claim_next,omitempty"`
-	Claim      script `yaml:"claim,omitempty"`
-	Heartbeat  script `yaml:"heartbeat,omitempty"`
-	Complete   script `yaml:"complete,omitempty"`
-	Release    script `yaml:"release,omitempty"`
-	Invalidate script `yaml:"invalidate,omitempty"`
-	Get        script `yaml:"get,omitempty"`
+	Create     Call `yaml:"create,omitempty"`
+	Admit      Call `yaml:"admit,omitempty"`
+	ClaimNext  Call `yaml:"claim_next,omitempty"`
+	Claim      Call `yaml:"claim,omitempty"`
+	Heartbeat  Call `yaml:"heartbeat,omitempty"`
+	Complete   Call `yaml:"complete,omitempty"`
+	Release    Call `yaml:"release,omitempty"`
+	Invalidate Call `yaml:"invalidate,omitempty"`
+	Get        Call `yaml:"get,omitempty"`
 }
 
-// script is one call. It answers refused or empty with nil, false, 0 or an empty array.
-type script struct {
+// Call is the script for one kind of call. It answers refused or empty with nil,
+// false, 0 or an empty array.
+type Call struct {
 	Script string `yaml:"script"`
 	// Keys become KEYS, each behind the run's prefix, and Args become ARGV. Both
 	// may hold {key}, {payload}, {id}, {token}, {agent}, {lease}, {lease_ms} and {prefix}.
@@ -40,13 +41,13 @@ type script struct {
 var placeholderPattern = regexp.MustCompile(`\{\w+\}`)
 
 // scripts returns those that were given.
-func (o Options) scripts() map[fabric.Op]script {
-	scripts := map[fabric.Op]script{
+func (o Options) scripts() map[fabric.Op]Call {
+	scripts := map[fabric.Op]Call{
 		fabric.OpCreate: o.Create, fabric.OpAdmit: o.Admit, fabric.OpClaimNext: o.ClaimNext,
 		fabric.OpClaim: o.Claim, fabric.OpHeartbeat: o.Heartbeat, fabric.OpComplete: o.Complete,
 		fabric.OpRelease: o.Release, fabric.OpInvalidate: o.Invalidate, fabric.OpGet: o.Get,
 	}
-	maps.DeleteFunc(scripts, func(_ fabric.Op, s script) bool {
+	maps.DeleteFunc(scripts, func(_ fabric.Op, s Call) bool {
 		return len(s.Script)+len(s.Keys)+len(s.Args)+len(s.Returns) == 0
 	})
 	return scripts
@@ -66,9 +67,9 @@ func (o Options) Validate() error {
 	return nil
 }
 
-func (s script) returns(name string) bool { return slices.Contains(s.Returns, name) }
+func (s Call) returns(name string) bool { return slices.Contains(s.Returns, name) }
 
-func (s script) validate(op fabric.Op, tokens bool) error {
+func (s Call) validate(op fabric.Op, tokens bool) error {
 	switch {
 	case strings.TrimSpace(s.Script) == "":
 		return errors.New("script is missing")

@@ -34,7 +34,7 @@ func (s server) driver(t *testing.T, options Options) fabric.Driver {
 	return driver
 }
 
-func example(t *testing.T) Options { return testserver.OptionsOf[Options](t, Example) }
+func example(t *testing.T) Options { return testserver.StarterOptions[Options](t, "redis") }
 
 func TestAgainstServer(t *testing.T) {
 	s := startServer(t)
@@ -93,7 +93,7 @@ func (s server) scriptErrors(t *testing.T) {
 
 func TestValidate(t *testing.T) {
 	for want, spoil := range map[string]func(*Options){
-		"at least":                     func(o *Options) { o.Complete = script{} },
+		"at least":                     func(o *Options) { o.Complete = Call{} },
 		"release: script is missing":   func(o *Options) { o.Release.Keys = []string{"due"} },
 		"must name the key":            func(o *Options) { o.ClaimNext.Returns = nil },
 		"there is no {token} here":     func(o *Options) { o.ClaimNext.Returns = []string{"key"} },

@@ -16,7 +16,7 @@ import (
 )
 
 type loadedScript struct {
-	script
+	Call
 	lua *goredis.Script
 }
 
@@ -151,7 +151,7 @@ func (c *scriptClient) fill(text string, in input) string {
 	})
 }
 
-func (s script) answer(elements []any) (fabric.Answer, error) {
+func (s Call) answer(elements []any) (fabric.Answer, error) {
 	named := map[string]string{}
 	for i, name := range s.Returns[:min(len(s.Returns), len(elements))] {
 		if elements[i] != nil {

@@ -62,12 +62,6 @@ func (o Options) Validate() error {
 // Flaws lists the names that [Options.Flaws] takes.
 func Flaws() []string { return flaw.Names() }
 
-// ValidateFlaw checks one NAME or NAME=RATE, and suggests the nearest name.
-func ValidateFlaw(spec string) error {
-	_, err := flaw.Parse(spec)
-	return err
-}
-
 // Server is one fabric. Its transports share its state.
 type Server struct {
 	dialect dialect

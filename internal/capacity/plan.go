@@ -8,13 +8,13 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/dustin/go-humanize"
 
 	"github.com/leasesoak/leasesoak/internal/cohort"
 	"github.com/leasesoak/leasesoak/internal/history"
+	"github.com/leasesoak/leasesoak/internal/result"
 	"github.com/leasesoak/leasesoak/internal/scenario"
 	"github.com/leasesoak/leasesoak/internal/search"
 )
@@ -112,8 +112,7 @@ func (p *plan) round(load float64) float64 {
 	if !p.byRate {
 		return math.Round(load)
 	}
-	rounded, _ := strconv.ParseFloat(strconv.FormatFloat(load, 'g', 3, 64), 64)
-	return rounded
+	return result.Rounded(load, 3)
 }
 
 func (p *plan) within(load float64) float64 { return min(max(load, p.least), p.most) }

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/leasesoak/leasesoak/fabric"
-	"github.com/leasesoak/leasesoak/fabric/reply"
+	"github.com/leasesoak/leasesoak/fabric/custom"
 )
 
 var run = fabric.Run{ID: "r1", Lease: 1500 * time.Millisecond}
@@ -30,10 +30,10 @@ func queue() Spec {
 			Create: call(Create, "{run} {key}"), ClaimNext: call(ClaimNext, "{lease_ms}"),
 			Complete: call(Complete, "{id} {token}"), Get: call(Get, "{id}"), List: call(List, ""),
 		},
-		Defaults: reply.Reading{
-			Refused: reply.Rules{"409", "error.code = 'not yours'"}, Empty: reply.Rules{"no task"},
-			Missing: reply.Rules{"404 and says no such"}, Failed: reply.Rules{"503 and has retry"},
-			Answer: reply.Paths{ID: "task.id", Key: "task.key", Token: "token", Status: "state", Holder: "by", Deadline: "until", Lease: "ttl"},
+		Defaults: custom.Reading{
+			Refused: custom.Rules{"409", "error.code = 'not yours'"}, Empty: custom.Rules{"no task"},
+			Missing: custom.Rules{"404 and says no such"}, Failed: custom.Rules{"503 and has retry"},
+			Answer: custom.Paths{ID: "task.id", Key: "task.key", Token: "token", Status: "state", Holder: "by", Deadline: "until", Lease: "ttl"},
 		},
 		Statuses: map[string]string{"Running": "claimed"},
 	}
@@ -106,7 +106,7 @@ func TestOutcomes(t *testing.T) {
 
 func TestOKRules(t *testing.T) {
 	spec := queue()
-	spec.Defaults.OK = reply.Rules{"done == true", "410"}
+	spec.Defaults.OK = custom.Rules{"done == true", "410"}
 	for _, test := range []struct {
 		status int
 		body   string
@@ -189,10 +189,10 @@ func TestSpecsThatWouldBeMisjudgedAreRefused(t *testing.T) {
 		"empty is missing":           func(s *Spec) { s.Defaults.Empty = nil },
 		"answer.key is missing":      func(s *Spec) { s.Defaults.Answer.Key = "" },
 		"dots alone":                 func(s *Spec) { s.Defaults.Answer.ID = "$.jobs[0].id" },
-		`"conflict" is not a rule`:   func(s *Spec) { s.Defaults.Refused = reply.Rules{"conflict"} },
-		`"a != b" is not a rule`:     func(s *Spec) { s.Defaults.Refused = reply.Rules{"a != b"} },
+		`"conflict" is not a rule`:   func(s *Spec) { s.Defaults.Refused = custom.Rules{"conflict"} },
+		`"a != b" is not a rule`:     func(s *Spec) { s.Defaults.Refused = custom.Rules{"a != b"} },
 		"statuses.x":                 func(s *Spec) { s.Statuses["x"] = "" },
-		"cannot turn out empty":      func(s *Spec) { s.Calls[List] = Call{Reading: reply.Reading{Empty: reply.Rules{"204"}}} },
+		"cannot turn out empty":      func(s *Spec) { s.Calls[List] = Call{Reading: custom.Reading{Empty: custom.Rules{"204"}}} },
 	} {
 		spec := queue()
 		spoil(&spec)

@@ -11,7 +11,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/leasesoak/leasesoak/fabric"
-	"github.com/leasesoak/leasesoak/fabric/reply"
+	"github.com/leasesoak/leasesoak/fabric/custom"
 )
 
 // Reply is what came back from a call.
@@ -41,19 +41,19 @@ func (r *Reply) at(path string) gjson.Result {
 type reader struct {
 	name                                Name
 	ok, refused, empty, missing, failed rules
-	paths                               reply.Paths
+	paths                               custom.Paths
 	statuses                            map[string]fabric.Status
 }
 
-func newReader(name Name, own, defaults reply.Reading, statuses map[string]fabric.Status) (*reader, error) {
+func newReader(name Name, own, defaults custom.Reading, statuses map[string]fabric.Status) (*reader, error) {
 	if name == Setup || name == Cleanup {
-		defaults = reply.Reading{}
+		defaults = custom.Reading{}
 	}
 	r := &reader{name: name, statuses: statuses, paths: mergePaths(own.Answer, defaults.Answer)}
 	for _, field := range []struct {
 		key               string
 		into              *rules
-		own, inherited    reply.Rules
+		own, inherited    custom.Rules
 		applies, required bool
 	}{
 		{"ok", &r.ok, own.OK, defaults.OK, true, false},
@@ -79,8 +79,8 @@ func newReader(name Name, own, defaults reply.Reading, statuses map[string]fabri
 	return r, r.checkPaths()
 }
 
-func mergePaths(own, defaults reply.Paths) reply.Paths {
-	return reply.Paths{
+func mergePaths(own, defaults custom.Paths) custom.Paths {
+	return custom.Paths{
 		ID:       cmp.Or(own.ID, defaults.ID),
 		Key:      cmp.Or(own.Key, defaults.Key),
 		Token:    cmp.Or(own.Token, defaults.Token),

@@ -8,12 +8,12 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/leasesoak/leasesoak/fabric/reply"
+	"github.com/leasesoak/leasesoak/fabric/custom"
 )
 
 const anyStatus = -1
 
-// rule is one of [reply.Rules].
+// rule is one of [custom.Rules].
 type rule struct {
 	status  int
 	clauses []func(*Reply) bool
@@ -24,7 +24,7 @@ type rule struct {
 
 type rules []rule
 
-func parseRules(texts reply.Rules) (rules, error) {
+func parseRules(texts custom.Rules) (rules, error) {
 	parsed := make(rules, len(texts))
 	for i, text := range texts {
 		parsed[i].status = anyStatus

@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"github.com/leasesoak/leasesoak/fabric"
-	"github.com/leasesoak/leasesoak/fabric/reply"
+	"github.com/leasesoak/leasesoak/fabric/custom"
 )
 
 // MaxReply is the most bytes that a reply may have.
@@ -54,7 +54,7 @@ func (n Name) namesTask() bool { return n.refusable() || n == Get }
 // Spec is a fabric as the user described it.
 type Spec struct {
 	Calls    map[Name]Call
-	Defaults reply.Reading
+	Defaults custom.Reading
 	// Statuses maps the target's words for a task's state to ours.
 	Statuses map[string]string
 	Items    []string
@@ -62,11 +62,21 @@ type Spec struct {
 	FixedLease string
 }
 
+// Outline returns a spec without calls, and those for the driver to compile into
+// it. A call that is not described is nil.
+func Outline[C any](o custom.Options[C]) (Spec, map[Name]*C) {
+	spec := Spec{Calls: map[Name]Call{}, Defaults: o.Reading, Statuses: o.Statuses, Items: o.Items, FixedLease: o.FixedLease}
+	return spec, map[Name]*C{
+		Setup: o.Setup, Cleanup: o.Cleanup, Create: o.Create, Admit: o.Admit, Claim: o.Claim, ClaimNext: o.ClaimNext,
+		Heartbeat: o.Heartbeat, Complete: o.Complete, Release: o.Release, Invalidate: o.Invalidate, Get: o.Get, List: o.List,
+	}
+}
+
 // Call is one described call.
 type Call struct {
 	// Templates are all those that make up its request.
 	Templates []Template
-	Reading   reply.Reading
+	Reading   custom.Reading
 }
 
 // Fabric is a checked [Spec]. It is safe for concurrent use.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/leasesoak/leasesoak/fabric"
 	"github.com/leasesoak/leasesoak/internal/latency"
+	"github.com/leasesoak/leasesoak/internal/result"
 	"github.com/leasesoak/leasesoak/internal/scenario"
 )
 
@@ -179,6 +180,5 @@ func showTime(length time.Duration, digits int) string {
 
 // figures rounds to significant figures, without an exponent.
 func figures(value float64, digits int) string {
-	rounded, _ := strconv.ParseFloat(strconv.FormatFloat(value, 'g', digits, 64), 64)
-	return strconv.FormatFloat(rounded, 'f', -1, 64)
+	return strconv.FormatFloat(result.Rounded(value, digits), 'f', -1, 64)
 }

@@ -5,10 +5,10 @@ import (
 	"math"
 	"math/bits"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
+	"github.com/leasesoak/leasesoak/internal/result"
 	"github.com/leasesoak/leasesoak/internal/scenario"
 )
 
@@ -132,10 +132,7 @@ func stretch(s *scenario.Scenario, factor float64) {
 }
 
 // rounded keeps three figures, for a scenario that people will read.
-func rounded(value float64) float64 {
-	short, _ := strconv.ParseFloat(strconv.FormatFloat(value, 'g', 3, 64), 64)
-	return short
-}
+func rounded(value float64) float64 { return result.Rounded(value, 3) }
 
 // summarize says what is left in a scenario.
 func summarize(s *scenario.Scenario) string {

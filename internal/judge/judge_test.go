@@ -26,7 +26,7 @@ import (
 	"github.com/leasesoak/leasesoak/internal/target"
 )
 
-var drivers = []scenario.Driver{scenario.NewDriver("mcp", mcp.New, mcp.Example, "http")}
+var drivers = []scenario.Driver{scenario.NewDriver("mcp", mcp.New, "http")}
 
 const runID = "test"
 

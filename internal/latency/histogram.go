@@ -8,13 +8,10 @@ import (
 	"math/bits"
 	"slices"
 	"time"
-
-	hdr "github.com/HdrHistogram/hdrhistogram-go"
 )
 
 const (
-	highest            = int64(time.Hour / time.Microsecond)
-	significantFigures = 3
+	highest = int64(time.Hour / time.Microsecond)
 	// bucketBits is how many leading bits HdrHistogram keeps at three figures.
 	bucketBits = 11
 )
@@ -86,14 +83,4 @@ func (h Histogram) Percentiles(percents ...float64) []time.Duration {
 		}
 	}
 	return values
-}
-
-// HDR returns the same values in the library's dense form.
-func (h Histogram) HDR() *hdr.Histogram {
-	dense := hdr.New(1, highest, significantFigures)
-	for bucket, count := range h.Counts {
-		// Record has clamped every value into range, which is the only error.
-		_ = dense.RecordValues(bucket, int64(count))
-	}
-	return dense
 }

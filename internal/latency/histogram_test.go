@@ -11,7 +11,7 @@ import (
 
 func TestSixtyFourCohortsMergeToOneHistogram(t *testing.T) {
 	random := rand.New(rand.NewPCG(6, 4))
-	whole := hdr.New(1, highest, significantFigures)
+	whole := hdr.New(1, highest, 3)
 	var merged Tally
 	for cohort := range 64 {
 		// Cohorts differ in speed and size, so averaging their percentiles would show.
@@ -31,8 +31,13 @@ func TestSixtyFourCohortsMergeToOneHistogram(t *testing.T) {
 			t.Errorf("p%v is %d µs, and %d µs in one histogram", percent, got, want)
 		}
 	}
-	if !response.HDR().Equals(whole) {
-		t.Error("the merged counts differ from one histogram's")
+	for _, bar := range whole.Distribution() {
+		if got := response.Counts[bar.From]; int64(got) != bar.Count {
+			t.Errorf("%d values from %d µs, and %d in one histogram", got, bar.From, bar.Count)
+		}
+	}
+	if int64(response.Count()) != whole.TotalCount() {
+		t.Errorf("%d values, and %d in one histogram", response.Count(), whole.TotalCount())
 	}
 }
 
@@ -40,7 +45,7 @@ func TestValuesOutOfRangeAreClampedAndCounted(t *testing.T) {
 	var h Histogram
 	h.Record(-time.Second)
 	h.Record(3 * time.Hour)
-	if h.Count() != 2 || h.Clamped != 1 || h.HDR().TotalCount() != 2 || h.Percentile(50) != 0 || h.Percentile(100).Round(time.Minute) != time.Hour {
+	if h.Count() != 2 || h.Clamped != 1 || h.Percentile(50) != 0 || h.Percentile(100).Round(time.Minute) != time.Hour {
 		t.Errorf("%+v", h)
 	}
 }

@@ -1,6 +1,7 @@
 package result
 
 import (
+	"strconv"
 	"time"
 
 	"github.com/leasesoak/leasesoak/fabric"
@@ -39,6 +40,12 @@ var curvePercents = []float64{1, 25, 50, 75, 90, 95, 98, 99, 99.5, 99.8, 99.9, 9
 
 // Millis converts a duration to the unit that results use for latency.
 func Millis(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }
+
+// Rounded keeps a number of significant figures.
+func Rounded(value float64, figures int) float64 {
+	short, _ := strconv.ParseFloat(strconv.FormatFloat(value, 'g', figures, 64), 64)
+	return short
+}
 
 // Summarize reads a histogram's landmarks.
 func Summarize(h latency.Histogram) Summary {

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"math"
+
+	"github.com/leasesoak/leasesoak/internal/spelling"
 )
 
 // What a capacity search can vary.
@@ -35,7 +37,7 @@ const (
 
 // Varied returns [VaryAgents] or [VaryRate].
 func (c Capacity) Varied() string {
-	if fold(c.Vary) == VaryRate {
+	if spelling.Fold(c.Vary) == VaryRate {
 		return VaryRate
 	}
 	return VaryAgents
@@ -44,7 +46,7 @@ func (c Capacity) Varied() string {
 // Validate says what is wrong with the settings.
 func (c Capacity) Validate() error {
 	if c.Vary != "" {
-		if _, err := choose("vary", c.Vary, []string{VaryAgents, VaryRate}); err != nil {
+		if _, err := spelling.Choose("vary", c.Vary, []string{VaryAgents, VaryRate}); err != nil {
 			return err
 		}
 	}

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/leasesoak/leasesoak/internal/spelling"
 )
 
 var faultKinds = []string{
@@ -29,7 +31,7 @@ func checkFaults(s *Scenario) *KeyError {
 		if f.Kind == "" {
 			return wrong(key, "needs a kind: one of %s", strings.Join(faultKinds, ", "))
 		}
-		if _, err := choose("kind", string(f.Kind), faultKinds); err != nil {
+		if _, err := spelling.Choose("kind", string(f.Kind), faultKinds); err != nil {
 			return &KeyError{Key: key + ".kind", Err: err}
 		}
 		if mistake := cmp.Or(f.checkKeys(key), f.checkReach(key, s.Target), f.checkTimes(key, s)); mistake != nil {

@@ -13,6 +13,7 @@ import (
 	"unicode"
 
 	"github.com/leasesoak/leasesoak/fabric"
+	"github.com/leasesoak/leasesoak/internal/spelling"
 )
 
 func checkTarget(s *Scenario) *KeyError {
@@ -73,7 +74,7 @@ func (t *Target) checkGuarantees() *KeyError {
 	names, respelled := slices.Sorted(maps.Keys(guarantees.Values())), map[string]string{}
 	for _, written := range slices.Sorted(maps.Keys(t.Guarantees)) {
 		key, value := join("target.guarantees", written), t.Guarantees[written]
-		name, err := choose("guarantee", written, names)
+		name, err := spelling.Choose("guarantee", written, names)
 		if err != nil {
 			return &KeyError{Key: key, Err: err}
 		}

@@ -10,6 +10,8 @@ import (
 
 	"github.com/google/shlex"
 	"go.yaml.in/yaml/v3"
+
+	"github.com/leasesoak/leasesoak/internal/spelling"
 )
 
 // shorthands names the key that a lone text stands for: "target: URL".
@@ -119,7 +121,7 @@ func (d *document) decodeStruct(n *yaml.Node, key string, v reflect.Value) error
 	}
 	lines := map[string]int{}
 	for written, value := range entries(n) {
-		name, err := choose("key", written.Value, names)
+		name, err := spelling.Choose("key", written.Value, names)
 		if err != nil {
 			return d.at(written, key, err)
 		}

@@ -3,6 +3,8 @@ package scenario
 import (
 	"fmt"
 	"time"
+
+	"github.com/leasesoak/leasesoak/internal/spelling"
 )
 
 func defaultScenario() *Scenario {
@@ -43,7 +45,7 @@ func (d *document) defaults() *Scenario {
 // one weight changes that one alone.
 func (d *document) replacesWeights(block string) bool {
 	for key, value := range entries(find(d.root, block)) {
-		if name := fold(key.Value); name != "rate" && name != "rivals" && !d.patches[value] {
+		if name := spelling.Fold(key.Value); name != "rate" && name != "rivals" && !d.patches[value] {
 			return true
 		}
 	}
@@ -95,7 +97,7 @@ func (d *document) fillInPhases(s *Scenario) {
 }
 
 func (d *document) fillInFault(f *Fault, key string) {
-	if kind, err := choose("kind", string(f.Kind), faultKinds); err == nil {
+	if kind, err := spelling.Choose("kind", string(f.Kind), faultKinds); err == nil {
 		f.Kind = FaultKind(kind)
 	}
 	if !d.has(key + ".for") {

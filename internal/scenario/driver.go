@@ -11,6 +11,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/leasesoak/leasesoak/fabric"
+	"github.com/leasesoak/leasesoak/internal/spelling"
 )
 
 // Driver is a kind of target that a scenario can name. [NewDriver] makes one.
@@ -18,8 +19,6 @@ type Driver struct {
 	Name string
 	// Schemes are those of the URLs that select it.
 	Schemes []string
-	// Example is a commented scenario to start from.
-	Example string
 
 	options reflect.Type
 	build   func(target fabric.Target, options reflect.Value) (fabric.Driver, error)
@@ -27,9 +26,9 @@ type Driver struct {
 
 // NewDriver describes a driver. O is its settings, a struct with yaml tags that
 // is read from target.options. If O has a Validate method, loading calls it.
-func NewDriver[O any](name string, build func(fabric.Target, O) (fabric.Driver, error), example string, schemes ...string) Driver {
+func NewDriver[O any](name string, build func(fabric.Target, O) (fabric.Driver, error), schemes ...string) Driver {
 	return Driver{
-		Name: name, Schemes: schemes, Example: example,
+		Name: name, Schemes: schemes,
 		options: reflect.TypeFor[O](),
 		build: func(target fabric.Target, options reflect.Value) (fabric.Driver, error) {
 			return build(target, *options.Addr().Interface().(*O))
@@ -43,7 +42,7 @@ func FindDriver(drivers []Driver, name string) (Driver, error) {
 	for _, driver := range drivers {
 		names = append(names, driver.Name)
 	}
-	name, err := choose("driver", name, names)
+	name, err := spelling.Choose("driver", name, names)
 	if err != nil {
 		return Driver{}, err
 	}
@@ -162,7 +161,7 @@ func driverOfScheme(drivers []Driver, scheme string) (string, error) {
 	}
 	schemes = append(schemes, "http", "https")
 	slices.Sort(schemes)
-	if _, err := choose("scheme", scheme, slices.Compact(schemes)); err != nil {
+	if _, err := spelling.Choose("scheme", scheme, slices.Compact(schemes)); err != nil {
 		return "", err
 	}
 	return "", fmt.Errorf("unknown scheme %q", scheme)

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/leasesoak/leasesoak/configs"
+	"github.com/leasesoak/leasesoak/internal/spelling"
 )
 
 // Check is a rule of the caller's own, for what this package must not know.
@@ -62,7 +63,7 @@ func fetch(nameOrPath string) (name string, data []byte, err error) {
 	file, err := os.Open(nameOrPath)
 	if errors.Is(err, fs.ErrNotExist) {
 		hint := "the built-in ones are " + strings.Join(configs.Names(), ", ")
-		if near := nearest(fold(stem(nameOrPath)), configs.Names()); near != "" {
+		if near := spelling.Nearest(stem(nameOrPath), configs.Names()); near != "" {
 			hint = fmt.Sprintf("did you mean the built-in %q?", near)
 		}
 		return "", nil, fmt.Errorf("no scenario file %q: %s", nameOrPath, hint)

@@ -57,10 +57,10 @@ func build[O any](_ fabric.Target, options O) (fabric.Driver, error) {
 }
 
 var testDrivers = []Driver{
-	NewDriver("mcp", build[struct{}], "", "http", "https"),
-	NewDriver("table", build[tableOptions], "", "postgres", "postgresql"),
-	NewDriver("stream", build[struct{}], "", "nats"),
-	NewDriver("cli", build[struct{}], ""),
+	NewDriver("mcp", build[struct{}], "http", "https"),
+	NewDriver("table", build[tableOptions], "postgres", "postgresql"),
+	NewDriver("stream", build[struct{}], "nats"),
+	NewDriver("cli", build[struct{}]),
 }
 
 func sets(assignments ...string) []Override {

@@ -4,6 +4,8 @@ import (
 	"iter"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/leasesoak/leasesoak/internal/spelling"
 )
 
 func newMapping(content ...*yaml.Node) *yaml.Node {
@@ -54,7 +56,7 @@ func indexOfKey(mapping *yaml.Node, name string) int {
 		if key.Value == name {
 			return i
 		}
-		if fold(key.Value) == fold(name) {
+		if spelling.Fold(key.Value) == spelling.Fold(name) {
 			found = i
 		}
 		i += 2

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/leasesoak/leasesoak/internal/spelling"
 )
 
 // Override changes one value of a scenario.
@@ -111,9 +113,9 @@ func (d *document) open(n *yaml.Node, path []string, flag string) {
 	case kind == yaml.SequenceNode:
 		n.Content = []*yaml.Node{&old}
 	// These two keep what their shorthand said.
-	case fold(path[0]) == "target" && len(path) == 2:
+	case spelling.Fold(path[0]) == "target" && len(path) == 2:
 		n.Content = []*yaml.Node{newText("url"), &old}
-	case fold(path[0]) == "thresholds" && len(path) <= 3:
+	case spelling.Fold(path[0]) == "thresholds" && len(path) <= 3:
 		n.Content = []*yaml.Node{newText("rule"), &old}
 	}
 }

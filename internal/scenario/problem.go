@@ -3,10 +3,7 @@ package scenario
 import (
 	"fmt"
 	"regexp"
-	"slices"
 	"strings"
-
-	"github.com/agnivade/levenshtein"
 )
 
 // origin is where a value was written: a line of the file, or a flag.
@@ -70,39 +67,6 @@ func (d *document) locate(e *KeyError) error {
 		at = d.origins[key]
 	}
 	return d.problem(at, e.Key, e.Err)
-}
-
-var separators = strings.NewReplacer("_", "", "-", "", " ", "")
-
-// fold makes max_outage, max-outage and MaxOutage one name.
-func fold(name string) string { return separators.Replace(strings.ToLower(name)) }
-
-// choose returns the name that word spells, or an error with the nearest one.
-func choose(what, word string, names []string) (string, error) {
-	folded := fold(word)
-	if i := slices.IndexFunc(names, func(name string) bool { return fold(name) == folded }); i >= 0 {
-		return names[i], nil
-	}
-	if len(names) == 0 {
-		return "", fmt.Errorf("unknown %s %q: there are none to set", what, word)
-	}
-	if near := nearest(folded, names); near != "" {
-		return "", fmt.Errorf("unknown %s %q: did you mean %q?", what, word, near)
-	}
-	return "", fmt.Errorf("unknown %s %q: use one of %s", what, word, strings.Join(names, ", "))
-}
-
-func nearest(folded string, names []string) string {
-	best, least := "", min(len(folded)/3, 3)+2
-	for _, name := range names {
-		if len(folded) > len(name)+least {
-			continue
-		}
-		if distance := levenshtein.ComputeDistance(folded, fold(name)); distance < least {
-			best, least = name, distance
-		}
-	}
-	return best
 }
 
 func join(parent string, key any) string {

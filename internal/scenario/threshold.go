@@ -3,6 +3,7 @@ package scenario
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"regexp"
 	"slices"
@@ -10,10 +11,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/agnivade/levenshtein"
-
 	"github.com/leasesoak/leasesoak/fabric"
 	"github.com/leasesoak/leasesoak/internal/check"
+	"github.com/leasesoak/leasesoak/internal/spelling"
 )
 
 // Threshold is a limit that the run must keep.
@@ -176,22 +176,11 @@ func percentOf(digits string) float64 {
 }
 
 func measureAdvice(name string, measures map[string]Rule) string {
-	var near []string
-	nearest := min(len(name)/3, 4)
-	for known := range measures {
-		distance := levenshtein.ComputeDistance(name, known)
-		if known == name+".p99" || known == "hazards."+name {
-			distance = 0
+	known := slices.Sorted(maps.Keys(measures))
+	for _, near := range []string{name + ".p99", "hazards." + name, spelling.Nearest(name, known)} {
+		if slices.Contains(known, near) {
+			return fmt.Sprintf("did you mean %q?", near)
 		}
-		if distance < nearest {
-			near, nearest = nil, distance
-		}
-		if distance == nearest {
-			near = append(near, known)
-		}
-	}
-	if len(near) > 0 {
-		return fmt.Sprintf("did you mean %q?", slices.Min(near))
 	}
 	return "use CALL.p99, CALL.max, reclaim.p99, error_rate, rate, backlog or hazards.NAME"
 }

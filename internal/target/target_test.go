@@ -41,7 +41,7 @@ func open(target string) (fabric.Target, error) {
 			return nil, fmt.Errorf("cannot use %s", t.URLs)
 		}
 		return probe{target: t}, nil
-	}, "", "http", "redis")}
+	}, "http", "redis")}
 	s, err := scenario.Parse("s.yaml", []byte("target: "+target), nil, drivers)
 	if err != nil {
 		return fabric.Target{}, err

@@ -56,6 +56,17 @@ func read(t *testing.T, path string) []byte {
 	return data
 }
 
+// dense returns the same values in the library's form.
+func dense(t testing.TB, h latency.Histogram) *hdr.Histogram {
+	same := hdr.New(1, time.Hour.Microseconds(), significantFigures)
+	for bucket, count := range h.Counts {
+		if err := same.RecordValues(bucket, int64(count)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return same
+}
+
 func TestHdrHistogramReadsTheLogBack(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "latency.hlog")
 	writeLog(t, path, Place{}, 0, 7)
@@ -72,7 +83,7 @@ func TestHdrHistogramReadsTheLogBack(t *testing.T) {
 				t.Fatalf("interval %v is missing (%v)", interval, err)
 			}
 			from, to := got.StartTimeMs()-started.UnixMilli(), got.EndTimeMs()-started.UnixMilli()
-			if got.Tag() != []string{"claim_next", "claim_next.service"}[i] || from != 1000*int64(interval[0]) || to != 1000*int64(interval[1]) || !got.Equals(want.HDR()) {
+			if got.Tag() != []string{"claim_next", "claim_next.service"}[i] || from != 1000*int64(interval[0]) || to != 1000*int64(interval[1]) || !got.Equals(dense(t, want)) {
 				t.Errorf("interval %v reads as %s from %d to %d ms, with %d values", interval, got.Tag(), from, to, got.TotalCount())
 			}
 		}
@@ -107,7 +118,7 @@ func BenchmarkLogLine(b *testing.B) {
 	b.Run("library", func(b *testing.B) {
 		writer := hdr.NewHistogramLogWriter(io.Discard)
 		for b.Loop() {
-			if err := writer.OutputIntervalHistogram(h.HDR()); err != nil {
+			if err := writer.OutputIntervalHistogram(dense(b, h)); err != nil {
 				b.Fatal(err)
 			}
 		}

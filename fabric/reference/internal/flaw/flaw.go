@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/agnivade/levenshtein"
+	"github.com/leasesoak/leasesoak/internal/spelling"
 )
 
 // Flaw is one bug.
@@ -104,15 +104,9 @@ func Parse(specs ...string) (Rates, error) {
 }
 
 func named(typed string) (Flaw, error) {
-	name := strings.ReplaceAll(strings.ToLower(strings.TrimSpace(typed)), "_", "-")
-	names := Names()
-	if index := slices.Index(names, name); index >= 0 {
-		return Flaw(index), nil
+	name, err := spelling.Choose("flaw", typed, Names())
+	if err != nil {
+		return 0, err
 	}
-	distance := func(candidate string) int { return levenshtein.ComputeDistance(name, candidate) }
-	nearest := slices.MinFunc(names, func(a, b string) int { return distance(a) - distance(b) })
-	if distance(nearest) <= len(nearest)/2 {
-		return 0, fmt.Errorf("unknown flaw %q: did you mean %s?", typed, nearest)
-	}
-	return 0, fmt.Errorf("unknown flaw %q: use one of %s", typed, strings.Join(names, ", "))
+	return Flaw(slices.Index(Names(), name)), nil
 }

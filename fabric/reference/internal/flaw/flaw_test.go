@@ -11,7 +11,7 @@ func TestParse(t *testing.T) {
 		t.Errorf("got %v, %v", rates, err)
 	}
 	for spec, want := range map[string]string{
-		"racy-clam": "did you mean racy-claim?", "x": "use one of racy-claim, ", "": "use one of",
+		"racy-clam": `did you mean "racy-claim"?`, "x": "use one of racy-claim, ", "": "use one of",
 		"slow-leak=0": "above 0", "slow-leak=2": "at most 1", "slow-leak=NaN": "the rate", "slow-leak=": "the rate",
 	} {
 		if _, err := Parse(spec); err == nil || !strings.Contains(err.Error(), want) {

@@ -1,7 +1,6 @@
 package memory
 
 import (
-	"bytes"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -12,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/goccy/go-yaml"
+	"go.yaml.in/yaml/v3"
 )
 
 const (
@@ -91,8 +90,8 @@ func ReadBundle(dir string) ([]Entry, error) {
 		return nil, err
 	}
 	var m manifest
-	if err := yaml.Unmarshal(bytes.TrimPrefix(text, []byte("\ufeff")), &m); err != nil {
-		return nil, fmt.Errorf("%s: %s", manifestName, yaml.FormatError(err, false, false))
+	if err := yaml.Unmarshal(text, &m); err != nil {
+		return nil, fmt.Errorf("%s: %w", manifestName, err)
 	}
 	if m.Format != bundleFormat {
 		return nil, fmt.Errorf("%s: the format is %.80q, not %s", manifestName, m.Format, bundleFormat)
@@ -139,7 +138,7 @@ func (b *bundleReader) entry(line manifestLine) (Entry, error) {
 	}
 	var entry Entry
 	if err := yaml.Unmarshal([]byte(front), &entry); err != nil {
-		return Entry{}, errors.New(yaml.FormatError(err, false, false))
+		return Entry{}, err
 	}
 	if entry.ID != line.ID || entry.Classification != line.Classification {
 		return Entry{}, errors.New("the file's id or classification is not the manifest's")

@@ -37,7 +37,7 @@ type Entry struct {
 	Title          string    `json:"title"`
 	Domain         string    `json:"domain"`
 	Classification string    `json:"classification"`
-	TrustTier      string    `json:"trust_tier"`
+	TrustTier      string    `json:"trust_tier" yaml:"trust_tier"`
 	Author         string    `json:"author"`
 	Created        time.Time `json:"created"`
 	Body           string    `json:"body,omitempty"`

@@ -1,7 +1,4 @@
-package redis
-
-// Example is a commented scenario to start from.
-const Example = `# Soak a queue made of Lua scripts. Replace them with your own, or remove
+# Soak a queue made of Lua scripts. Replace them with your own, or remove
 # options and guarantees to test a Streams consumer group.
 format: 1
 name: redis
@@ -60,4 +57,3 @@ target:
         if tonumber(redis.call('ZSCORE', KEYS[1], ARGV[1])) <= now then return 0 end
         redis.call('ZADD', KEYS[1], now + ARGV[3], ARGV[1])
         return 1
-`

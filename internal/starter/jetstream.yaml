@@ -1,7 +1,4 @@
-package jetstream
-
-// Example is a commented scenario to start from.
-const Example = `# Soak a JetStream work queue. The run makes a stream and a pull consumer of
+# Soak a JetStream work queue. The run makes a stream and a pull consumer of
 # its own, with the lease as AckWait, and deletes them at the end.
 format: 1
 name: jetstream
@@ -19,4 +16,3 @@ target:
   # which the report counts as a hazard. To fail the run on it:
   # guarantees:
   #   stale_holder: refused
-`

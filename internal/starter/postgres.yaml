@@ -1,7 +1,4 @@
-package postgres
-
-// Example is a commented scenario to start from.
-const Example = `# Soak a lease table in PostgreSQL. Replace the SQL with your own, or remove
+# Soak a lease table in PostgreSQL. Replace the SQL with your own, or remove
 # options to test the server with leasesoak's table.
 format: 1
 name: postgres
@@ -64,4 +61,3 @@ target:
     # pause: 5ms                # between a call's statements, to widen races
     # refused_codes: ["23505"]  # errors by which your SQL turns a call down
     # pool: 16                  # connections for each cohort and URL
-`

@@ -1,7 +1,4 @@
-package etcd
-
-// Example is a commented scenario to start from.
-const Example = `# Soak etcd's leases. A claim grants a lease and attaches a lock key to it in a
+# Soak etcd's leases. A claim grants a lease and attaches a lock key to it in a
 # transaction; every later write compares that key's create revision.
 format: 1
 name: etcd
@@ -15,4 +12,3 @@ target:
   url: etcd://127.0.0.1:2379
   options:
     prefix: leasesoak/ # the run's id follows; its keys are deleted at the end
-`

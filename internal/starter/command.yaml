@@ -1,7 +1,4 @@
-package command
-
-// Example is a commented scenario to start from.
-const Example = `# Soak a command-line fabric: the program runs once for each call, and prints
+# Soak a command-line fabric: the program runs once for each call, and prints
 # JSON. This one has a fixed list of items, which agents claim by id. For a
 # queue, describe create, claim_next and complete in place of items.
 #
@@ -36,4 +33,3 @@ target:
     refused: has refused
     answer:
       token: lease.token
-`

@@ -1,7 +1,4 @@
-package httpapi
-
-// Example is a commented scenario to start from.
-const Example = `# Soak a JSON API. Replace the requests and paths with those of yours.
+# Soak a JSON API. Replace the requests and paths with those of yours.
 format: 1
 name: httpapi
 agents: 100
@@ -63,4 +60,3 @@ target:
       queued: open
       running: claimed
       done: completed
-`
