@@ -49,6 +49,7 @@ func newCapacityCommand() *cobra.Command {
 	for _, flag := range capacityFlags {
 		command.Flags().String(flag.name, "", flag.usage)
 	}
+	offer(command, "vary", scenario.VaryAgents, scenario.VaryRate)
 	return command
 }
 

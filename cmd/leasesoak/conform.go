@@ -35,6 +35,8 @@ func newConformCommand() *cobra.Command {
 		Long: "Check that a server offers the memory surface and keeps MCP's rules.\n" +
 			"It writes into the server's record, so point it at a disposable one.\n\n" +
 			"Exit status: 0 every step passed or was skipped; 1 a step failed or could not run; 2 bad usage.",
+		Example: "  leasesoak conform --url http://127.0.0.1:8080/mcp\n" +
+			"  leasesoak conform --stdio 'leasesoak serve --stdio' --lease 2 --junit conform.xml",
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error { return f.run(command) },
 	}
@@ -50,6 +52,7 @@ func newConformCommand() *cobra.Command {
 	flags.StringArrayVar(&f.headers, "header", nil, "an HTTP header for every request, as `'Name: value'`; repeatable")
 	flags.BoolVar(&f.json, "json", false, "print the result as JSON")
 	flags.StringVar(&f.junit, "junit", "", "write JUnit XML to this `file`")
+	offer(command, "protocol", "auto", "modern", "legacy")
 	command.MarkFlagsOneRequired("url", "stdio")
 	command.MarkFlagsMutuallyExclusive("url", "stdio")
 	command.MarkFlagsMutuallyExclusive("header", "stdio")

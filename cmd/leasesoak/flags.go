@@ -8,7 +8,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/leasesoak/leasesoak/configs"
 	"github.com/leasesoak/leasesoak/fabric/reference"
 	"github.com/leasesoak/leasesoak/internal/scenario"
 )
@@ -45,20 +44,7 @@ func (f *scenarioFlags) bind(command *cobra.Command) {
 	flags.StringArrayVar(&f.assignments, "set", nil, "set `KEY=VALUE` in the scenario, such as mix.zombie=0 (repeatable)")
 	command.MarkFlagsMutuallyExclusive("target", "stdio")
 	command.ValidArgsFunction = completeScenario
-}
-
-// completeScenario offers the built-in names, and files where none fits.
-func completeScenario(_ *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
-	if len(args) > 0 {
-		return nil, cobra.ShellCompDirectiveNoFileComp
-	}
-	var names []cobra.Completion
-	for _, name := range configs.Names() {
-		if strings.HasPrefix(name, typed) {
-			names = append(names, name)
-		}
-	}
-	return names, cobra.ShellCompDirectiveDefault
+	offer(command, "flaw", reference.Flaws()...)
 }
 
 // load reads the scenario that args name, with the flags applied and every reference set.

@@ -22,17 +22,19 @@ func newRootCommand() *cobra.Command {
 		Long: "Soak a lease fabric and prove whether it kept its promises.\n\n" +
 			"Exit status: 0 pass; 1 an invariant or threshold failed; 2 bad usage or scenario;\n" +
 			"3 inconclusive or could not run.",
+		Example: "  leasesoak run                       # soak the built-in reference server\n" +
+			"  leasesoak run --flaw hollow-renew   # and see a bug caught\n" +
+			"  leasesoak init postgres             # start a scenario for your own queue",
 		Version:       version(),
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	root.AddCommand(newReportCommand(), newCompareCommand())
-	root.AddCommand(newServeCommand(), newConformCommand())
-	root.AddCommand(newCheckCommand())
-	root.AddCommand(newHuntCommand())
-	root.AddCommand(newCapacityCommand())
-	root.AddCommand(newInitCommand())
-	root.AddCommand(newRunCommand(), newResumeCommand(), newStatusCommand(), newStopCommand(), newWorkerCommand())
+	root.AddCommand(
+		newInitCommand(), newRunCommand(), newHuntCommand(), newCapacityCommand(),
+		newStatusCommand(), newStopCommand(), newResumeCommand(),
+		newCheckCommand(), newReportCommand(), newCompareCommand(),
+		newWorkerCommand(), newServeCommand(), newConformCommand(),
+	)
 	return root
 }
 

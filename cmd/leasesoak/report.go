@@ -43,6 +43,7 @@ func newReportCommand() *cobra.Command {
 		},
 	}
 	command.Flags().StringVar(&format, "format", "text", "text, markdown, html or junit")
+	offer(command, "format", "text", "markdown", "html", "junit")
 	return command
 }
 

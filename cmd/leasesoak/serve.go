@@ -26,10 +26,11 @@ func newServeCommand() *cobra.Command {
 		stdio   bool
 	)
 	command := &cobra.Command{
-		Use:   "serve",
-		Short: "Serve the reference fabric over MCP",
-		Long:  "Serve the reference fabric over MCP. It is correct unless a flaw is switched on.\n\nFlaws:\n  " + strings.Join(reference.Flaws(), "\n  "),
-		Args:  cobra.NoArgs,
+		Use:     "serve",
+		Short:   "Serve the reference fabric over MCP",
+		Long:    "Serve the reference fabric over MCP. It is correct unless a flaw is switched on.\n\nFlaws:\n  " + strings.Join(reference.Flaws(), "\n  "),
+		Example: "  leasesoak serve --listen 8080\n  leasesoak serve --data fabric --flaw hollow-renew=0.1",
+		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			address, err := listenAddress(listen)
 			if err := errors.Join(err, options.Validate()); err != nil {
@@ -62,6 +63,8 @@ func newServeCommand() *cobra.Command {
 	flags.IntVar(&options.Concurrency, "concurrency", 0, "how many calls spend their service time at once (default no limit)")
 	flags.StringVar(&options.Dialect, "dialect", "", "v1 or v2 (default v1's status words with v2's fencing tokens)")
 	command.MarkFlagsMutuallyExclusive("listen", "stdio")
+	offer(command, "flaw", reference.Flaws()...)
+	offer(command, "dialect", "v1", "v2")
 	command.AddCommand(newOperatorCommand())
 	return command
 }
@@ -71,7 +74,9 @@ func newOperatorCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "operator (export DIR | import DIR | reindex | drop-index)",
 		Short: "Administer the reference server's entries",
-		Args:  cobra.RangeArgs(1, 2),
+		Example: "  leasesoak serve operator --url http://127.0.0.1:8080/mcp export bundle\n" +
+			"  leasesoak serve operator --data fabric reindex",
+		Args: cobra.RangeArgs(1, 2),
 		RunE: func(command *cobra.Command, args []string) error {
 			switch ctx, verb, hasDir := command.Context(), args[0], len(args) == 2; {
 			case verb == "export" && hasDir:
