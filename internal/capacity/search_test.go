@@ -35,6 +35,18 @@ func expectNoCapacity(t *testing.T, found *result.Result, verdict result.Verdict
 	}
 }
 
+func TestTheLogSaysWhatGaveWayInATrialThatPassed(t *testing.T) {
+	s := parse(t, []byte(profile+"agents: 50\nthresholds: [{rule: error_rate < 1%}]"))
+	rounds := queue{tasks: 17}.trials(t, s, 2)
+	heavy, light := rounds[0][0], rounds[1][0]
+	if got := New(s).Outcome(light); got != "held" {
+		t.Errorf("the light trial: %s", got)
+	}
+	if got := New(s).Outcome(heavy); heavy.Result.Verdict != result.Pass || !strings.Contains(got, "backlog grew") {
+		t.Errorf("the heavy trial, with the verdict %v: %s", heavy.Result.Verdict, got)
+	}
+}
+
 func TestItLandsWithinTenPercent(t *testing.T) {
 	for _, tasks := range []float64{17, 49, 50, 133, 777, 2500} {
 		for _, settings := range []string{"", "capacity: {vary: RATE}", "thresholds: [{rule: error_rate < 1%}]", "rate: 25"} {

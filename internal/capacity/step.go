@@ -1,6 +1,7 @@
 package capacity
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -42,6 +43,12 @@ func (p *plan) judge(trial search.Trial) step {
 		}
 	}
 	return s
+}
+
+// Outcome says whether a trial's load held, or what gave way.
+func (p *plan) Outcome(trial search.Trial) string {
+	s := p.judge(trial)
+	return cmp.Or(s.Detail, string(s.Outcome))
 }
 
 // overloaded reports whether the step counts against its load.

@@ -201,6 +201,27 @@ func TestVerdictWithNothingFound(t *testing.T) {
 	}
 }
 
+func TestTheLogDoubtsOnlyTrialsThatCountForNothing(t *testing.T) {
+	target := newTarget(1, correct)
+	target.spoil = func(number int, r *result.Result) {
+		switch number {
+		case 0:
+			leaveUntested(r, "expires")
+		case 1:
+			r.Doubts = []string{"too little load"}
+		case 2:
+			invariant(r, "final").Violations = 1
+		}
+	}
+	base := parse(t, onReference)
+	round := target.play(t, base, DefaultBudget)[0]
+	for i, want := range []string{"nothing found", "inconclusive: too little load", "final was violated once"} {
+		if got := New(base, DefaultBudget).Outcome(round[i]); got != want {
+			t.Errorf("trial %d: %q, want %q", i, got, want)
+		}
+	}
+}
+
 func TestAStoppedHuntDoesNotPass(t *testing.T) {
 	base := parse(t, onReference)
 	if r, _ := conclude(t, base, newTarget(1, correct).play(t, base, DefaultBudget)[:2], true); r.Verdict != result.Inconclusive {

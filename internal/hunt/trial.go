@@ -68,6 +68,17 @@ func doubt(trial search.Trial) string {
 	return ""
 }
 
+// Outcome says what a trial found, or why it counts for nothing.
+func (*Strategy) Outcome(trial search.Trial) string {
+	if trial.Result.Verdict == result.Fail {
+		return trial.Result.Reasons[0]
+	}
+	if cause := doubt(trial); cause != "" {
+		return "inconclusive: " + cause
+	}
+	return "nothing found"
+}
+
 // obstacle says why none of a round's trials came to its end. The target is then
 // out of reach, or holds tasks that would stop the next trial too.
 func obstacle(round []search.Trial) string {

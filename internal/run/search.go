@@ -76,7 +76,7 @@ func (r *Run) readRounds(before int) error {
 				return err
 			}
 			round = append(round, trial)
-			r.Log.Info("trial done", "trial", order.Folder, "tried", trial.Scenario.Name, "verdict", trial.Result.Verdict, "because", trial.Result.Reasons[0])
+			r.Log.Info("trial done", "trial", order.Folder, "tried", trial.Scenario.Name, "outcome", r.Search.Outcome(trial))
 			r.mutex.Lock()
 			delete(r.soaks, order)
 			r.mutex.Unlock()

@@ -22,6 +22,9 @@ type Strategy interface {
 	// Next returns the next round's trials, which run side by side; none ends
 	// the search. A scenario's name says, for the log, what it tries.
 	Next(rounds [][]Trial) []*scenario.Scenario
+	// Outcome says, for the log, what a trial means to the search. That may differ
+	// from its own verdict.
+	Outcome(trial Trial) string
 	// Conclude returns the search's result, and may write files into its folder.
 	// There is at least one round. Stopped says that the user cut the search short.
 	Conclude(dir string, rounds [][]Trial, stopped bool) (*result.Result, error)
