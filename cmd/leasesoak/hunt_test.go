@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"syscall"
 	"testing"
 	"time"
 
@@ -45,6 +46,22 @@ func TestHuntFindsEachFlawAndReproducesIt(t *testing.T) {
 				t.Errorf("the hunt measured %+v", found.Hunt.Repro)
 			}
 		})
+	}
+}
+
+func TestAKilledHuntKeepsItsFindingAndResumes(t *testing.T) {
+	u := newUser(t)
+	hunt := u.start("hunt", "--flaw", "token-rewind", "--agents", "8", "--out", "out")
+	u.await("a finding", func() bool {
+		found, err := result.Read(u.path("out"))
+		return err == nil && found.Verdict == result.Fail
+	})
+	hunt.signal(syscall.SIGKILL)
+	hunt.status()
+	u.start("report", "out").exits(0, "FAIL (unfinished)", "monotonic")
+	found := u.start("resume", "out", "--json").exits(1).result()
+	if repro := found.Hunt.Repro; found.Run.Unfinished || repro.Reproduced == 0 {
+		t.Errorf("the reproducer is %+v", repro)
 	}
 }
 

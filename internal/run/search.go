@@ -43,10 +43,31 @@ func (r *Run) nextRound(number int) []orders.Order {
 		r.concludeSearch(err)
 		return nil
 	}
+	if len(r.rounds.done) > 0 {
+		// What cannot be written now is reported at the end, when it matters.
+		_ = r.saveSearchSoFar()
+	}
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	r.round = number + 1
 	return trials
+}
+
+// saveSearchSoFar writes an unfinished result, which is never a pass.
+func (r *Run) saveSearchSoFar() error {
+	written, err := r.folder.Scenario(r.Drivers)
+	if err != nil {
+		return err
+	}
+	found, err := r.Search.Conclude(r.folder.Dir, r.rounds.done, true)
+	if err != nil {
+		return err
+	}
+	if found.Run.Unfinished = true; found.Verdict != result.Fail {
+		found.Verdict, found.Doubts = result.Inconclusive, []string{"the search has not finished"}
+		found.Reasons = found.Doubts
+	}
+	return r.save(r.folder.Dir, r.folder.ID, written, found)
 }
 
 func (r *Run) trialOrder(round, index int) orders.Order {

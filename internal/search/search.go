@@ -26,6 +26,6 @@ type Strategy interface {
 	// from its own verdict.
 	Outcome(trial Trial) string
 	// Conclude returns the search's result, and may write files into its folder.
-	// There is at least one round. Stopped says that the user cut the search short.
+	// There is at least one round. Stopped says that the search has not run its course.
 	Conclude(dir string, rounds [][]Trial, stopped bool) (*result.Result, error)
 }
