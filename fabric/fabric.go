@@ -103,6 +103,9 @@ type Profile struct {
 	Tokens bool `json:"tokens"`
 	// HolderPerClient says that an agent which reconnects is a new holder.
 	HolderPerClient bool `json:"holder_per_client,omitempty"`
+	// ConnectionPerClient says that each client keeps a connection or a process of
+	// its own, so that a run with more agents than open files is refused.
+	ConnectionPerClient bool `json:"connection_per_client,omitempty"`
 	// Items are the ids of a fabric whose tasks are a fixed list. Agents then
 	// claim those by id, and neither create nor complete.
 	Items []string `json:"items,omitempty"`

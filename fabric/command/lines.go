@@ -35,6 +35,7 @@ func (d linesDriver) Prepare(ctx context.Context, run fabric.Run) (fabric.Profil
 	}
 	defer s.Close()
 	profile := compiled.Profile(run, d.target.Credential != nil)
+	profile.ConnectionPerClient = true
 	if hello.Guarantees != nil {
 		if err := json.Unmarshal(hello.Guarantees, &profile.Guarantees); err != nil {
 			return fabric.Profile{}, fmt.Errorf("the reply to hello: %s", s.Quote(err.Error()))

@@ -75,8 +75,7 @@ func (d *driver) Prepare(ctx context.Context, run fabric.Run) (fabric.Profile, e
 	conn.revoke(ctx, granted.ID)
 	lease := time.Duration(granted.TTL) * time.Second
 	profile := fabric.Profile{
-		Lease:  lease,
-		Tokens: true,
+		Lease: lease, Tokens: true, ConnectionPerClient: true,
 		Guarantees: fabric.Guarantees{
 			ExpirySlack: sweepSlack,
 			Tolerance:   driverkit.Tolerance(time.Millisecond, lease),

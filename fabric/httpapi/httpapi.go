@@ -53,7 +53,9 @@ func (d *driver) Prepare(ctx context.Context, run fabric.Run) (fabric.Profile, e
 			return fabric.Profile{}, err
 		}
 	}
-	return d.fabric.Profile(run, d.target.Credential != nil), d.tend(ctx, run, described.Setup)
+	profile := d.fabric.Profile(run, d.target.Credential != nil)
+	profile.ConnectionPerClient = true
+	return profile, d.tend(ctx, run, described.Setup)
 }
 
 // reach only connects, since no request is known to be harmless.

@@ -114,8 +114,7 @@ func (d *driver) Prepare(ctx context.Context, run fabric.Run) (fabric.Profile, e
 
 func profileOf(granted natsjs.ConsumerConfig, version string) fabric.Profile {
 	profile := fabric.Profile{
-		Lease:  granted.AckWait,
-		Tokens: true,
+		Lease: granted.AckWait, Tokens: true, ConnectionPerClient: true,
 		Guarantees: fabric.Guarantees{
 			StaleAccepted: true,
 			// A timer queues lapsed messages, and looks again every 100 ms while acks keep it busy.

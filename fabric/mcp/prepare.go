@@ -42,6 +42,7 @@ func (d *driver) Prepare(ctx context.Context, run fabric.Run) (fabric.Profile, e
 		}
 	}
 	s.profile.Learned = s.surface.encode()
+	s.profile.ConnectionPerClient = !s.surface.SharedProcess && d.options.Connections == 0
 	return s.profile, nil
 }
 

@@ -72,7 +72,7 @@ func (d *driver) Prepare(ctx context.Context, run fabric.Run) (fabric.Profile, e
 	if err != nil {
 		return fabric.Profile{}, err
 	}
-	profile.Lease = driverkit.RoundUp(run.Lease, time.Millisecond)
+	profile.Lease, profile.ConnectionPerClient = driverkit.RoundUp(run.Lease, time.Millisecond), true
 	// Redis cuts both the start of a lease and the present time to milliseconds.
 	profile.Guarantees.Tolerance = driverkit.Tolerance(2*time.Millisecond, profile.Lease)
 	// A hosted server may forbid INFO. That costs only the notes.

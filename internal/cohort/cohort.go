@@ -30,6 +30,8 @@ type Host struct {
 	Drivers []scenario.Driver
 	// AllowCommands lets a scenario make this process run programs.
 	AllowCommands bool
+	// Alone says that no other process takes a share of the agents.
+	Alone bool
 	// Observe, if set, sees every measurement on its way to the judge.
 	Observe func(*latency.Tally)
 	// Monotonic is the process's own clock. Nil is the real one.
@@ -73,7 +75,7 @@ type incarnation struct {
 // Run takes part in a run's load as the given cohort, until the load is over.
 // When ctx ends the agents finish what they hold, and the error is errInterrupted.
 func (h Host) Run(ctx context.Context, runID string, number int) error {
-	in, err := h.join(ctx, runID, number)
+	in, err := h.join(ctx, runID, number, true)
 	if err != nil {
 		return err
 	}
@@ -99,11 +101,11 @@ func (h Host) Run(ctx context.Context, runID string, number int) error {
 // Settle joins as the given cohort and hands its agents to settle, outside the
 // measured load. Their clock is the run clock.
 func (h Host) Settle(ctx context.Context, runID string, number int, settle func(*agents.Cohort, agents.Clock) error) error {
-	in, err := h.join(ctx, runID, number)
+	in, err := h.join(ctx, runID, number, false)
 	// No workflow tries again for this cohort if NATS is away for a moment.
 	for began := time.Now(); err != nil && ctx.Err() == nil && time.Since(began) < judgePatience; {
 		time.Sleep(renewEvery)
-		in, err = h.join(ctx, runID, number)
+		in, err = h.join(ctx, runID, number, false)
 	}
 	if err != nil {
 		return err
@@ -115,13 +117,13 @@ func (h Host) Settle(ctx context.Context, runID string, number int, settle func(
 	return err
 }
 
-func (h Host) join(ctx context.Context, runID string, number int) (*incarnation, error) {
+func (h Host) join(ctx context.Context, runID string, number int, loaded bool) (*incarnation, error) {
 	in := &incarnation{host: h, run: h.Bus.Run(runID), ready: make(chan struct{}), started: make(chan struct{}), closing: make(chan struct{})}
 	var err error
 	if in.plan, err = in.run.Join(ctx, bus.Join{Cohort: number, Worker: h.Name}); err != nil {
 		return nil, fmt.Errorf("cannot join run %s: %w", runID, err)
 	}
-	s, err := in.openDriver()
+	s, err := in.openDriver(loaded)
 	if err != nil {
 		return nil, UnfitError{fmt.Errorf("%s: %w", h.Name, err)}
 	}
@@ -150,7 +152,8 @@ func (h Host) join(ctx context.Context, runID string, number int) (*incarnation,
 	return in, nil
 }
 
-func (in *incarnation) openDriver() (*scenario.Scenario, error) {
+// openDriver also wants room for all the agents, if they are to be under load.
+func (in *incarnation) openDriver(loaded bool) (*scenario.Scenario, error) {
 	if in.plan.Format != bus.Format {
 		return nil, fmt.Errorf("the run speaks format %d and this leasesoak format %d: use one version for both", in.plan.Format, bus.Format)
 	}
@@ -163,6 +166,11 @@ func (in *incarnation) openDriver() (*scenario.Scenario, error) {
 	}
 	if err := s.Target.CheckEnvironment(); err != nil {
 		return nil, err
+	}
+	if loaded {
+		if err := in.checkFiles(s); err != nil {
+			return nil, err
+		}
 	}
 	var dialer func(context.Context, fabric.Agent, string) (net.Conn, error)
 	if slices.ContainsFunc(s.Faults, mayStrikeNetwork) {

@@ -7,6 +7,14 @@ import (
 	"github.com/leasesoak/leasesoak/internal/scenario"
 )
 
+// PeakAgents is the most agents that any phase has.
+func PeakAgents(s *scenario.Scenario) (peak int) {
+	for _, phase := range LoadOf(s, time.Duration(s.Lease)).Phases {
+		peak = max(peak, phase.Agents)
+	}
+	return peak
+}
+
 // LoadOf translates a scenario for the agents, under the lease really granted.
 func LoadOf(s *scenario.Scenario, lease time.Duration) agents.Load {
 	load := agents.Load{

@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -47,8 +48,9 @@ type Forecast struct {
 	Calls     uint64 `json:"calls,omitempty"`
 	DiskBytes uint64 `json:"disk_bytes,omitempty"`
 	DiskFree  uint64 `json:"disk_free_bytes"`
-	// Connections is for all workers together, and OpenFiles for each.
-	Connections   int      `json:"connections"`
+	// Connections is for all workers together, and absent where agents share
+	// them. OpenFiles is for each worker.
+	Connections   int      `json:"connections,omitempty"`
 	Workers       int      `json:"workers"`
 	OpenFiles     uint64   `json:"open_files"`
 	OpenFileLimit uint64   `json:"open_file_limit"`
@@ -58,9 +60,8 @@ type Forecast struct {
 const (
 	// bytesPerCall is the most that the stored history takes.
 	bytesPerCall = 24
-	// spareDisk and spareFiles are for the servers, logs and reports.
-	spareDisk  = 64 << 20
-	spareFiles = 128
+	// spareDisk is for the servers, logs and reports.
+	spareDisk = 64 << 20
 )
 
 // Rehearse reaches the servers and the target as a run would, sends no load, and
@@ -83,16 +84,12 @@ func Rehearse(ctx context.Context, s *scenario.Scenario, access cluster.Access, 
 	if forecast.Calls > 0 {
 		forecast.DiskBytes = min(forecast.Calls*bytesPerCall, uint64(s.MaxHistory)) + spareDisk
 	}
-	for _, phase := range load.Phases {
-		forecast.Connections = max(forecast.Connections, phase.Agents)
+	if terms.Profile.ConnectionPerClient {
+		forecast.Connections = cohort.PeakAgents(s)
 	}
-	filesEach := 1
-	if len(s.Faults) > 0 || len(s.Target.Command) > 0 {
-		// Both ends of the proxy's hop, or a child's pipes.
-		filesEach = 3
-	}
-	forecast.OpenFiles = uint64(forecast.Connections*filesEach/workers + spareFiles)
-	return forecast, forecast.measureMachine(cmp.Or(out, "."))
+	files, err := cohort.FilesFor(s, terms.Profile, workers)
+	forecast.OpenFiles, forecast.OpenFileLimit, forecast.DiskFree = files.Needed, files.Limit, freeDisk(cmp.Or(out, "."))
+	return forecast, err
 }
 
 func countWorkers(ctx context.Context, access cluster.Access, needed int) (int, error) {
@@ -167,27 +164,18 @@ func expectedCalls(load agents.Load, profile fabric.Profile) uint64 {
 	return uint64(calls)
 }
 
-func (f *Forecast) measureMachine(dir string) error {
-	var limit syscall.Rlimit
-	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit); err != nil {
-		return err
-	}
-	f.OpenFileLimit = limit.Cur
+func freeDisk(dir string) uint64 {
 	var disk syscall.Statfs_t
 	// The run folder may not exist yet.
 	for syscall.Statfs(dir, &disk) != nil && dir != filepath.Dir(dir) {
 		dir = filepath.Dir(dir)
 	}
-	f.DiskFree = disk.Bavail * uint64(disk.Bsize)
-	return nil
+	return disk.Bavail * uint64(disk.Bsize)
 }
 
 // Obstacle says why this machine could not carry the run out, or is nil.
 func (f *Forecast) Obstacle() error {
-	var obstacles []error
-	if f.OpenFiles > f.OpenFileLimit {
-		obstacles = append(obstacles, fmt.Errorf("a process may open %d files and could need %d: raise `ulimit -n`, add workers, or have the driver share connections", f.OpenFileLimit, f.OpenFiles))
-	}
+	obstacles := []error{cohort.Files{Needed: f.OpenFiles, Limit: f.OpenFileLimit}.Check()}
 	if max(f.DiskBytes, spareDisk) > f.DiskFree {
 		obstacles = append(obstacles, fmt.Errorf("the disk has only %s free: lower max_history, or choose another --out", humanize.Bytes(f.DiskFree)))
 	}
@@ -205,12 +193,16 @@ func (f *Forecast) Write(w io.Writer, asJSON bool) error {
 		calls = fmt.Sprintf("about %s, %.0f a second", humanize.Comma(int64(f.Calls)), float64(f.Calls)/f.Seconds)
 		disk = "up to " + humanize.Bytes(f.DiskBytes)
 	}
+	connections := "shared by the agents"
+	if f.Connections > 0 {
+		connections = strconv.Itoa(f.Connections)
+	}
 	lines := []string{
 		fmt.Sprintf("target       %s answers, and grants leases of %v", f.Target, seconds(f.Lease)),
 		fmt.Sprintf("time         %v of load, then about %v of settling", seconds(f.Seconds), seconds(f.Settling)),
 		"calls        " + calls,
-		fmt.Sprintf("connections  %d unless the driver pools them; workers: %d", f.Connections, f.Workers),
-		fmt.Sprintf("open files   %d in each worker; the limit here is %d", f.OpenFiles, f.OpenFileLimit),
+		fmt.Sprintf("connections  %s; workers: %d", connections, f.Workers),
+		fmt.Sprintf("open files   at least %d in each worker; the limit here is %d", f.OpenFiles, f.OpenFileLimit),
 		fmt.Sprintf("disk         %s; %s is free", disk, humanize.Bytes(f.DiskFree)),
 	}
 	for _, note := range f.Notes {

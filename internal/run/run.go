@@ -169,7 +169,7 @@ func (r *Run) await(execution client.WorkflowRun) error {
 func (r *Run) queue() string { return "leasesoak-" + r.folder.ID }
 
 func (r *Run) host() cohort.Host {
-	return cohort.Host{Name: "the run's process", Bus: r.bus, Drivers: r.Drivers, AllowCommands: true}
+	return cohort.Host{Name: "the run's process", Bus: r.bus, Drivers: r.Drivers, AllowCommands: true, Alone: true}
 }
 
 func (r *Run) connect() (err error) {
