@@ -8,6 +8,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/leasesoak/leasesoak/internal/bus"
 	"github.com/leasesoak/leasesoak/internal/result"
@@ -115,5 +116,47 @@ func TestResumeHealsTheFaultInForce(t *testing.T) {
 	u.start("stop", "out").exits(0, "stopping")
 	if resumed.status(); resumed.result().ViolatingTasks > 0 {
 		t.Errorf("%+v", resumed.result().Witnesses)
+	}
+}
+
+// BenchmarkSIGTERM times a process from the signal to its exit, by when its
+// result and JUnit must be written. CI systems commonly wait ten seconds.
+func BenchmarkSIGTERM(b *testing.B) {
+	for name, c := range map[string]struct {
+		args []string
+		// hangs gives it a target that has stopped answering.
+		hangs bool
+	}{
+		"run":         {args: []string{"run", "--duration", "1h"}},
+		"long leases": {args: []string{"run", "--lease", "1m"}},
+		"many agents": {args: []string{"run", "--lease", "1m", "--agents", "10000"}},
+		"in a fault":  {args: []string{"run", "--duration", "1h", "--set", "faults=[{kind: pause, at: 1s, for: 1m}]"}},
+		"hung target": {args: []string{"run", "--duration", "1h", "--set", "timeout=1m"}, hangs: true},
+		"hunt":        {args: []string{"hunt", "--lease", "5s"}},
+		"capacity":    {args: []string{"capacity"}},
+	} {
+		b.Run(name, func(b *testing.B) {
+			var slowest time.Duration
+			for b.Loop() {
+				u := &user{TB: b, dir: b.TempDir()}
+				args, hang := slices.Concat(c.args, []string{"--out", "out", "--json"}), func() {}
+				if c.hangs {
+					server, url := u.serve()
+					args, hang = append(args, "--target", url), func() { server.signal(syscall.SIGSTOP) }
+				}
+				run := u.start(args...)
+				run.awaitLoad(2)
+				hang()
+				run.awaitLoad(3)
+				began := time.Now()
+				run.signal(syscall.SIGTERM)
+				found := run.exits(3).result()
+				slowest = max(slowest, time.Since(began))
+				if found.Run.Unfinished || strings.Contains(u.read("out", "junit.xml"), "has not finished") || slowest > 10*time.Second {
+					b.Errorf("after %v: %q", slowest, found.Reasons)
+				}
+			}
+			b.ReportMetric(slowest.Seconds(), "s-to-exit")
+		})
 	}
 }
