@@ -16,3 +16,6 @@ archives:
 
 checksum:
   name_template: checksums.txt
+
+release:
+  github: {owner: leasesoak, name: leasesoak}

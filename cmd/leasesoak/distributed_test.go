@@ -203,6 +203,12 @@ func TestRunsThatShareAClusterDoNotMix(t *testing.T) {
 	lonely.exits(3, "too few workers: found 2 and need 3")
 }
 
+func TestAWorkerRefusesMoreAgentsThanItHasOpenFiles(t *testing.T) {
+	c := newShared(t)
+	c.startWithFewFiles(append([]string{"worker"}, c.flags...)...)
+	c.startRun("--agents", "400").exits(2, "need 464 open files")
+}
+
 // A full disk stops both the history and an embedded Temporal.
 func TestARunThatCannotRecordEndsWithoutItsWorkflow(t *testing.T) {
 	c := newShared(t)

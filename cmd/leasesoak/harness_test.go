@@ -127,6 +127,12 @@ func (u *user) start(args ...string) *job {
 	return u.startProgram(append([]string{self(u)}, args...)...)
 }
 
+// startWithFewFiles runs leasesoak under a limit of 200 open files.
+func (u *user) startWithFewFiles(args ...string) *job {
+	u.Helper()
+	return u.startProgram(append([]string{"sh", "-c", `ulimit -n 200 && exec "$@"`, "sh", self(u)}, args...)...)
+}
+
 // startLight starts a light run in the folder "out", which prints JSON. The
 // arguments may override any of that.
 func (u *user) startLight(args ...string) *job {

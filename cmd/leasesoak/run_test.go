@@ -144,14 +144,11 @@ func TestABadScenarioStartsNothing(t *testing.T) {
 
 func TestMoreAgentsThanOpenFilesAreRefusedBeforeAnyLoad(t *testing.T) {
 	u := newUser(t)
-	limited := func(args ...string) *job {
-		return u.startProgram(append([]string{"sh", "-c", `ulimit -n 200 && exec "$@"`, "sh", self(t), "run", "--agents", "400", "--cohorts", "4"}, args...)...)
+	u.startWithFewFiles("run", "--agents", "400", "--cohorts", "4", "--out", "out").exits(2, "need 464 open files", "may have 200")
+	if found, err := result.Read(u.path("out")); err != nil || found.Calls != 0 {
+		t.Errorf("calls were made, or there is no result (%v)", err)
 	}
-	limited("--out", "out").exits(2, "need 464 open files", "may have 200")
-	if found, err := result.Read(u.path("out")); err != nil || found.Tasks != 0 {
-		t.Errorf("tasks were made, or there is no result (%v)", err)
-	}
-	limited("--dry-run", "--set", "target.options.connections=16").exits(0, "shared by the agents")
+	u.startWithFewFiles("run", "--agents", "400", "--dry-run", "--set", "target.options.connections=16").exits(0, "shared by the agents")
 }
 
 func TestDryRunForecastsAndLeavesNothing(t *testing.T) {

@@ -101,14 +101,14 @@ func (f *outputFlags) print(command *cobra.Command, found *result.Result, dir st
 	if err != nil {
 		return err
 	}
-	if found.Verdict == result.Inconclusive {
-		fmt.Fprintln(command.ErrOrStderr(), "leasesoak: inconclusive:", report.Plain(found.Reasons[0]))
-	}
 	fmt.Fprintln(command.ErrOrStderr(), "The report and the evidence are in", dir)
-	if found.Verdict == result.Pass {
+	switch found.Verdict {
+	case result.Pass:
 		return nil
+	case result.Fail:
+		return verdictError(result.Fail)
 	}
-	return verdictError(found.Verdict)
+	return errors.New("inconclusive: " + report.Plain(found.Reasons[0]))
 }
 
 // surviveBrokenPipes is for `| tee`, which dies of the same Ctrl-C that asks us to settle.

@@ -30,8 +30,6 @@ type Host struct {
 	Drivers []scenario.Driver
 	// AllowCommands lets a scenario make this process run programs.
 	AllowCommands bool
-	// Alone says that no other process takes a share of the agents.
-	Alone bool
 	// Observe, if set, sees every measurement on its way to the judge.
 	Observe func(*latency.Tally)
 	// Monotonic is the process's own clock. Nil is the real one.
@@ -168,7 +166,7 @@ func (in *incarnation) openDriver(loaded bool) (*scenario.Scenario, error) {
 		return nil, err
 	}
 	if loaded {
-		if err := in.checkFiles(s); err != nil {
+		if err := FilesFor(s, in.plan.Profile, in.plan.Cohorts).Check(); err != nil {
 			return nil, err
 		}
 	}

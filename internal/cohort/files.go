@@ -16,7 +16,7 @@ const spareFiles = 64
 type Files struct{ Needed, Limit uint64 }
 
 // FilesFor counts the files of this process, as one of several that share the agents.
-func FilesFor(s *scenario.Scenario, profile fabric.Profile, processes int) (Files, error) {
+func FilesFor(s *scenario.Scenario, profile fabric.Profile, processes int) Files {
 	each := 1
 	switch {
 	case !profile.ConnectionPerClient:
@@ -29,8 +29,9 @@ func FilesFor(s *scenario.Scenario, profile fabric.Profile, processes int) (File
 		each = 3
 	}
 	var limit syscall.Rlimit
-	err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit)
-	return Files{Needed: uint64(PeakAgents(s)*each/processes + spareFiles), Limit: limit.Cur}, err
+	// It fails only for a resource that does not exist.
+	_ = syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit)
+	return Files{Needed: uint64(PeakAgents(s)*each/processes + spareFiles), Limit: limit.Cur}
 }
 
 // Check says what to do if there are too few.
@@ -39,16 +40,4 @@ func (f Files) Check() error {
 		return nil
 	}
 	return fmt.Errorf("the agents need %d open files, and a process may have %d: raise `ulimit -n`, add workers, or share connections (target.options.connections, for MCP)", f.Needed, f.Limit)
-}
-
-func (in *incarnation) checkFiles(s *scenario.Scenario) error {
-	processes := in.plan.Cohorts
-	if in.host.Alone {
-		processes = 1
-	}
-	files, err := FilesFor(s, in.plan.Profile, processes)
-	if err != nil {
-		return err
-	}
-	return files.Check()
 }

@@ -26,9 +26,7 @@ func (r *Run) registerActivities(registry worker.ActivityRegistry) {
 	})
 	register(registry, orders.Abort, func(_ context.Context, reason orders.Reason) (bool, error) {
 		if reason.Usage {
-			r.mutex.Lock()
-			r.misuse = reason.Text
-			r.mutex.Unlock()
+			r.noteMisuse(reason.Text)
 		}
 		s := r.soak(reason.Order)
 		s.open()

@@ -87,9 +87,9 @@ func Rehearse(ctx context.Context, s *scenario.Scenario, access cluster.Access, 
 	if terms.Profile.ConnectionPerClient {
 		forecast.Connections = cohort.PeakAgents(s)
 	}
-	files, err := cohort.FilesFor(s, terms.Profile, workers)
+	files := cohort.FilesFor(s, terms.Profile, workers)
 	forecast.OpenFiles, forecast.OpenFileLimit, forecast.DiskFree = files.Needed, files.Limit, freeDisk(cmp.Or(out, "."))
-	return forecast, err
+	return forecast, nil
 }
 
 func countWorkers(ctx context.Context, access cluster.Access, needed int) (int, error) {

@@ -169,7 +169,7 @@ func (r *Run) await(execution client.WorkflowRun) error {
 func (r *Run) queue() string { return "leasesoak-" + r.folder.ID }
 
 func (r *Run) host() cohort.Host {
-	return cohort.Host{Name: "the run's process", Bus: r.bus, Drivers: r.Drivers, AllowCommands: true, Alone: true}
+	return cohort.Host{Name: "the run's process", Bus: r.bus, Drivers: r.Drivers, AllowCommands: true}
 }
 
 func (r *Run) connect() (err error) {
@@ -256,6 +256,12 @@ func (r *Run) saveError() error {
 		errs = append(errs, s.saveErr)
 	}
 	return errors.Join(errs...)
+}
+
+func (r *Run) noteMisuse(text string) {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	r.misuse = text
 }
 
 // Misuse says what is wrong with the user's setup, if that ended the run.

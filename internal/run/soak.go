@@ -110,6 +110,13 @@ func (s *soak) begin(ctx context.Context, config judge.Config) (*judge.Judge, er
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("cannot prepare %v: %w", s.written.Target, err), s.fleet.Exited())
 	}
+	// Workers check their own limits, as they join.
+	if !s.run.folder.Cluster.Shared() {
+		if err := cohort.FilesFor(s.live, terms.Profile, 1).Check(); err != nil {
+			s.run.noteMisuse(err.Error())
+			return nil, errors.Join(err, s.driver.Cleanup(ctx, fabric.Run{ID: s.id, Lease: terms.Profile.Lease}, terms.Profile))
+		}
+	}
 	if terms.Cohorts = s.live.Cohorts; terms.Cohorts == 0 {
 		terms.Cohorts = min(len(workers), s.live.Agents)
 	}
