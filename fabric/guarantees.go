@@ -16,7 +16,8 @@ const Unbounded = time.Duration(math.MaxInt64)
 
 const defaultRequestLifetime = time.Minute
 
-// Guarantees is what a fabric promises. The zero value is the strictest.
+// Guarantees is what a fabric promises. The zero value is the default,
+// which makes every promise.
 type Guarantees struct {
 	// StaleAccepted: a past holder's call may be answered ok (stale_holder).
 	StaleAccepted bool

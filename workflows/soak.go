@@ -18,7 +18,7 @@ const (
 
 // soak prepares the target, applies the load, settles and concludes.
 func soak(ctx workflow.Context, order orders.Order) error {
-	progress := bus.Progress{Run: order.Run, Stage: "preparing"}
+	progress := bus.Progress{Run: order.Run, Stage: bus.Preparing}
 	if err := workflow.SetQueryHandler(ctx, orders.ProgressQuery, func() (bus.Progress, error) { return progress, nil }); err != nil {
 		return err
 	}
@@ -28,7 +28,7 @@ func soak(ctx workflow.Context, order orders.Order) error {
 	var shape orders.Shape
 	err := control(ctx, orders.Prepare, order).Get(ctx, &shape)
 	if err == nil && shape.Cohorts > 0 {
-		progress.Stage = "starting"
+		progress.Stage = bus.Starting
 		err = load(ctx, order, shape, &progress)
 	}
 	if err != nil {
@@ -37,11 +37,15 @@ func soak(ctx workflow.Context, order orders.Order) error {
 			return err
 		}
 	}
-	progress.Stage = "settling"
+	progress.Stage = bus.Settling
 	if err := control(ending, orders.Settle, order).Get(ending, nil); err != nil {
 		return err
 	}
-	return control(ending, orders.Conclude, order).Get(ending, &progress.Stage)
+	if err := control(ending, orders.Conclude, order).Get(ending, &progress.Verdict); err != nil {
+		return err
+	}
+	progress.Stage = bus.Finished
+	return nil
 }
 
 // load runs the cohorts and the faults until the judge says that it is over.

@@ -48,7 +48,7 @@ func newCompareCommand() *cobra.Command {
 	flags := command.Flags()
 	flags.StringVar(&format, "format", "text", "text or markdown")
 	flags.Var((*percentFlag)(&options.MinEffect), "min-effect", "the smallest change that counts, as a share of the baseline")
-	flags.DurationVar(&options.MinLatency, "min-latency", options.MinLatency, "the smallest change in latency that counts")
+	flags.Var((*timeFlag)(&options.MinLatency), "min-latency", "the smallest change in latency that counts")
 	return command
 }
 

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -16,6 +15,7 @@ import (
 
 	"github.com/leasesoak/leasesoak/internal/conform"
 	"github.com/leasesoak/leasesoak/internal/result"
+	"github.com/leasesoak/leasesoak/internal/scenario"
 )
 
 // conformFlags holds the flags that are not yet in the form that conform takes.
@@ -118,18 +118,12 @@ func (f *conformFlags) readCommands() error {
 }
 
 func (f *conformFlags) readTimes() error {
-	read := func(text string) (time.Duration, error) {
-		if _, err := strconv.ParseFloat(text, 64); err == nil {
-			text += "s"
-		}
-		return time.ParseDuration(text)
-	}
-	lease, err := read(f.lease)
+	lease, err := scenario.ParseDuration(f.lease)
 	if err != nil || lease%time.Second != 0 {
 		return fmt.Errorf("--lease %q is not a whole number of seconds", f.lease)
 	}
 	f.config.LeaseSeconds = int(lease / time.Second)
-	if f.config.Timeout, err = read(f.timeout); err != nil {
+	if f.config.Timeout, err = scenario.ParseDuration(f.timeout); err != nil {
 		return fmt.Errorf("--timeout %q is not a number of seconds or a length such as 500ms", f.timeout)
 	}
 	return nil

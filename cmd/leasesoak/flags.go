@@ -5,6 +5,7 @@ import (
 	"errors"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -113,4 +114,16 @@ func checkFlaws(s *scenario.Scenario) *scenario.KeyError {
 		}
 	}
 	return nil
+}
+
+// timeFlag is a length of time, typed as in a scenario.
+type timeFlag time.Duration
+
+func (f *timeFlag) String() string { return scenario.Duration(*f).String() }
+func (*timeFlag) Type() string     { return "time" }
+
+func (f *timeFlag) Set(text string) error {
+	length, err := scenario.ParseDuration(text)
+	*f = timeFlag(length)
+	return err
 }

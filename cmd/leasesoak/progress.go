@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -64,7 +65,7 @@ func showProgress(current func() bus.Progress, log hclog.Logger) (stop func()) {
 }
 
 func logProgress(log hclog.Logger, p bus.Progress) {
-	log.Info(p.Stage, "left", wholeSeconds(p.Left), "calls_per_s", p.CallsPerSecond, "p99_ms", p.P99,
+	log.Info(stageInWords(p), "left", wholeSeconds(p.Left), "calls_per_s", p.CallsPerSecond, "p99_ms", p.P99,
 		"held", p.Held, "backlog", p.Backlog, "errors", p.Errors, "violations", p.Violations)
 }
 
@@ -79,7 +80,15 @@ func drawProgress(p bus.Progress) {
 
 func progressLine(p bus.Progress) string {
 	return fmt.Sprintf("%s  %v left  %d calls/s  p99 %.1f ms  %d held  %d violations  %d errors",
-		report.Plain(p.Stage), wholeSeconds(p.Left), p.CallsPerSecond, p.P99, p.Held, p.Violations, p.Errors)
+		stageInWords(p), wholeSeconds(p.Left), p.CallsPerSecond, p.P99, p.Held, p.Violations, p.Errors)
+}
+
+func stageInWords(p bus.Progress) string {
+	words := report.Plain(cmp.Or(p.Phase, string(p.Stage)))
+	if p.Round > 0 {
+		return fmt.Sprintf("round %d: %s", p.Round, words)
+	}
+	return words
 }
 
 func wholeSeconds(seconds float64) time.Duration {

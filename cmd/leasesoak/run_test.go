@@ -33,6 +33,7 @@ func TestTheDefaultRunEarnsAPass(t *testing.T) {
 	}
 	u.start("run", "--out", "out").exits(2, "already holds")
 	u.start("status", "out").exits(0, "finished: pass")
+	u.start("status", "out", "--json").exits(0, `"format":1`, `"stage":"finished"`, `"verdict":"pass"`)
 }
 
 func TestFlawsFailTheRun(t *testing.T) {
@@ -149,6 +150,10 @@ func TestMoreAgentsThanOpenFilesAreRefusedBeforeAnyLoad(t *testing.T) {
 		t.Errorf("calls were made, or there is no result (%v)", err)
 	}
 	u.startWithFewFiles("run", "--agents", "400", "--dry-run", "--set", "target.options.connections=16").exits(0, "shared by the agents")
+}
+
+func TestATestOfMemoryThatCannotBeMadeIsRefusedBeforeAnyLoad(t *testing.T) {
+	newUser(t).startLight("--duration", "1h", "--set", "settle.restart=true", "--set", "target.guarantees.reads=stale").exits(2, "settle.restart need")
 }
 
 func TestDryRunForecastsAndLeavesNothing(t *testing.T) {

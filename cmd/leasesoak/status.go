@@ -13,6 +13,14 @@ import (
 	"github.com/leasesoak/leasesoak/internal/run"
 )
 
+// status is what --json prints.
+type status struct {
+	Format int `json:"format"`
+	bus.Progress
+}
+
+const statusFormat = 1
+
 func newStatusCommand() *cobra.Command {
 	var asJSON bool
 	command := &cobra.Command{
@@ -31,7 +39,7 @@ func newStatusCommand() *cobra.Command {
 				return err
 			}
 			if asJSON {
-				return json.NewEncoder(command.OutOrStdout()).Encode(progress)
+				return json.NewEncoder(command.OutOrStdout()).Encode(status{statusFormat, progress})
 			}
 			_, err = fmt.Fprintf(command.OutOrStdout(), "%s: %s\n", folder.Dir, line)
 			return err
@@ -43,14 +51,14 @@ func newStatusCommand() *cobra.Command {
 
 func statusOf(ctx context.Context, folder *run.Folder) (progress bus.Progress, line string, err error) {
 	if found, done := folder.Finished(); done {
-		progress = bus.Progress{Run: folder.ID, Stage: found.Verdict.String(), Calls: found.Calls}
+		progress = bus.Progress{Run: folder.ID, Stage: bus.Finished, Verdict: found.Verdict.String(), Calls: found.Calls}
 		for _, invariant := range found.Invariants {
 			progress.Violations += invariant.Violations
 		}
-		return progress, "finished: " + progress.Stage, nil
+		return progress, "finished: " + progress.Verdict, nil
 	}
 	if !folder.Running() {
-		return bus.Progress{Run: folder.ID, Stage: "interrupted"}, "interrupted; `leasesoak resume` carries it on", nil
+		return bus.Progress{Run: folder.ID, Stage: bus.Interrupted}, "interrupted; `leasesoak resume` carries it on", nil
 	}
 	err = callRun(folder, func(live bus.Run) (err error) {
 		progress, err = live.Status(ctx)

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/leasesoak/leasesoak/fabric"
 	"github.com/leasesoak/leasesoak/fabric/custom"
@@ -24,7 +25,7 @@ type greeting struct {
 	Tokens   bool             `json:"tokens"`
 	Items    []string         `json:"items"`
 	// FixedLease is in seconds.
-	FixedLease json.Number     `json:"fixed_lease"`
+	FixedLease float64         `json:"fixed_lease"`
 	Guarantees json.RawMessage `json:"guarantees"`
 }
 
@@ -92,7 +93,7 @@ func (g greeting) compile() (*described.Fabric, error) {
 		return nil, fmt.Errorf(`the reply must have "protocol": %d, the version that this leasesoak speaks`, protocol)
 	}
 	outcome := func(name string) custom.Rules { return custom.Rules{"outcome = " + name} }
-	spec := described.Spec{Calls: map[described.Name]described.Call{}, Items: g.Items, FixedLease: g.FixedLease.String()}
+	spec := described.Spec{Calls: map[described.Name]described.Call{}, Items: g.Items, FixedLease: time.Duration(g.FixedLease * float64(time.Second))}
 	spec.Defaults = custom.Reading{Refused: outcome("refused"), Empty: outcome("empty"), Answer: custom.Paths{
 		ID: "id", Key: "key", Status: "status", Holder: "holder", Deadline: "deadline", Tasks: "tasks",
 	}}

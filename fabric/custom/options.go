@@ -3,6 +3,8 @@
 // knows no transport.
 package custom
 
+import "time"
+
 // Options describe a fabric, each call in the driver's own form. Create,
 // ClaimNext and Complete are required, or else Items, Claim and Release.
 type Options[Call any] struct {
@@ -19,7 +21,7 @@ type Options[Call any] struct {
 	Release    *Call `yaml:"release,omitempty"`
 	Invalidate *Call `yaml:"invalidate,omitempty"`
 	Get        *Call `yaml:"get,omitempty"`
-	// List must return all unfinished tasks in one
+	// List must return all unfinished tasks in one reply.
 	List *Call `yaml:"list,omitempty"`
 
 	Reading `yaml:",inline"`
@@ -28,6 +30,6 @@ type Options[Call any] struct {
 	Statuses map[string]string `yaml:"statuses,omitempty"`
 	// Items are the ids of a fabric whose tasks are a fixed list.
 	Items []string `yaml:"items,omitempty"`
-	// FixedLease, such as 30s, is the lease of a target that cannot be asked for one.
-	FixedLease string `yaml:"fixed_lease,omitempty"`
+	// FixedLease is the lease of a target that cannot be asked for one.
+	FixedLease time.Duration `yaml:"fixed_lease,omitempty"`
 }

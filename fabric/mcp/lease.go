@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"math"
 	"time"
+
+	"github.com/leasesoak/leasesoak/fabric/internal/driverkit"
 )
 
 // spread is how far apart two lengths are asked for, to see whether the server follows.
@@ -15,7 +17,7 @@ const spread = 5
 var yardsticks = []int64{60, 15, 600, 2, 3600}
 
 var errLeaseUnknown = errors.New("cannot learn from the server's deadlines how long a lease it grants: " +
-	"set target.options.granted_seconds")
+	"set target.options.fixed_lease")
 
 // ruler measures leases against each other. The server's clock is never compared
 // with ours: only the time between two of its deadlines, with the time between the calls.
@@ -27,7 +29,7 @@ type ruler struct {
 
 func (s *survey) learnLease(ctx context.Context) error {
 	r := &ruler{survey: s}
-	asked, granted := wholeSeconds(s.run.Lease), int64(s.driver.options.GrantedSeconds)
+	asked, granted := wholeSeconds(s.run.Lease), int64(s.driver.options.FixedLease/time.Second)
 	var err error
 	if granted == 0 {
 		granted, err = r.granted(ctx, asked)
@@ -45,7 +47,7 @@ func (s *survey) learnLease(ctx context.Context) error {
 		s.note("Leases are whole seconds, so the run asks for %s in place of %s.", s.profile.Lease, s.run.Lease)
 	}
 	guarantees := &s.profile.Guarantees
-	guarantees.Tolerance = max(guarantees.Tolerance, time.Millisecond+s.profile.Lease/1000)
+	guarantees.Tolerance = max(guarantees.Tolerance, driverkit.Tolerance(time.Millisecond, s.profile.Lease))
 	if r.step == 0 || r.step == time.Second {
 		return s.learnRounding(ctx)
 	}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/leasesoak/leasesoak/fabric"
 	"github.com/leasesoak/leasesoak/internal/mcpwire"
@@ -22,9 +23,9 @@ type Options struct {
 	// Connections caps the HTTP connections of one cohort, which its agents then
 	// share. Zero gives each agent its own.
 	Connections int `yaml:"connections,omitempty"`
-	// GrantedSeconds is the lease that the server really grants, for a server
+	// FixedLease is the lease that the server really grants, for a server
 	// whose answers do not show it.
-	GrantedSeconds int `yaml:"granted_seconds,omitempty"`
+	FixedLease time.Duration `yaml:"fixed_lease,omitempty"`
 }
 
 const (
@@ -42,8 +43,8 @@ func (o Options) Validate() error {
 		return fmt.Errorf("processes %q is not one of auto, %s, %s", o.Processes, perAgent, sharedProcess)
 	case o.Connections < 0 || o.Connections > maxConnections:
 		return fmt.Errorf("connections must be from 0 to %d", maxConnections)
-	case o.GrantedSeconds < 0 || o.GrantedSeconds > maxSeconds:
-		return fmt.Errorf("granted_seconds must be from 0 to %d", maxSeconds)
+	case o.FixedLease < 0 || o.FixedLease > maxSeconds*time.Second || o.FixedLease%time.Second != 0:
+		return fmt.Errorf("fixed_lease must be whole seconds, from 0 to %d", maxSeconds)
 	}
 	_, err := mcpwire.ParseProtocol(o.Protocol)
 	return err

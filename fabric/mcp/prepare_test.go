@@ -84,8 +84,8 @@ func TestLearnsTheLeaseThatIsGranted(t *testing.T) {
 func TestALeaseThatCannotBeMeasuredMustBeStated(t *testing.T) {
 	target := serve(t, (&fake{quirks: quirks{FixedLease: 20}}).handler())
 	_, err := newDriver(t, target, Options{}).Prepare(t.Context(), fabric.Run{ID: "r1", Lease: time.Second})
-	wantError(t, err, "granted_seconds")
-	if p := prepare(t, target, Options{GrantedSeconds: 20}, time.Second); p.profile.Lease != 20*time.Second {
+	wantError(t, err, "fixed_lease")
+	if p := prepare(t, target, Options{FixedLease: 20 * time.Second}, time.Second); p.profile.Lease != 20*time.Second {
 		t.Fatalf("lease %s", p.profile.Lease)
 	}
 }

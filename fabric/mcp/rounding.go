@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/leasesoak/leasesoak/fabric"
+	"github.com/leasesoak/leasesoak/fabric/internal/driverkit"
 )
 
 const (
@@ -25,7 +26,7 @@ func (s *survey) learnRounding(ctx context.Context) error {
 		}
 	}
 	guarantees := &s.profile.Guarantees
-	guarantees.Tolerance = max(guarantees.Tolerance, time.Second+s.profile.Lease/1000)
+	guarantees.Tolerance = max(guarantees.Tolerance, driverkit.Tolerance(time.Second, s.profile.Lease))
 	s.note("The server's deadlines may be whole seconds, so a lease may end up to a second early or late.")
 	return nil
 }

@@ -44,9 +44,9 @@ type Options struct {
 	Pause time.Duration `yaml:"pause,omitempty"`
 	// RefusedCodes are the SQLSTATE codes by which the SQL turns a call down.
 	RefusedCodes []string `yaml:"refused_codes,omitempty"`
-	// Pool is how many connections the agents of one cohort share for each URL.
+	// Connections is how many the agents of one cohort share for each URL.
 	// Zero is 16.
-	Pool int `yaml:"pool,omitempty"`
+	Connections int `yaml:"connections,omitempty"`
 }
 
 const (
@@ -74,8 +74,8 @@ func (o Options) Validate() error {
 	switch {
 	case !slices.Contains(levels, o.isolation()):
 		return fmt.Errorf("isolation %q is not one of %s", o.Isolation, strings.Join(levels[1:], ", "))
-	case o.Pool < 0 || o.Pool > maxPool:
-		return fmt.Errorf("pool must be from 1 to %d", maxPool)
+	case o.Connections < 0 || o.Connections > maxPool:
+		return fmt.Errorf("connections must be from 1 to %d", maxPool)
 	case o.Pause < 0 || o.ReaperEvery < 0:
 		return errors.New("pause and reaper_every cannot be negative")
 	case o.ReaperEvery > 0 && len(o.Reaper) == 0:

@@ -45,8 +45,8 @@ func New(target fabric.Target, options Options) (fabric.Driver, error) {
 	if err := options.Validate(); err != nil {
 		return nil, err
 	}
-	if len(target.URLs) == 0 {
-		return nil, driverkit.ErrNoURL
+	if err := driverkit.CheckTarget(target); err != nil {
+		return nil, err
 	}
 	for _, text := range target.URLs {
 		if _, err := parseURL(text); err != nil {
@@ -143,7 +143,7 @@ func (d *driver) newClient(run fabric.Run, agent fabric.Agent) *client {
 	}
 	endpoint := d.target.URL(agent)
 	if shared.pools[endpoint] == nil {
-		shared.pools[endpoint] = newPool(cmp.Or(d.options.Pool, defaultPool), d.target, d.settings(run))
+		shared.pools[endpoint] = newPool(cmp.Or(d.options.Connections, defaultPool), d.target, d.settings(run))
 	}
 	return &client{driver: d, run: run, agent: agent, pool: shared.pools[endpoint], reaper: shared.reaper}
 }

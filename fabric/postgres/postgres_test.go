@@ -66,12 +66,12 @@ func reaped() Options {
 
 func TestAgainstServer(t *testing.T) {
 	s := startServer(t)
-	for name, options := range map[string]Options{"own table": {Pool: 4}, "example": example(t), "reaper": reaped()} {
+	for name, options := range map[string]Options{"own table": {Connections: 4}, "example": example(t), "reaper": reaped()} {
 		t.Run(name, func(t *testing.T) {
 			fabrictest.Lifecycle(t, s.driver(t, options), fabrictest.LifecycleOptions{Parallel: true})
 		})
 	}
-	testserver.CheckOutcomes(t, s.target, func(target fabric.Target) (fabric.Driver, error) { return New(target, Options{Pool: 1}) })
+	testserver.CheckOutcomes(t, s.target, func(target fabric.Target) (fabric.Driver, error) { return New(target, Options{Connections: 1}) })
 	testserver.Soak(t, s.driver(t, Options{}), 2*time.Second)
 	t.Run("racy lesson", s.racyLessonIsCaught)
 	t.Run("profile", s.profileFollowsTheSQL)
@@ -151,7 +151,7 @@ func (s server) outcomesOfStatements(t *testing.T) {
 		"isolation is applied":    {complete: Statements{"SELECT current_setting('transaction_isolation') = 'serializable'", finish}, isolation: "serializable", want: fabric.OK, status: fabric.StatusCompleted},
 	} {
 		options := example(t)
-		options.Complete, options.Isolation, options.RefusedCodes, options.Pool = c.complete, c.isolation, c.refused, 1
+		options.Complete, options.Isolation, options.RefusedCodes, options.Connections = c.complete, c.isolation, c.refused, 1
 		queue := testserver.OpenQueue(t, s.driver(t, options), time.Minute)
 		task := queue.Add(t, 1)
 		_, err := queue.Complete(t.Context(), testserver.Take(t, queue, time.Minute))
@@ -163,7 +163,7 @@ func (s server) outcomesOfStatements(t *testing.T) {
 }
 
 func (s server) poolWaitIsReported(t *testing.T) {
-	queue := testserver.OpenQueue(t, s.driver(t, Options{Pool: 1}), time.Minute)
+	queue := testserver.OpenQueue(t, s.driver(t, Options{Connections: 1}), time.Minute)
 	places := queue.Client.(listingClient).pool.places
 	taken, began := <-places, time.Now()
 	var freed time.Duration
@@ -214,7 +214,7 @@ func TestPoolLeavesHalfTheTimeForTheCall(t *testing.T) {
 func TestValidate(t *testing.T) {
 	for want, options := range map[string]Options{
 		"isolation":      {Isolation: "snapshot"},
-		"pool":           {Pool: -1},
+		"connections":    {Connections: -1},
 		"no reaper":      {ReaperEvery: time.Second},
 		"at least":       {Heartbeat: Statements{"SELECT 1"}},
 		"five-character": {RefusedCodes: []string{"unique"}},

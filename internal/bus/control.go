@@ -69,17 +69,36 @@ type Permit struct {
 	Fault *faults.Planned
 }
 
-// Progress is how a run stands.
+// Stage is how far a run has come.
+type Stage string
+
+// The stages, in their order. A run that no process holds is Interrupted.
+const (
+	Preparing   Stage = "preparing"
+	Starting    Stage = "starting"
+	Loading     Stage = "load"
+	Settling    Stage = "settling"
+	Finished    Stage = "finished"
+	Interrupted Stage = "interrupted"
+)
+
+// Progress is how a run stands; in a search, how a current trial does.
 type Progress struct {
-	Run            string  `json:"run"`
-	Stage          string  `json:"stage"`
+	Run   string `json:"run"`
+	Stage Stage  `json:"stage"`
+	// Round counts a search's rounds, and Phase is the scenario's name for this part of the load.
+	Round int    `json:"round,omitempty"`
+	Phase string `json:"phase,omitempty"`
+	// Verdict is set once the run has finished.
+	Verdict string `json:"verdict,omitempty"`
+
 	Elapsed        float64 `json:"elapsed_s"`
 	Left           float64 `json:"left_s"`
 	Calls          uint64  `json:"calls"`
 	CallsPerSecond uint64  `json:"calls_per_s"`
 	P99            float64 `json:"p99_ms"`
 	Errors         uint64  `json:"errors"`
-	Held           int     `json:"leases_held"`
+	Held           int     `json:"held"`
 	Backlog        int     `json:"backlog"`
 	Violations     uint64  `json:"violations"`
 }

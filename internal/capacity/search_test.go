@@ -164,6 +164,18 @@ func past(agents int, change func(*result.Result)) func(int, *scenario.Scenario,
 	}
 }
 
+func TestALimitNamesTheSharedConnectionsThatCallsWaitedFor(t *testing.T) {
+	for _, waited := range []float64{0, 5000} {
+		found := queue{tasks: 5000, meddle: past(500, func(found *result.Result) {
+			stall(found)
+			found.Load = &result.Load{PoolWait: result.Summary{P99: waited}}
+		})}.search(t, "")
+		if detail := found.Capacity.Limit.Detail; strings.Contains(detail, "target.options.connections") != (waited > 0) {
+			t.Errorf("after a wait of %v ms: %s", waited, detail)
+		}
+	}
+}
+
 func TestTheGeneratorsLimitIsNotTheTargets(t *testing.T) {
 	for _, load := range []result.Load{{GeneratorCPU: 0.9}, {StartLag: result.Summary{P99: 400}}} {
 		q := queue{tasks: 5000, meddle: past(500, func(found *result.Result) {

@@ -40,6 +40,8 @@ func (p *plan) judge(trial search.Trial) step {
 	if s.overloaded() {
 		if excuse := s.generatorTrouble(); excuse != "" {
 			s.Outcome, s.Detail = result.StepGenerator, excuse
+		} else {
+			s.Detail += s.poolTrouble()
 		}
 	}
 	return s
@@ -169,6 +171,15 @@ func (s *step) generatorTrouble() string {
 		return fmt.Sprintf("the generator used %.0f%% of its cores", 100*load.GeneratorCPU)
 	case s.failedOnLag() || load.StartLag.P99 >= s.lagThatMatters():
 		return fmt.Sprintf("the generator started calls %.1fms late (p99)", load.StartLag.P99)
+	}
+	return ""
+}
+
+// poolTrouble says so if most of the slowest calls' time went on waiting for a
+// shared connection. The limit is then the target's with that many connections.
+func (s *step) poolTrouble() string {
+	if load := s.trial.Result.Load; load != nil && load.PoolWait.P99 > s.P99/2 {
+		return fmt.Sprintf("; calls waited %.0fms (p99) for a shared connection, so more of target.options.connections may raise it", load.PoolWait.P99)
 	}
 	return ""
 }

@@ -39,5 +39,5 @@ func (f Files) Check() error {
 	if f.Needed <= f.Limit {
 		return nil
 	}
-	return fmt.Errorf("the agents need %d open files, and a process may have %d: raise `ulimit -n`, add workers, or share connections (target.options.connections, for MCP)", f.Needed, f.Limit)
+	return fmt.Errorf("the agents need %d open files, and a process may have %d: raise `ulimit -n`, add workers, or share connections (for MCP, target.options.connections)", f.Needed, f.Limit)
 }

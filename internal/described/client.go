@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/leasesoak/leasesoak/fabric"
@@ -152,11 +151,7 @@ func (c *client) explain(err error, got *Reply) error {
 	if err == nil || errors.Is(err, fabric.ErrRefused) || errors.Is(err, fabric.ErrEmpty) {
 		return err
 	}
-	words := got.Stderr + " " + got.Body
-	for _, secret := range c.fabric.secrets {
-		words = strings.ReplaceAll(words, secret, "***")
-	}
-	if words = c.transport.Quote(words); words != "" {
+	if words := c.transport.Quote(c.fabric.masker.Replace(got.Stderr + " " + got.Body)); words != "" {
 		return fmt.Errorf("%w: %s", err, words)
 	}
 	return err

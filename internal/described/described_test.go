@@ -161,7 +161,7 @@ func TestProfileStatesTheLeaseThatIsAskedFor(t *testing.T) {
 	for want, change := range map[time.Duration]func(*Spec){
 		1500 * time.Millisecond: func(*Spec) {},
 		2 * time.Second:         func(s *Spec) { s.Calls[Heartbeat] = call(Heartbeat, "{id} {token} {LEASE_SECONDS}") },
-		30 * time.Second:        func(s *Spec) { s.FixedLease = "30" },
+		30 * time.Second:        func(s *Spec) { s.FixedLease = 30 * time.Second },
 	} {
 		spec := queue()
 		change(&spec)
@@ -184,7 +184,7 @@ func TestSpecsThatWouldBeMisjudgedAreRefused(t *testing.T) {
 		"must name the task":         func(s *Spec) { s.Calls[Get] = call(Get, "") },
 		"{token} needs answer.token": func(s *Spec) { s.Defaults.Answer.Token = "" },
 		"own length as fixed_lease":  func(s *Spec) { s.Calls[ClaimNext] = call(ClaimNext, "") },
-		"not a length of time":       func(s *Spec) { s.FixedLease = "soon" },
+		"cannot be negative":         func(s *Spec) { s.FixedLease = -time.Second },
 		"refused is missing":         func(s *Spec) { s.Defaults.Refused = nil },
 		"empty is missing":           func(s *Spec) { s.Defaults.Empty = nil },
 		"answer.key is missing":      func(s *Spec) { s.Defaults.Answer.Key = "" },

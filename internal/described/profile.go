@@ -8,8 +8,8 @@ import (
 
 // granted returns the lease that the target gives when we want this one.
 func (f *Fabric) granted(wanted time.Duration) time.Duration {
-	if f.fixedLease > 0 {
-		return f.fixedLease
+	if f.spec.FixedLease > 0 {
+		return f.spec.FixedLease
 	}
 	return (wanted + f.leaseStep - 1) / f.leaseStep * f.leaseStep
 }

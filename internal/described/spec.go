@@ -11,12 +11,12 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/leasesoak/leasesoak/fabric"
 	"github.com/leasesoak/leasesoak/fabric/custom"
+	"github.com/leasesoak/leasesoak/internal/secrets"
 )
 
 // MaxReply is the most bytes that a reply may have.
@@ -59,7 +59,7 @@ type Spec struct {
 	Statuses map[string]string
 	Items    []string
 	// FixedLease is the lease that the target grants whatever it is asked.
-	FixedLease string
+	FixedLease time.Duration
 }
 
 // Outline returns a spec without calls, and those for the driver to compile into
@@ -81,12 +81,11 @@ type Call struct {
 
 // Fabric is a checked [Spec]. It is safe for concurrent use.
 type Fabric struct {
-	spec       Spec
-	readers    map[Name]*reader
-	fixedLease time.Duration
+	spec    Spec
+	readers map[Name]*reader
 	// leaseStep is the coarsest unit in which a request states a lease.
 	leaseStep time.Duration
-	secrets   []string
+	masker    *strings.Replacer
 }
 
 // Compile checks a spec, and refuses one that would be misjudged.
@@ -113,10 +112,7 @@ func (s Spec) Compile() (*Fabric, error) {
 			}
 		}
 	}
-	f.secrets = SecretsIn(texts...)
-	if f.fixedLease, err = s.fixedLength(); err != nil {
-		return nil, err
-	}
+	f.masker = secrets.Masker(SecretsIn(texts...))
 	return f, cmp.Or(f.checkRequests(), f.checkLease())
 }
 
@@ -168,21 +164,6 @@ func (s Spec) statuses() (map[string]fabric.Status, error) {
 	return statuses, nil
 }
 
-func (s Spec) fixedLength() (time.Duration, error) {
-	text := strings.ToLower(strings.TrimSpace(s.FixedLease))
-	if text == "" {
-		return 0, nil
-	}
-	if _, err := strconv.ParseFloat(text, 64); err == nil {
-		text += "s"
-	}
-	length, err := time.ParseDuration(text)
-	if err != nil || length <= 0 {
-		return 0, fmt.Errorf("fixed_lease: %q is not a length of time such as 30s", s.FixedLease)
-	}
-	return length, nil
-}
-
 func (f *Fabric) tokens() bool {
 	return f.readsToken(Claim) || f.readsToken(ClaimNext)
 }
@@ -216,8 +197,11 @@ func (f *Fabric) checkRequests() error {
 
 // checkLease makes sure that the length of a granted lease is known.
 func (f *Fabric) checkLease() error {
+	if f.spec.FixedLease < 0 {
+		return errors.New("fixed_lease cannot be negative")
+	}
 	asks := func(name Name) bool { return f.spec.uses(name, LeaseSeconds, LeaseMillis) }
-	if f.fixedLease > 0 || asks(Setup) || asks(Create) {
+	if f.spec.FixedLease > 0 || asks(Setup) || asks(Create) {
 		return nil
 	}
 	for _, name := range []Name{Claim, ClaimNext} {

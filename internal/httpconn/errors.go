@@ -13,6 +13,7 @@ import (
 	"unicode"
 
 	"github.com/leasesoak/leasesoak/fabric"
+	"github.com/leasesoak/leasesoak/internal/secrets"
 )
 
 // StatusError sorts a status other than 2xx by what it proves of the request.
@@ -35,17 +36,10 @@ func StatusError(status int) error {
 }
 
 // Quote makes a target's text fit for an error: one short printable line
-// without the secrets, or any word of them such as the token of "Bearer token".
-func Quote(text string, secrets []string) string {
-	const shortestSecret, longestRead, longestQuote = 4, 16 << 10, 200
-	text = text[:min(len(text), longestRead)]
-	for _, secret := range secrets {
-		for word := range strings.FieldsSeq(secret) {
-			if len(word) >= shortestSecret {
-				text = strings.ReplaceAll(text, word, "***")
-			}
-		}
-	}
+// without the hidden secrets.
+func Quote(text string, hidden []string) string {
+	const longestRead, longestQuote = 16 << 10, 200
+	text = secrets.Masker(hidden).Replace(text[:min(len(text), longestRead)])
 	words := strings.FieldsFunc(text, func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) })
 	text = strings.Join(words, " ")
 	if len(text) > longestQuote {
@@ -74,7 +68,7 @@ func cause(err error) string {
 	case closedByPeer(err):
 		return "the connection was closed"
 	case errors.Is(err, syscall.EMFILE), errors.Is(err, syscall.EADDRNOTAVAIL):
-		return "this machine has no file or port left: set target.options.connections"
+		return "this machine has no file or port left for another connection"
 	case errors.As(err, &errno):
 		return errno.Error()
 	case errors.As(err, &operation):

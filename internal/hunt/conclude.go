@@ -37,6 +37,12 @@ func (s *Strategy) Conclude(dir string, rounds [][]search.Trial, stopped bool) (
 		if r.Decide(); r.Verdict == result.Pass {
 			r.Reasons[0] += fmt.Sprintf(", in %d trials", len(c.trials))
 		}
+		for _, t := range c.searching.untried {
+			r.Hunt.Untried = append(r.Hunt.Untried, t.name)
+		}
+		if len(r.Hunt.Untried) > 0 && c.obstacle == "" {
+			r.Reasons = append(r.Reasons, "not tried, for lack of time: "+strings.Join(r.Hunt.Untried, ", "))
+		}
 		return r, nil
 	}
 	r.Settling, r.Thresholds, r.Incidents = shown.Result.Settling, shown.Result.Thresholds, shown.Result.Incidents

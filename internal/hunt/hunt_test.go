@@ -222,6 +222,16 @@ func TestTheLogDoubtsOnlyTrialsThatCountForNothing(t *testing.T) {
 	}
 }
 
+func TestAPassNamesTheTacticsThatItHadNoTimeFor(t *testing.T) {
+	base := parse(t, onOwnServer)
+	for budget, want := range map[time.Duration][]string{time.Minute: {"reset", "partition"}, DefaultBudget: nil} {
+		r, _ := conclude(t, base, newTarget(1, correct).play(t, base, budget), false)
+		if !slices.Equal(r.Hunt.Untried, want) || strings.Contains(r.Reasons[len(r.Reasons)-1], "not tried") != (want != nil) {
+			t.Errorf("in %v: %q, with %v untried", budget, r.Reasons, r.Hunt.Untried)
+		}
+	}
+}
+
 func TestAStoppedHuntDoesNotPass(t *testing.T) {
 	base := parse(t, onReference)
 	if r, _ := conclude(t, base, newTarget(1, correct).play(t, base, DefaultBudget)[:2], true); r.Verdict != result.Inconclusive {

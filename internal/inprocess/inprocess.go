@@ -14,7 +14,6 @@ import (
 	"github.com/leasesoak/leasesoak/internal/check"
 	"github.com/leasesoak/leasesoak/internal/clock"
 	"github.com/leasesoak/leasesoak/internal/history"
-	"github.com/leasesoak/leasesoak/internal/latency"
 	"github.com/leasesoak/leasesoak/internal/record"
 )
 
@@ -30,7 +29,6 @@ type Config struct {
 type Findings struct {
 	check.Report
 	Coverage agents.Coverage
-	Latency  latency.Tally
 	// Errors counts the causes of failed and unknown calls.
 	Errors record.Texts
 }
@@ -123,9 +121,6 @@ func (j *judge) catchUp(last bool) {
 	j.mutex.Lock()
 	defer j.mutex.Unlock()
 	batch := j.recorder.Take()
-	for _, second := range batch.Tallies {
-		j.findings.Latency.Merge(second.Tally)
-	}
 	j.findings.Errors.Merge(batch.Errors)
 	j.unresolved = max(j.unresolved, batch.Unresolved)
 	if last {

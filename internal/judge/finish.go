@@ -225,15 +225,15 @@ func (j *Judge) Progress() bus.Progress {
 	}
 	stats := j.evidence.Checker().Stats()
 	progress := bus.Progress{
-		Stage: "starting", Elapsed: elapsed.Seconds(), Left: (j.Load.Duration() - elapsed).Seconds(),
+		Stage: bus.Starting, Elapsed: elapsed.Seconds(), Left: (j.Load.Duration() - elapsed).Seconds(),
 		Calls: j.Total.Answered() + j.Total.Errors(), Errors: j.Total.Errors(),
 		Held: stats.Held, Backlog: stats.Backlog, Violations: stats.Violations,
 	}
 	switch {
 	case over:
-		progress.Stage, progress.Left = "settling", 0
+		progress.Stage, progress.Left = bus.Settling, 0
 	case started:
-		progress.Stage = cmp.Or(j.latest.Phase, "load")
+		progress.Stage, progress.Phase = bus.Loading, j.latest.Phase
 		progress.CallsPerSecond, progress.P99 = response.Count(), result.Millis(response.Percentile(99))
 	}
 	return progress

@@ -196,12 +196,17 @@ func TestJUnitIsGreenOnlyForAFinishedPass(t *testing.T) {
 		"unfinished":   {&result.Result{Verdict: result.Pass, Run: &result.Run{Unfinished: true}}, 0, 1},
 		"hostile fail": {hostile(t), 2, 1},
 	} {
-		var file junitFile
+		var file struct {
+			Tests    int      `xml:"tests,attr"`
+			Failures int      `xml:"failures,attr"`
+			Errors   int      `xml:"errors,attr"`
+			Cases    []string `xml:"testsuite>testcase"`
+		}
 		if err := xml.Unmarshal([]byte(render(t, JUnit, c.result)), &file); err != nil {
 			t.Fatalf("%s: %v", name, err)
 		}
-		if file.Failures != c.failures || file.Errors != c.errors || file.Tests != len(file.Suite.Cases) {
-			t.Errorf("%s: %+v", name, file.junitTotals)
+		if file.Failures != c.failures || file.Errors != c.errors || file.Tests != len(file.Cases) {
+			t.Errorf("%s: %+v", name, file)
 		}
 	}
 }

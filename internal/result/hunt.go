@@ -6,6 +6,8 @@ type Hunt struct {
 	Budget   float64     `json:"budget_s"`
 	Searched float64     `json:"searched_s"`
 	Trials   []HuntTrial `json:"trials"`
+	// Untried are the tactics that a hunt which found nothing had no time for.
+	Untried []string `json:"untried,omitempty"`
 	// Shown is the trial whose witnesses and latency the result has. Its counts
 	// are those of all the trials that searched.
 	Shown string `json:"shown,omitempty"`

@@ -15,18 +15,26 @@ import (
 	"github.com/leasesoak/leasesoak/internal/evidence"
 	"github.com/leasesoak/leasesoak/internal/history"
 	"github.com/leasesoak/leasesoak/internal/result"
+	"github.com/leasesoak/leasesoak/internal/scenario"
 )
 
 const amnesiaExamples = 3
+
+func testsMemory(s *scenario.Scenario) bool { return len(s.Settle.Commands) > 0 || s.Settle.Restart }
+
+// checkMemoryTest says why the scenario's test of memory cannot be made on this target.
+func checkMemoryTest(s *scenario.Scenario, header history.Header) error {
+	if testsMemory(s) && (slices.Contains(header.Lacks, fabric.OpGet) || header.Guarantees.StaleReads) {
+		return errors.New("settle.commands and settle.restart need a driver whose reads of a task are current")
+	}
+	return nil
+}
 
 // testMemory reads every task, disturbs the target as the scenario says, and
 // reads them all again. The checker judges these reads too, but it must allow a
 // fabric to delete finished tasks; here what was read must be read again.
 func (s *soak) testMemory(ctx context.Context, settlers *agents.Cohort) error {
 	j := s.judge.Load()
-	if header := j.Terms().Header; slices.Contains(header.Lacks, fabric.OpGet) || header.Guarantees.StaleReads {
-		return errors.New("settle.commands and settle.restart need a driver whose reads of a task are current")
-	}
 	var mutex sync.Mutex
 	var existed uint64
 	var before [fabric.StatusMissing + 1]roaring64.Bitmap

@@ -47,7 +47,7 @@ func (s *soak) drain(j *judge.Judge) error {
 	began, terms := time.Now(), j.Terms()
 	var settled result.Settling
 	err = s.run.host().Settle(ctx, s.id, terms.Cohorts+1, func(settlers *agents.Cohort, clock agents.Clock) error {
-		if settle := s.live.Settle; (len(settle.Commands) > 0 || settle.Restart) && !j.Disturbed() {
+		if testsMemory(s.live) && !j.Disturbed() {
 			// The two readings can only be compared once nothing else may change a task.
 			if err := waitUntil(ctx, func() bool { return clock.Now() > unresolved }); err != nil {
 				return err

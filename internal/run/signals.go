@@ -2,7 +2,6 @@ package run
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -72,19 +71,16 @@ func (r *Run) Abandon() {
 	<-ctx.Done()
 }
 
-// Progress says how the run stands; in a search, how a current trial does.
+// Progress says how the run stands.
 func (r *Run) Progress() bus.Progress {
-	progress := bus.Progress{Stage: "preparing"}
+	progress := bus.Progress{Stage: bus.Preparing}
 	for _, s := range r.openSoaks() {
 		if judge := s.judge.Load(); judge != nil {
 			progress = judge.Progress()
 		}
 	}
-	progress.Run = r.folder.ID
-	if r.Search != nil {
-		r.mutex.Lock()
-		defer r.mutex.Unlock()
-		progress.Stage = fmt.Sprintf("round %d: %s", r.round, progress.Stage)
-	}
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	progress.Run, progress.Round = r.folder.ID, r.round
 	return progress
 }

@@ -110,12 +110,14 @@ func (s *soak) begin(ctx context.Context, config judge.Config) (*judge.Judge, er
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("cannot prepare %v: %w", s.written.Target, err), s.fleet.Exited())
 	}
+	unfit := checkMemoryTest(s.live, terms.Header)
 	// Workers check their own limits, as they join.
-	if !s.run.folder.Cluster.Shared() {
-		if err := cohort.FilesFor(s.live, terms.Profile, 1).Check(); err != nil {
-			s.run.noteMisuse(err.Error())
-			return nil, errors.Join(err, s.driver.Cleanup(ctx, fabric.Run{ID: s.id, Lease: terms.Profile.Lease}, terms.Profile))
-		}
+	if unfit == nil && !s.run.folder.Cluster.Shared() {
+		unfit = cohort.FilesFor(s.live, terms.Profile, 1).Check()
+	}
+	if unfit != nil {
+		s.run.noteMisuse(unfit.Error())
+		return nil, errors.Join(unfit, s.driver.Cleanup(ctx, fabric.Run{ID: s.id, Lease: terms.Profile.Lease}, terms.Profile))
 	}
 	if terms.Cohorts = s.live.Cohorts; terms.Cohorts == 0 {
 		terms.Cohorts = min(len(workers), s.live.Agents)

@@ -23,7 +23,7 @@ func checkTarget(s *Scenario) *KeyError {
 		return wrong("target.command", "give a url or a command, not both: a server to start goes under target.start")
 	case t.IsReference() && len(t.Start) > 0:
 		return wrong("target.start", "needs target.url, to say where the started target listens")
-	case !t.hasProcesses() && !reflect.ValueOf(t.Reference).IsZero():
+	case !t.IsReference() && !reflect.ValueOf(t.Reference).IsZero():
 		return wrong("target.reference", "sets up the built-in server, but the target is another: remove one of them").given(targetKeys...)
 	case t.Reference.Concurrency < 0:
 		return wrong("target.reference.concurrency", "must be 0 (no limit) or more")

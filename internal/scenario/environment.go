@@ -1,16 +1,14 @@
 package scenario
 
 import (
-	"cmp"
 	"fmt"
-	"maps"
-	"net/url"
 	"os"
 	"reflect"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
+
+	"github.com/leasesoak/leasesoak/internal/secrets"
 )
 
 // reference matches ${NAME}, and its escaped form $${NAME}. Any other dollar
@@ -75,27 +73,14 @@ func (t Target) dialText() string {
 // value of one of the scenario's references. It is safe for concurrent use.
 func (s *Scenario) Redactor() func(string) string { return redactor(string(s.YAML())) }
 
-// minSecret is the length under which a value would match all over any text.
-const minSecret = 4
-
 func redactor(text string) func(string) string {
-	names := map[string]string{}
+	standIns := map[string]string{}
 	for _, name := range references(text) {
 		for _, secret := range partsOf(os.Getenv(name)) {
-			for _, spelling := range spellings(secret) {
-				if len(secret) >= minSecret && len(spelling) >= minSecret {
-					names[spelling] = "${" + name + "}"
-				}
-			}
+			standIns[secret] = "${" + name + "}"
 		}
 	}
-	// The longest goes first, so that no part of it is left by a shorter one.
-	longestFirst := func(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(a, b)) }
-	var pairs []string
-	for _, spelling := range slices.SortedFunc(maps.Keys(names), longestFirst) {
-		pairs = append(pairs, spelling, names[spelling])
-	}
-	return strings.NewReplacer(pairs...).Replace
+	return secrets.Replacer(standIns).Replace
 }
 
 // partsOf returns a value, and the secrets within it that a library may quote alone.
@@ -106,17 +91,4 @@ func partsOf(value string) []string {
 		return secret
 	})
 	return parts
-}
-
-func spellings(secret string) []string {
-	plain := []string{secret}
-	if unescaped, err := url.PathUnescape(secret); err == nil {
-		plain = append(plain, unescaped)
-	}
-	var all []string
-	for _, text := range plain {
-		quoted := strconv.Quote(text)
-		all = append(all, text, url.QueryEscape(text), url.PathEscape(text), url.User(text).String(), quoted[1:len(quoted)-1])
-	}
-	return all
 }

@@ -96,6 +96,7 @@ func TestMistakesNameTheirLine(t *testing.T) {
 		{"target:\n  driver: tabel", 2, `did you mean "table"?`},
 		{"target:\n  driver: table", 2, "needs target.url"},
 		{"target:\n  url: http://h\n  command: x", 3, "not both"},
+		{"target:\n  url: http://h\n  start: [{command: db, ready: 'h:1'}]\n  reference: {concurrency: 4}", 4, "the target is another"},
 		{"target:\n  url: http://h\n  reference: {flaws: x}", 3, "the target is another"},
 		{"target:\n  start: {command: x, ready: 'h:1'}", 2, "needs target.url"},
 		{"target:\n  url: http://h\n  start:\n    - command: x", 4, "host:port"},

@@ -10,18 +10,18 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/leasesoak/leasesoak/internal/secrets"
 )
 
 // secretPrefix starts the name of each reference that stands for a typed secret.
 const secretPrefix = "LEASESOAK_"
 
 var (
-	// secretName matches the header, variable or query key of a secret.
-	secretName = regexp.MustCompile(`(?i)(pass(word|wd|phrase)?|token|secret|(api|access|private|secret)key|(^|[_.-])(key|auth|pwd|sig|jwt)|authorization|cookie|signature|credentials?)$`)
 	// secretOption leaves out "token" and "key", which a driver's options use for leases and tasks.
 	secretOption = regexp.MustCompile(`(?i)(password|secret|api[_-]?key|(auth|access|api)[_-]?token|authorization|cookie)$`)
-	// secretArgument matches a flag or an assignment in a command, up to its value.
-	secretArgument = regexp.MustCompile(`(?i)^-{0,2}((?:[\w-]*[_-])?(?:pg)?(?:password|requirepass|token|secret|api[_-]?key))(=|$)`)
+	// setting matches a flag or an assignment in a command, up to its value.
+	setting = regexp.MustCompile(`^-{0,2}([\w.-]+)(=|$)`)
 
 	authScheme = regexp.MustCompile(`(?i)^(bearer|basic|token) +`)
 	userinfo   = regexp.MustCompile(`(` + schemePattern + `)([^/?#\s]*)@`)
@@ -45,7 +45,7 @@ func replaceURLSecrets(text string, replace func(label, secret string) string) s
 	})
 	return queryValue.ReplaceAllStringFunc(text, func(match string) string {
 		parts := queryValue.FindStringSubmatch(match)
-		if !secretName.MatchString(parts[2]) {
+		if !secrets.IsName(parts[2]) {
 			return match
 		}
 		// A quote that closes the URL within a script is no part of the value.
@@ -60,7 +60,7 @@ func maskURLs(text string) string {
 		if reference.FindString(secret) == secret {
 			return secret
 		}
-		return "***"
+		return secrets.Masked
 	})
 }
 
@@ -134,7 +134,7 @@ func (v vault) hideInURLs(text string) string {
 
 func (v vault) hideValues(label string, values map[string]string) {
 	for _, name := range slices.Sorted(maps.Keys(values)) {
-		if secretName.MatchString(name) {
+		if secrets.IsName(name) {
 			values[name] = v.hide(label+name, strings.TrimRight(values[name], "\r\n"))
 		}
 		values[name] = v.hideInURLs(values[name])
@@ -143,8 +143,8 @@ func (v vault) hideValues(label string, values map[string]string) {
 
 func (v vault) hideArguments(command Command) {
 	for i, word := range command {
-		switch parts := secretArgument.FindStringSubmatch(word); {
-		case parts == nil:
+		switch parts := setting.FindStringSubmatch(word); {
+		case parts == nil || !secrets.IsFlag(parts[1]):
 			command[i] = v.hideInURLs(word)
 		case parts[2] == "=":
 			command[i] = parts[0] + v.hide("arg_"+parts[1], word[len(parts[0]):])

@@ -6,7 +6,7 @@ name: mcp
 target:
   url: http://127.0.0.1:8080/mcp
   # Or a server on stdio, where {agent} stands for each agent's name:
-  # command: amem --root /tmp/soak serve --author agent:{agent}
+  # command: my-server --stdio --agent {agent}
 
   # headers:
   #   Authorization: Bearer ${MCP_TOKEN}

@@ -5,12 +5,16 @@ name: postgres
 agents: 200
 lease: 2s
 duration: 30s
+# A run fails on any violation, and on limits of your own:
+# thresholds: [claim_next.p99 < 50ms, error_rate < 1%]
 target:
   driver: postgres
   # PGPASSWORD and the other libpq variables are read too.
   url: postgres://postgres@127.0.0.1:5432/postgres
   guarantees:
-    late_holder: refused # this SQL checks the deadline as well as the token
+    # This SQL checks the deadline as well as the token. If yours checks only
+    # the token or the holder, make it "accepted".
+    late_holder: refused
   options:
     # Runs once, in a schema that is made for the run and dropped after it.
     setup: |
@@ -60,4 +64,4 @@ target:
     # isolation: serializable   # or read committed, repeatable read, none
     # pause: 5ms                # between a call's statements, to widen races
     # refused_codes: ["23505"]  # errors by which your SQL turns a call down
-    # pool: 16                  # connections for each cohort and URL
+    # connections: 16           # shared by the agents, for each cohort and URL

@@ -9,7 +9,9 @@ target:
   driver: redis
   url: redis://127.0.0.1:6379
   guarantees:
-    late_holder: refused # these scripts check the deadline as well as the token
+    # These scripts check the deadline as well as the token. If yours check only
+    # the token or the holder, make it "accepted".
+    late_holder: refused
   options:
     # keys become KEYS, each behind a prefix of the run's own; args become ARGV.
     # Both may hold {key}, {payload}, {id}, {token}, {agent}, {lease} (seconds),

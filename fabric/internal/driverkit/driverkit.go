@@ -64,14 +64,22 @@ func Denial(op fabric.Op) error {
 	return fabric.ErrRefused
 }
 
-// ErrNoURL is the error for a target without an endpoint.
-var ErrNoURL = errors.New("target.url is missing")
+// CheckTarget wants an endpoint, and none of the settings that only HTTP has.
+func CheckTarget(target fabric.Target) error {
+	switch {
+	case len(target.URLs) == 0:
+		return errors.New("target.url is missing")
+	case len(target.Headers) > 0 || target.ReplicaHeader != "":
+		return errors.New("target.headers and target.replica_header are for HTTP, which this driver does not speak: remove them")
+	}
+	return nil
+}
 
-// CheckURLs checks that each endpoint has a host and one of the schemes. Its
-// errors never quote a URL, which may hold a password.
+// CheckURLs also checks that each endpoint has a host and one of the schemes.
+// Its errors never quote a URL, which may hold a password.
 func CheckURLs(target fabric.Target, schemes ...string) error {
-	if len(target.URLs) == 0 {
-		return ErrNoURL
+	if err := CheckTarget(target); err != nil {
+		return err
 	}
 	for i, text := range target.URLs {
 		parsed, err := url.Parse(text)
