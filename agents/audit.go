@@ -1,7 +1,6 @@
 package agents
 
 import (
-	"context"
 	"sync"
 	"time"
 
@@ -9,22 +8,16 @@ import (
 )
 
 // reclaim asks for a task whose lease was left to lapse.
-func (a *agent) reclaim(ctx context.Context, due time.Duration) {
-	var held lease
-	var granted bool
+func (a *agent) reclaim(due time.Duration) (held lease, granted bool) {
 	if task, found := a.samples.draw(sampleOverdue, due, a.random.Uint64()); found {
-		held, granted = a.claimFor(task, due, false)
-	} else {
-		held, granted = a.claimAny(due)
+		return a.claimFor(task, due, false)
 	}
-	if granted {
-		a.finish(ctx, &held)
-	}
+	return a.claimAny(due)
 }
 
 // audit makes the calls that ordinary work never would, such as claiming a
 // finished task, and that show at once when the fabric has lost track of one.
-func (a *agent) audit(ctx context.Context, due time.Duration) {
+func (a *agent) audit(due time.Duration) (held lease, granted bool) {
 	kind := sampleKind(a.random.IntN(int(sampleUnadmitted)))
 	task, found := a.samples.draw(kind, due, a.random.Uint64())
 	canRead, canClaim := found && a.offers[fabric.OpGet], found && a.offers[fabric.OpClaim]
@@ -36,10 +29,9 @@ func (a *agent) audit(ctx context.Context, due time.Duration) {
 	case canRead && (!canClaim || a.random.IntN(2) == 0):
 		a.send(Call{Op: fabric.OpGet, Task: task}, due)
 	case canClaim:
-		if held, granted := a.claimFor(task, due, false); granted {
-			a.finish(ctx, &held)
-		}
+		return a.claimFor(task, due, false)
 	}
+	return lease{}, false
 }
 
 type sampleKind int

@@ -102,8 +102,10 @@ func (a *agent) work(ctx context.Context, held *lease, length time.Duration) (ti
 	interval := a.config.Load.Heartbeat
 	done := a.answered + length
 	for beat := a.answered + interval; beat < done && a.offers[fabric.OpHeartbeat]; beat += interval {
-		if _, onTime := a.pause(ctx, beat); !onTime {
-			break
+		if due, onTime := a.pause(ctx, beat); !onTime {
+			done = max(due, a.answered)
+			a.noteOverwork(held, done)
+			return done, true
 		}
 		if a.present(Call{Op: fabric.OpHeartbeat}, held, beat) == fabric.Refused {
 			a.noteOverwork(held, a.answered)
@@ -121,15 +123,22 @@ func (a *agent) noteOverwork(held *lease, until time.Duration) {
 	}
 }
 
+// longestWindDown bounds how long after the load the holders go on working.
+const longestWindDown = 5 * time.Second
+
 // pause waits until a time, or less if the load ends first. It returns when
-// the next call is due, and whether that is the time asked for.
+// the next call is due, and whether the load is still on.
 func (a *agent) pause(ctx context.Context, until time.Duration) (time.Duration, bool) {
+	due, end := until, a.config.Load.Duration()
 	if until <= a.answered {
-		return until, ctx.Err() == nil && a.answered < a.config.Load.Duration()
+		return until, ctx.Err() == nil && a.answered < end
 	}
-	due := min(until, max(a.config.Load.Duration(), a.answered))
+	if until > end {
+		// Finishing together would be a burst that the scenario never asked for.
+		due = min(until, max(end, a.config.Clock.Now())+a.between(0, 1, min(a.config.Load.Heartbeat, longestWindDown)))
+	}
 	if !a.sleepUntil(ctx, due) {
 		return a.config.Clock.Now(), false
 	}
-	return due, due == until
+	return due, until <= end
 }

@@ -59,6 +59,36 @@ func TestEachBehaviourLeavesItsMark(t *testing.T) {
 	}
 }
 
+var everyBehaviour = Mix{Finish: 6, FinishLate: 1, Release: 1, Abandon: 1, Disconnect: 1, Zombie: 1, Reclaim: 2, Audit: 2}
+
+func TestAnAgentsOwnTimeIsNeverTakenForLatency(t *testing.T) {
+	load := testLoad(everyBehaviour, Phase{Duration: 20 * time.Second, Agents: 50, Rate: 20})
+	load.Races = Races{Rate: 5, Rivals: 2, Stampede: 1, Ambush: 1, ReleaseClaim: 1}
+	after(t, load, func(t *testing.T, b *bench) {
+		for _, call := range b.calls {
+			if call.Behind > 2*serviceTime {
+				t.Fatalf("the %v at %v counts from %v before it was sent", call.Op, call.at, call.Behind)
+			}
+		}
+	})
+}
+
+func TestHoldersDoNotAllFinishAsTheLoadEnds(t *testing.T) {
+	load := testLoad(Mix{Finish: 1}, Phase{Duration: 10 * time.Second, Agents: 200, Rate: 50})
+	load.Work, load.Heartbeat = 3*testLease, testLease*9/10
+	after(t, load, func(t *testing.T, b *bench) {
+		together := map[time.Duration]int{}
+		for _, call := range b.matching(fabric.OpComplete, fabric.OK) {
+			if together[call.at.Truncate(10*time.Millisecond)]++; together[call.at.Truncate(10*time.Millisecond)] > 15 {
+				t.Fatalf("over 15 completes came together at %v", call.at)
+			}
+		}
+		if left, _ := b.unfinished(t.Context()); len(b.matching(fabric.OpComplete, fabric.Refused)) > 0 || len(left) > 15 {
+			t.Errorf("leases were left to lapse, or %d tasks unfinished", len(left))
+		}
+	})
+}
+
 func TestFinishingLateLeansOnTheWholeLease(t *testing.T) {
 	after(t, testLoad(Mix{FinishLate: 1}, steady), func(t *testing.T, b *bench) {
 		renewedAt := map[string]time.Duration{}

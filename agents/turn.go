@@ -42,38 +42,54 @@ func (a *agent) takeTurns(ctx context.Context) {
 		due += a.between(0, 1, load.Poll)
 	}
 	for turn, end := 0, load.Duration(); due < end && a.sleepUntil(ctx, due); turn++ {
-		phase, _ := load.At(due)
-		if a.number < phase.Agents && a.takeTurn(ctx, due, phase.Flood, turn) {
-			due = a.config.Clock.Now()
-			continue
+		if phase, _ := load.At(due); a.number < phase.Agents {
+			due = a.takeTurn(ctx, due, phase.Flood, turn)
+		} else {
+			due = a.nextPoll(due)
 		}
-		// Real pollers do not make up for polls that they missed.
-		due = max(due+a.between(0.75, 1.25, load.Poll), a.config.Clock.Now()-load.Poll)
 	}
 }
 
-// takeTurn reports whether the next turn should follow at once.
-func (a *agent) takeTurn(ctx context.Context, due time.Duration, flood bool, turn int) bool {
+// takeTurn returns when the next turn is due.
+func (a *agent) takeTurn(ctx context.Context, due time.Duration, flood bool, turn int) time.Duration {
 	m := a.config.Load.Mix
 	holding := m.Finish + m.FinishLate + m.Release + m.Abandon + m.Disconnect + m.Zombie
+	var held lease
+	var granted bool
+	use := a.finish
 	switch pick(a.random, holding, m.Reclaim, m.Audit) {
 	case 1:
-		a.reclaim(ctx, due)
+		held, granted = a.reclaim(due)
 	case 2:
-		a.audit(ctx, due)
+		held, granted = a.audit(due)
 	default:
 		if flood && turn%floodDrainEvery != floodDrainEvery-1 && len(a.config.Profile.Items) == 0 {
 			a.publish(due)
 			due = a.answered
 		}
-		if held, granted := a.claimAny(due); granted {
-			a.behave(ctx, &held)
-			// The items of a fixed list are never used up, so holders take a rest.
-			return flood || len(a.config.Profile.Items) == 0
-		}
+		held, granted = a.claimAny(due)
+		use = a.behave
 	}
-	outcome := fabric.OutcomeOf(a.call.Err)
-	return flood && outcome != fabric.Failed && outcome != fabric.Unknown
+	if granted {
+		use(ctx, &held)
+		// Its work was no wait for the target, so the next turn counts from now.
+		next := a.config.Clock.Now()
+		if !flood && len(a.config.Profile.Items) > 0 {
+			// The items of a fixed list are never used up, so holders take a rest.
+			next = max(next, a.nextPoll(due))
+		}
+		return next
+	}
+	if outcome := fabric.OutcomeOf(a.call.Err); flood && outcome != fabric.Failed && outcome != fabric.Unknown {
+		return a.config.Clock.Now()
+	}
+	return a.nextPoll(due)
+}
+
+// nextPoll does not make up for missed polls, as real pollers do not.
+func (a *agent) nextPoll(last time.Duration) time.Duration {
+	poll := a.config.Load.Poll
+	return max(last+a.between(0.75, 1.25, poll), a.config.Clock.Now()-poll)
 }
 
 func (a *agent) behave(ctx context.Context, held *lease) {
