@@ -4,6 +4,7 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net/url"
@@ -11,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/client"
@@ -113,7 +115,7 @@ func (a Access) ConnectTemporal(ctx context.Context, log slog.Handler) (client.C
 	}
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
-	temporal, err := client.DialContext(ctx, options)
+	temporal, err := dial(ctx, options)
 	if err != nil {
 		return nil, fmt.Errorf("cannot reach Temporal at %s: %w", a.Temporal, err)
 	}
@@ -122,6 +124,20 @@ func (a Access) ConnectTemporal(ctx context.Context, log slog.Handler) (client.C
 		return nil, fmt.Errorf("cannot use Temporal namespace %q: %w", a.Namespace, err)
 	}
 	return temporal, nil
+}
+
+// dial waits for a server that is still starting, as even an embedded one may be.
+func dial(ctx context.Context, options client.Options) (client.Client, error) {
+	const retryEvery = 100 * time.Millisecond
+	for {
+		temporal, err := client.DialContext(ctx, options)
+		_, starting := errors.AsType[*serviceerror.Unavailable](err)
+		// The last try is left time to fail for its own reason, not for the deadline.
+		if deadline, _ := ctx.Deadline(); !starting || time.Until(deadline) < time.Second {
+			return temporal, err
+		}
+		time.Sleep(retryEvery)
+	}
 }
 
 const heartbeatEvery = time.Second

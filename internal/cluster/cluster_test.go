@@ -12,6 +12,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -82,9 +83,18 @@ func TestNATSWithTLSAndALogin(t *testing.T) {
 // key. The development server offers neither TLS nor keys.
 type gatekeeper struct {
 	workflowservice.UnimplementedWorkflowServiceServer
+	greetings atomic.Int32
 }
 
-func (gatekeeper) DescribeNamespace(ctx context.Context, request *workflowservice.DescribeNamespaceRequest) (*workflowservice.DescribeNamespaceResponse, error) {
+// GetSystemInfo is a client's first call, which a server that is starting turns down.
+func (g *gatekeeper) GetSystemInfo(context.Context, *workflowservice.GetSystemInfoRequest) (*workflowservice.GetSystemInfoResponse, error) {
+	if g.greetings.Add(1) <= 2 {
+		return nil, status.Error(codes.Unavailable, "Frontend is not healthy yet")
+	}
+	return &workflowservice.GetSystemInfoResponse{}, nil
+}
+
+func (*gatekeeper) DescribeNamespace(ctx context.Context, request *workflowservice.DescribeNamespaceRequest) (*workflowservice.DescribeNamespaceResponse, error) {
 	if strings.Join(metadata.ValueFromIncomingContext(ctx, "authorization"), "") != "Bearer the-key" {
 		return nil, status.Error(codes.PermissionDenied, "bad key")
 	}
@@ -94,11 +104,11 @@ func (gatekeeper) DescribeNamespace(ctx context.Context, request *workflowservic
 	return &workflowservice.DescribeNamespaceResponse{}, nil
 }
 
-func TestTemporalWithTLSAndAKey(t *testing.T) {
+func TestAStartingTemporalWithTLSAndAKey(t *testing.T) {
 	files, secure := mutualTLS(t)
 	listener := must(net.Listen("tcp", "127.0.0.1:0"))
 	door := grpc.NewServer(grpc.Creds(credentials.NewTLS(secure)))
-	workflowservice.RegisterWorkflowServiceServer(door, gatekeeper{})
+	workflowservice.RegisterWorkflowServiceServer(door, &gatekeeper{})
 	go func() { _ = door.Serve(listener) }()
 	defer door.Stop()
 
