@@ -12,7 +12,7 @@ builds:
 archives:
   - formats: [tar.gz]
     name_template: "{{ .ProjectName }}_{{ .Os }}_{{ .Arch }}"
-    files: [README.md, docs/**/*, configs/scenario.schema.json]
+    files: [README.md, docs, configs/scenario.schema.json]
 
 checksum:
   name_template: checksums.txt

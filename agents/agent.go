@@ -108,8 +108,8 @@ func (a *agent) send(call Call, due time.Duration) fabric.Outcome {
 // invoke is not tied to the run's context: cutting a call short would only
 // turn a known outcome into an unknown one.
 func (a *agent) invoke() {
-	ctx, cancel := context.WithTimeout(context.Background(), a.config.Load.Timeout)
-	defer cancel()
+	ctx := newCallContext(a.config.Load.Timeout)
+	defer ctx.end()
 	call := &a.call
 	held := fabric.Lease{Task: call.Task, Token: call.Token}
 	switch call.Op {

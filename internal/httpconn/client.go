@@ -151,7 +151,7 @@ func (c *Client) exchange(ctx context.Context, held *link, request *Request, res
 		}()
 	}
 	response.scratch = c.appendRequest(response.scratch[:0], request)
-	if written, err := conn.Write(response.scratch); err != nil {
+	if written, err := held.send(response.scratch); err != nil {
 		if written == 0 {
 			return fmt.Errorf("%w: cannot send to %s: %s", fabric.ErrFailed, c.endpoint.address, cause(err))
 		}

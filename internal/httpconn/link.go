@@ -88,6 +88,29 @@ func (l *link) silent() bool {
 	return err == nil && errors.Is(peeked, syscall.EAGAIN)
 }
 
+// send writes a request, and waits until there is something to read or the
+// connection fails. A read straight after the write would nearly always find
+// nothing, at the price of a system call.
+func (l *link) send(request []byte) (written int, err error) {
+	sent := false
+	if l.socket != nil {
+		// Writing inside Read means that no arrival falls before the wait begins.
+		// Whatever ends the wait, the read that follows reports it.
+		_ = l.socket.Read(func(uintptr) (done bool) {
+			if sent {
+				return true
+			}
+			sent = true
+			written, err = l.conn.Write(request)
+			return err != nil
+		})
+	}
+	if !sent {
+		return l.conn.Write(request)
+	}
+	return written, err
+}
+
 func (l *link) noteReply(keepAlive []byte) {
 	l.lastUsed = time.Now()
 	if _, rest, found := bytes.Cut(keepAlive, []byte("timeout=")); found {
