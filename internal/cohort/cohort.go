@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -78,6 +79,7 @@ func (h Host) Run(ctx context.Context, runID string, number int) error {
 		return err
 	}
 	defer context.AfterFunc(ctx, in.stop)()
+	defer runtime.KeepAlive(ballast(in.load, in.plan.Cohorts))
 	in.agents.Connect(in.stopping)
 	close(in.ready)
 	select {

@@ -1,11 +1,22 @@
 package cohort
 
 import (
+	"slices"
 	"time"
 
 	"github.com/leasesoak/leasesoak/agents"
 	"github.com/leasesoak/leasesoak/internal/scenario"
 )
+
+// ballast spaces out the collections of a fast load, each of which makes calls
+// start late. A higher GOGC would also multiply the memory of many slow agents.
+func ballast(load agents.Load, cohorts int) []byte {
+	const bytes, fastRate = 64 << 20, 500
+	if !slices.ContainsFunc(load.Phases, func(p agents.Phase) bool { return p.Flood || p.Rate >= fastRate }) {
+		return nil
+	}
+	return make([]byte, bytes/cohorts)
+}
 
 // PeakAgents is the most agents that any phase has.
 func PeakAgents(s *scenario.Scenario) (peak int) {
