@@ -27,6 +27,8 @@ type Driver interface {
 // Client makes one agent's calls, one at a time. It never retries a call, and
 // returns by the context's deadline. The error decides the call's [Outcome];
 // the Answer is read even beside an error, for its request number and replica.
+// The error's text is stored and shown as the target's answer, so it should
+// quote the target's own words, on a refusal too.
 type Client interface {
 	Create(ctx context.Context, key Key, payload string) (Answer, error)
 	ClaimNext(ctx context.Context, lease time.Duration) (Answer, error)

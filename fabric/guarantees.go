@@ -21,6 +21,9 @@ const defaultRequestLifetime = time.Minute
 type Guarantees struct {
 	// StaleAccepted: a past holder's call may be answered ok (stale_holder).
 	StaleAccepted bool
+	// SharedHolders: the fabric cannot tell holders apart, so anyone may use a
+	// lease while it is live (holders).
+	SharedHolders bool
 	// LateAccepted: a lapsed lease works until the next claim (late_holder).
 	LateAccepted bool
 	// RenewalExtends: a heartbeat never shortens a lease (renewal).
@@ -120,6 +123,7 @@ func (g *Guarantees) settings() map[string]setting {
 	restarts := []string{"keeps", "refills", "drops"}
 	return map[string]setting{
 		"stale_holder":     either(&g.StaleAccepted, "refused", "accepted"),
+		"holders":          either(&g.SharedHolders, "distinct", "shared"),
 		"late_holder":      either(&g.LateAccepted, "refused", "accepted"),
 		"renewal":          either(&g.RenewalExtends, "reset", "extend"),
 		"admission":        either(&g.Admission, "false", "true"),

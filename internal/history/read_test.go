@@ -70,7 +70,10 @@ func TestFormatOneStillReads(t *testing.T) {
 	if !reflect.DeepEqual(header, wantHeader) || !reflect.DeepEqual(records[1], wantGrant) {
 		t.Errorf("read %+v and %+v", header, records[1])
 	}
-	if again, err := rewrite(string(fixture)); err != nil || again != string(fixture) {
+	// The header is written with every guarantee that there is now.
+	again, err := rewrite(string(fixture))
+	_, calls, _ := strings.Cut(string(fixture), "\n")
+	if headerAgain, _ := mustRead(t, again); err != nil || !reflect.DeepEqual(headerAgain, wantHeader) || !strings.HasSuffix(again, "}\n"+calls) {
 		t.Errorf("written again as\n%s%v", again, err)
 	}
 }

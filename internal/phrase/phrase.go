@@ -1,0 +1,55 @@
+// Package phrase makes a target's own words fit to store, show and count. It
+// does not know what they mean, and leaves secrets to its callers.
+package phrase
+
+import (
+	"strings"
+	"unicode"
+)
+
+// MaxBytes is the most that is kept of one answer.
+const MaxBytes = 300
+
+const ellipsis = "…"
+
+// Clip returns text as one line of printable UTF-8, of at most [MaxBytes].
+// Secrets must be taken out first, since clipping could leave half of one.
+func Clip(text string) string {
+	printable := strings.Map(func(r rune) rune {
+		if !unicode.IsPrint(r) {
+			return ' '
+		}
+		return r
+	}, text)
+	line := strings.Join(strings.Fields(printable), " ")
+	if len(line) > MaxBytes {
+		line = strings.ToValidUTF8(line[:MaxBytes-len(ellipsis)], "") + ellipsis
+	}
+	return line
+}
+
+// Mask puts # in the place of every word with a digit in it, which is how ids,
+// numbers, times and addresses look. Answers that differ only in those then read
+// the same. The quotes, brackets and punctuation around such a word stay.
+func Mask(text string) string {
+	var masked strings.Builder
+	for len(text) > 0 {
+		end := strings.IndexFunc(text, separates)
+		if end < 0 {
+			end = len(text)
+		}
+		word := strings.TrimRight(text[:end], ".:!?")
+		if strings.ContainsAny(word, "0123456789") {
+			// A number in JSON follows its key's colon with no space.
+			masked.WriteString(word[:len(word)-len(strings.TrimLeft(word, ":"))] + "#")
+		} else {
+			masked.WriteString(word)
+		}
+		end = min(end+1, len(text))
+		masked.WriteString(text[len(word):end])
+		text = text[end:]
+	}
+	return masked.String()
+}
+
+func separates(r rune) bool { return strings.ContainsRune(" \t\r\n\"'`()[]{}<>,;=", r) }
