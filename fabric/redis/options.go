@@ -25,8 +25,9 @@ type Options struct {
 	Get        Call `yaml:"get,omitempty"`
 }
 
-// Call is the script for one kind of call. It answers refused or empty with nil,
-// false, 0 or an empty array.
+// Call is the script for one kind of call. It answers ok with true, a positive
+// number, "OK" or what Returns names, and refused or empty with nil, false, 0 or
+// an empty array.
 type Call struct {
 	Script string `yaml:"script"`
 	// Keys become KEYS, each behind the run's prefix, and Args become ARGV. Both
@@ -34,7 +35,7 @@ type Call struct {
 	Keys []string `yaml:"keys,omitempty"`
 	Args []string `yaml:"args,omitempty"`
 	// Returns names the reply, or each of its elements: id, key, token, status,
-	// holder, or _ to skip one.
+	// holder, ok for one that says yes or no, or _ to skip one.
 	Returns []string `yaml:"returns,omitempty"`
 }
 
@@ -80,7 +81,7 @@ func (s Call) validate(op fabric.Op, tokens bool) error {
 	case op == fabric.OpClaim && s.returns("token") != tokens:
 		return errors.New("claim and claim_next must both return a token, or neither")
 	}
-	returnable := []string{"id", "key", "token", "status", "holder", "_"}
+	returnable := []string{"id", "key", "token", "status", "holder", "ok", "_"}
 	for _, name := range s.Returns {
 		if !slices.Contains(returnable, name) {
 			return fmt.Errorf("returns: %q is not one of %s", name, strings.Join(returnable, ", "))

@@ -48,6 +48,8 @@ func TestAgainstServer(t *testing.T) {
 	t.Run("whole scan", s.lapsedEntryIsFoundBehindManyLiveOnes)
 	t.Run("stale ack", s.staleAckIsAcceptedAsDeclared)
 	t.Run("script errors", s.scriptErrors)
+	t.Run("replies", s.repliesOfScripts)
+	t.Run("server cannot write", s.serverCannotWrite)
 }
 
 func (s server) lapsedEntryIsFoundBehindManyLiveOnes(t *testing.T) {

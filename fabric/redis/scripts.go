@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
-	"strings"
 	"time"
 
 	goredis "github.com/redis/go-redis/v9"
@@ -116,15 +115,7 @@ func (c *scriptClient) call(ctx context.Context, op fabric.Op, in input) (fabric
 	if err != nil && !errors.Is(err, goredis.Nil) {
 		return fabric.Answer{}, c.after(err)
 	}
-	elements, isArray := reply.([]any)
-	if !isArray {
-		elements = []any{reply}
-	}
-	// A create may well return nothing, or the 0 of an HSET.
-	if op != fabric.OpCreate && (reply == nil || reply == int64(0) || len(elements) == 0) {
-		return fabric.Answer{}, driverkit.Denial(op)
-	}
-	return given.answer(elements)
+	return given.read(op, reply, in.held)
 }
 
 // fill replaces placeholders in one pass, so that a value stays text.
@@ -149,29 +140,4 @@ func (c *scriptClient) fill(text string, in input) string {
 		}
 		return prefixOf(c.run)
 	})
-}
-
-func (s Call) answer(elements []any) (fabric.Answer, error) {
-	named := map[string]string{}
-	for i, name := range s.Returns[:min(len(s.Returns), len(elements))] {
-		if elements[i] != nil {
-			named[name] = fmt.Sprint(elements[i])
-		}
-	}
-	for _, name := range []string{"id", "key", "token", "status"} {
-		if s.returns(name) && named[name] == "" {
-			return fabric.Answer{}, fmt.Errorf("the script's reply has no %s, though returns is [%s]", name, strings.Join(s.Returns, ", "))
-		}
-	}
-	answer := fabric.Answer{
-		Task:  fabric.Task{ID: cmp.Or(named["id"], named["key"]), Key: fabric.ParseKey(named["key"])},
-		Token: named["token"],
-	}
-	if err := answer.Status.UnmarshalText([]byte(named["status"])); err != nil {
-		return fabric.Answer{}, fmt.Errorf("the script's status %w", err)
-	}
-	if answer.Status == fabric.StatusClaimed {
-		answer.Holder = named["holder"]
-	}
-	return answer, nil
 }

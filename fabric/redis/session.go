@@ -3,8 +3,10 @@ package redis
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"net"
+	"regexp"
 	"strings"
 
 	goredis "github.com/redis/go-redis/v9"
@@ -84,21 +86,29 @@ func (s *session) Close() error {
 	return conn.Close()
 }
 
-// sortError marks the errors with which the server turns a command away
-// unrun. Any other may come from a script that has already written.
+// A script can return an error with any code after it has written, so these go
+// by the server's own words. The server gives each of them before a command
+// runs, or at a script's first write.
+var (
+	unauthorizedPattern = regexp.MustCompile(`^(NOAUTH (Authentication required|HELLO must)|WRONGPASS invalid username|NOPERM .*(?i:no permissions))`)
+	unrunPattern        = regexp.MustCompile(`^(` + strings.Join([]string{
+		`LOADING \w+ is loading`, `BUSY \w+ is busy`, `OOM (command not allowed|allow-oom flag)`, `READONLY (You can't write|Can not run script)`,
+		`MASTERDOWN Link with`, `MISCONF (\w+ is configured to|Errors writing)`, `NOREPLICAS Not enough good`,
+		`(MOVED|ASK) \d+ \S*:\d+$`, `TRYAGAIN Multiple keys`, `CLUSTERDOWN (The cluster is down|Hash slot not served)`,
+		`EXECABORT Transaction discarded`,
+	}, "|") + `)`)
+)
+
+// sortError marks the errors after which nothing has been written.
 func sortError(err error) error {
-	code := codeOf(err)
-	if code != "" && strings.Contains(err.Error(), "user_script") {
-		return err
-	}
-	switch code {
-	case "NOAUTH", "WRONGPASS", "NOPERM":
+	reply, is := errors.AsType[goredis.Error](err)
+	switch {
+	case !is:
+	case unauthorizedPattern.MatchString(reply.Error()):
 		return fmt.Errorf("%w: %w", fabric.ErrUnauthorized, err)
-	case "LOADING", "BUSY", "OOM", "READONLY", "MASTERDOWN", "MISCONF", "NOREPLICAS",
-		"MOVED", "ASK", "TRYAGAIN", "CLUSTERDOWN", "NOGROUP", "EXECABORT":
+	case unrunPattern.MatchString(reply.Error()):
 		return driverkit.Failed(err)
-	}
-	if goredis.IsMaxClientsError(err) {
+	case goredis.IsMaxClientsError(err):
 		return fmt.Errorf("%w: %w", fabric.ErrThrottled, err)
 	}
 	return err

@@ -14,6 +14,12 @@ import (
 
 const group = "agents"
 
+var (
+	errNoEntry    = fmt.Errorf("%w: XPENDING and XREADGROUP gave no entry", fabric.ErrEmpty)
+	errNotClaimed = fmt.Errorf("%w: XCLAIM gave no entry", fabric.ErrRefused)
+	errNotAcked   = fmt.Errorf("%w: XACK gave 0", fabric.ErrRefused)
+)
+
 func streamOf(run fabric.Run) string { return prefixOf(run) + "tasks" }
 
 func prepareStream(ctx context.Context, conn *goredis.Client, run fabric.Run) (fabric.Profile, error) {
@@ -35,6 +41,14 @@ type streamClient struct {
 	*session
 	stream string
 	lease  time.Duration
+}
+
+// after also knows NOGROUP, which is certain from a command but not from a script.
+func (c *streamClient) after(err error) error {
+	if codeOf(err) == "NOGROUP" {
+		return driverkit.Failed(err)
+	}
+	return c.session.after(err)
 }
 
 func (c *streamClient) Create(ctx context.Context, key fabric.Key, payload string) (fabric.Answer, error) {
@@ -62,7 +76,7 @@ func (c *streamClient) ClaimNext(ctx context.Context, _ time.Duration) (fabric.A
 	case err != nil && !errors.Is(err, goredis.Nil):
 		return fabric.Answer{}, c.after(err)
 	case len(streams) == 0 || len(streams[0].Messages) == 0:
-		return fabric.Answer{}, fabric.ErrEmpty
+		return fabric.Answer{}, errNoEntry
 	}
 	return answerOf(streams[0].Messages[0]), nil
 }
@@ -109,7 +123,7 @@ func (c *streamClient) setIdle(ctx context.Context, task fabric.Task, idle time.
 	}
 	ids, err := c.conn.Do(ctx, "XCLAIM", c.stream, group, c.agent.Name, 0, task.ID, "IDLE", idle.Milliseconds(), "JUSTID").Slice()
 	if err == nil && len(ids) == 0 {
-		return fabric.ErrRefused
+		return errNotClaimed
 	}
 	return c.after(err)
 }
@@ -129,7 +143,7 @@ func (c *streamClient) Complete(ctx context.Context, held fabric.Lease) (fabric.
 	case deleted.Val() > 0:
 		return fabric.Answer{}, errors.New("the entry was deleted though it was not pending")
 	}
-	return fabric.Answer{}, fabric.ErrRefused
+	return fabric.Answer{}, errNotAcked
 }
 
 func (c *streamClient) List(ctx context.Context) ([]fabric.Answer, error) {

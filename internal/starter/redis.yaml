@@ -23,11 +23,12 @@ target:
         redis.call('HSET', KEYS[2], ARGV[1], ARGV[2])
         return redis.call('ZADD', KEYS[1], 0, ARGV[1])
 
-    # nil, false, 0 or an empty array means empty or refused.
+    # nil, false, 0 or an empty array means empty or refused. Return 1 for ok,
+    # or name what you return.
     claim_next:
       keys: [due, tokens]
       args: ["{lease_ms}"]
-      returns: [key, token] # the reply's elements: id, key, token, status, holder or _
+      returns: [key, token] # the reply's elements: id, key, token, status, holder, ok or _
       script: |
         local time = redis.call('TIME')
         local now = time[1] * 1000 + math.floor(time[2] / 1000)
