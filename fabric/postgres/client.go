@@ -79,12 +79,16 @@ func (c listingClient) List(ctx context.Context) ([]fabric.Answer, error) {
 	if err != nil {
 		return nil, err
 	}
-	answers := make([]fabric.Answer, len(returned.rows))
-	for i, listed := range returned.rows {
-		answers[i].Task = listed.task()
-		if err := answers[i].Status.UnmarshalText(listed["status"]); err != nil {
-			return nil, fmt.Errorf("list: status %w", err)
+	answers := make([]fabric.Answer, 0, len(returned.rows))
+	for _, listed := range returned.rows {
+		if listed.allNull() {
+			continue // An outer join or a function found nothing.
 		}
+		status, err := listed.status()
+		if err != nil {
+			return nil, fmt.Errorf("list: %w", err)
+		}
+		answers = append(answers, fabric.Answer{Task: listed.task(), Status: status})
 	}
 	return answers, nil
 }
@@ -111,9 +115,7 @@ func (c *client) call(ctx context.Context, op fabric.Op, arguments row) (fabric.
 	}
 	returned, waited, err := c.pool.run(ctx, c.agent, sql, arguments)
 	var answer fabric.Answer
-	if errors.Is(err, errNoRow) {
-		err = driverkit.Denial(op)
-	} else if err == nil {
+	if err == nil {
 		answer, err = returned.answer(op)
 	}
 	answer.Waited = waited
@@ -134,12 +136,10 @@ func (r result) answer(op fabric.Op) (fabric.Answer, error) {
 		if len(r.rows) > 1 {
 			answer.WireFault = "a claim returned several rows"
 		}
-		if op == fabric.OpClaimNext && answer.Task.ID == "" {
-			return fabric.Answer{}, fabric.ErrEmpty // A function that found nothing returns a row of NULLs.
-		}
 	case fabric.OpGet:
-		if err := answer.Status.UnmarshalText(r.first["status"]); err != nil {
-			return fabric.Answer{}, fmt.Errorf("%w: get: status %w", fabric.ErrFailed, err)
+		var err error
+		if answer.Status, err = r.first.status(); err != nil {
+			return fabric.Answer{}, driverkit.Failed(err)
 		}
 		if answer.Status != fabric.StatusClaimed {
 			return fabric.Answer{Status: answer.Status}, nil
@@ -156,6 +156,16 @@ func (r result) answer(op fabric.Op) (fabric.Answer, error) {
 func (r row) task() fabric.Task {
 	id, key := string(r["id"]), string(r["key"])
 	return fabric.Task{ID: cmp.Or(id, key), Key: fabric.ParseKey(cmp.Or(key, id))}
+}
+
+func (r row) status() (status fabric.Status, err error) {
+	if err := status.UnmarshalText(r["status"]); err != nil {
+		return 0, fmt.Errorf("status %w", err)
+	}
+	if status == 0 {
+		return 0, errors.New("status is NULL or blank")
+	}
+	return status, nil
 }
 
 // precisionOf returns the unit of a timestamptz column, and zero for any other.

@@ -15,8 +15,8 @@ import (
 // Each call is one statement or a list of them. A statement may use @key,
 // @payload, @id, @token, @agent, @lease (seconds), @lease_ms, @run, and any
 // column that an earlier statement of the call returned. One that matches no
-// row, or returns just false, ends the call as refused or empty, unless it
-// starts with "-- optional".
+// row, or returns just false, a count of 0 or a row of NULLs, ends the call as
+// refused or empty, unless it starts with "-- optional".
 // The columns id, key, token, status, holder and deadline make up the answer.
 type Options struct {
 	// Setup runs once, in a schema of the run's own, which is then the whole

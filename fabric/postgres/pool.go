@@ -3,107 +3,38 @@ package postgres
 import (
 	"context"
 	"errors"
-	"net"
+	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/leasesoak/leasesoak/fabric"
 	"github.com/leasesoak/leasesoak/fabric/internal/driverkit"
 )
 
-// connection is a session and the statements prepared in it.
-type connection struct {
-	*pgconn.PgConn
-	prepared map[string]*pgconn.StatementDescription
-}
-
-// connect logs in as the agent, through its faults.
-func connect(ctx context.Context, target fabric.Target, agent fabric.Agent, settings map[string]string) (*connection, error) {
-	config, err := parseURL(target.URL(agent))
-	if err != nil {
-		return nil, err
-	}
-	if config.Password, err = driverkit.Password(ctx, target, agent, config.Password); err != nil {
-		return nil, err
-	}
-	for name, value := range settings {
-		// The URL may change any setting but the one that keeps the run in its schema.
-		if _, inURL := config.RuntimeParams[name]; !inURL || name == "search_path" {
-			config.RuntimeParams[name] = value
-		}
-	}
-	if target.TLS != nil {
-		config.TLSConfig = driverkit.TLS(target, config.Host)
-		for _, fallback := range config.Fallbacks {
-			fallback.TLSConfig = driverkit.TLS(target, fallback.Host)
-		}
-	}
-	var established atomic.Bool
-	config.DialFunc = func(ctx context.Context, network, address string) (net.Conn, error) {
-		switch {
-		case established.Load():
-			// pgconn dials again to cancel a statement, which would hide what the
-			// statement does when its caller has gone.
-			return nil, errors.ErrUnsupported
-		case network == "unix":
-			return new(net.Dialer).DialContext(ctx, network, address)
-		}
-		return target.Dial(ctx, agent, address)
-	}
-	conn, err := pgconn.ConnectConfig(ctx, config)
-	if err != nil {
-		return nil, sortError(err)
-	}
-	established.Store(true)
-	return &connection{conn, map[string]*pgconn.StatementDescription{}}, nil
-}
-
-func parseURL(text string) (*pgconn.Config, error) {
-	config, err := pgconn.ParseConfig(text)
-	if err != nil {
-		// The library's message quotes the URL, and cannot always find the password in it.
-		return nil, errors.New("target.url is not of the form postgres://user:password@host:port/database?sslmode=..., or names a file that cannot be read")
-	}
-	return config, nil
-}
-
-func (c *connection) prepare(ctx context.Context, next statement) (*pgconn.StatementDescription, error) {
-	if description, known := c.prepared[next.name]; known {
-		return description, nil
-	}
-	description, err := c.Prepare(ctx, next.name, next.sql, nil)
-	if err != nil {
-		return nil, err
-	}
-	c.prepared[next.name] = description
-	return description, nil
-}
-
-// close says goodbye if the session is sound, and never waits for the server.
-func (c *connection) close() {
-	ctx, cancel := context.WithTimeout(context.Background(), 100*time.Millisecond)
-	defer cancel()
-	_ = c.Close(ctx)
-	_ = c.Conn().Close()
-}
+// poolerTurn is how long agents keep a connection to a pooler. In session mode
+// it takes up one of the few that the pooler has to the server, and other
+// workers, and the cleanup, wait for theirs until it is closed.
+const poolerTurn = time.Second
 
 // pool shares a few connections among many agents. Unlike pgxpool it dials
 // within the caller's deadline and frees a broken connection's place at once,
 // so agents behind a partition cannot starve the others.
 type pool struct {
-	// places holds a connection, or nil, for each place that is not in use.
-	places   chan *connection
+	idle chan *connection
+	// vacant holds a value for each further connection that may be made.
+	vacant   chan struct{}
 	target   fabric.Target
 	settings map[string]string
-	closed   atomic.Bool
+	// takesTurns limits each connection to a pooler to [poolerTurn].
+	takesTurns bool
+	sweeping   sync.Once
+	closed     atomic.Bool
 }
 
 func newPool(size int, target fabric.Target, settings map[string]string) *pool {
-	p := &pool{places: make(chan *connection, size), target: target, settings: settings}
+	p := &pool{idle: make(chan *connection, size), vacant: make(chan struct{}, size), target: target, settings: settings, takesTurns: true}
 	for range size {
-		p.places <- nil
+		p.vacant <- struct{}{}
 	}
 	return p
 }
@@ -125,49 +56,101 @@ func (p *pool) acquire(ctx context.Context, agent fabric.Agent) (*connection, er
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
+	select {
+	case conn := <-p.idle:
+		return conn, nil
+	default:
+	}
 	// Waiters are served in order. If each could wait until its deadline, a long
 	// queue would start every call too late, and each would break its connection.
-	waiting := ctx
+	var tooLate <-chan time.Time
 	if deadline, limited := ctx.Deadline(); limited {
-		var cancel context.CancelFunc
-		waiting, cancel = context.WithTimeout(ctx, time.Until(deadline)/2)
-		defer cancel()
+		tooLate = time.After(time.Until(deadline) / 2)
 	}
 	select {
-	case <-waiting.Done():
-		return nil, errors.New("no pooled connection came free in time")
-	case conn := <-p.places:
-		if conn != nil {
-			return conn, nil
+	case conn := <-p.idle:
+		return conn, nil
+	case <-p.vacant:
+		return p.dial(ctx, agent)
+	case <-tooLate:
+	case <-ctx.Done():
+	}
+	return nil, errors.New("no pooled connection came free in time")
+}
+
+// dial fills a vacant place. A full pooler keeps a login waiting, so the caller
+// takes any connection that comes free meanwhile, and leaves the new one to others.
+func (p *pool) dial(ctx context.Context, agent fabric.Agent) (*connection, error) {
+	deadline, limited := ctx.Deadline()
+	if !limited {
+		deadline = time.Now().Add(serverTimeout)
+	}
+	dialing, cancel := context.WithDeadline(context.WithoutCancel(ctx), deadline)
+	made, failed, gone := make(chan *connection), make(chan error, 1), make(chan struct{})
+	defer close(gone)
+	go func() {
+		defer cancel()
+		conn, err := connect(dialing, p.target, agent, p.settings)
+		if err != nil {
+			p.vacant <- struct{}{}
+			failed <- err
+			return
 		}
+		if conn.pooled && p.takesTurns {
+			conn.turnEnds = time.Now().Add(poolerTurn)
+			p.sweeping.Do(func() { go p.sweepUntilClosed() })
+		}
+		select {
+		case made <- conn:
+		case <-gone:
+			p.release(conn)
+		}
+	}()
+	select {
+	case conn := <-made:
+		return conn, nil
+	case conn := <-p.idle:
+		return conn, nil
+	case err := <-failed:
+		return nil, err
+	case <-ctx.Done():
+		return nil, errors.New("no connection was made in time; behind a pooler that has none to spare, lower target.options.connections")
 	}
-	conn, err := connect(ctx, p.target, agent, p.settings)
-	if err != nil {
-		p.places <- nil
-	}
-	return conn, err
 }
 
 func (p *pool) release(conn *connection) {
-	const idle = 'I'
-	if conn.IsClosed() || conn.TxStatus() != idle || p.closed.Load() {
+	turnOver := !conn.turnEnds.IsZero() && time.Now().After(conn.turnEnds)
+	if conn.IsClosed() || conn.inTransaction() || turnOver || p.closed.Load() {
 		conn.close()
-		conn = nil
+		p.vacant <- struct{}{}
+		return
 	}
-	p.places <- conn
+	p.idle <- conn
+	if p.closed.Load() {
+		p.sweep() // The pool closed just now.
+	}
+}
+
+// sweep closes the idle connections that would not be kept after a call.
+func (p *pool) sweep() {
+	for range len(p.idle) {
+		select {
+		case conn := <-p.idle:
+			p.release(conn)
+		default:
+		}
+	}
+}
+
+func (p *pool) sweepUntilClosed() {
+	for !p.closed.Load() {
+		time.Sleep(poolerTurn / 4)
+		p.sweep()
+	}
 }
 
 // close ends the idle connections now, and the others when their calls end.
 func (p *pool) close() {
 	p.closed.Store(true)
-	for range cap(p.places) {
-		select {
-		case conn := <-p.places:
-			if conn != nil {
-				conn.close()
-			}
-			p.places <- nil
-		default:
-		}
-	}
+	p.sweep()
 }

@@ -69,7 +69,7 @@ func (d *driver) compile() (err error) {
 		if len(texts) == 0 {
 			continue
 		}
-		if d.calls[op], err = newRoutine(op.String(), texts, d.options); err != nil {
+		if d.calls[op], err = newCall(op, texts, d.options); err != nil {
 			return err
 		}
 	}
@@ -79,8 +79,6 @@ func (d *driver) compile() (err error) {
 	if d.reaper, err = newRoutine("reaper", d.options.Reaper, d.options); err != nil {
 		return err
 	}
-	d.list.mayMatchNothing()
-	d.reaper.mayMatchNothing()
 	return nil
 }
 
@@ -97,10 +95,10 @@ func (d *driver) settings(run fabric.Run) map[string]string {
 		"idle_in_transaction_session_timeout": strconv.FormatInt((serverTimeout + d.options.Pause).Milliseconds(), 10),
 	}
 	if len(d.options.Setup) > 0 {
-		settings["search_path"] = schemaOf(run)
+		settings[searchPath] = schemaOf(run)
 	}
 	if level := d.options.isolation(); level != "" && level != noTransaction {
-		settings["default_transaction_isolation"] = level
+		settings[defaultIsolation] = level
 	}
 	return settings
 }

@@ -3,9 +3,7 @@ package postgres
 import (
 	"context"
 	"errors"
-	"net"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -15,27 +13,13 @@ import (
 	"github.com/leasesoak/leasesoak/fabric"
 	"github.com/leasesoak/leasesoak/fabric/fabrictest"
 	"github.com/leasesoak/leasesoak/fabric/internal/testserver"
-	"github.com/leasesoak/leasesoak/internal/testenv"
 )
 
-// server is a PostgreSQL that asks for TLS and a password.
+// server is a PostgreSQL, or a PgBouncer in front of one, that asks for TLS and a password.
 type server struct{ target fabric.Target }
 
-func startServer(t *testing.T) server {
-	initdb := testenv.Program(t, "apt-get install postgresql", "initdb", "/usr/lib/postgresql/*/bin/initdb")
-	dir, address := testserver.Dir(t), testenv.FreeAddress(t)
-	testserver.WriteFile(t, dir, "password", []byte(testserver.Password))
-	setup := testserver.Command(t.Context(), t, dir, initdb, "-D", "data", "-U", "soak", "-A", "password", "--pwfile=password", "-E", "UTF8", "--no-locale", "--no-sync")
-	if output, err := setup.CombinedOutput(); err != nil {
-		t.Fatalf("initdb: %v\n%s", err, output)
-	}
-	trust := testserver.Certificate(t, dir)
-	_, port, _ := net.SplitHostPort(address)
-	testserver.Start(t, dir, address, filepath.Join(filepath.Dir(initdb), "postgres"), "-D", "data", "-h", "127.0.0.1", "-p", port, "-k", "", "-F",
-		"-l", "--ssl_cert_file=../cert.pem", "--ssl_key_file=../key.pem")
-	s := server{fabric.Target{URLs: []string{"postgres://soak@" + address + "/postgres"}, TLS: trust, Credential: testserver.Credential(testserver.Password)}}
-	testserver.AwaitDriver(t, s.driver(t, Options{}))
-	return s
+func serverAt(started testserver.Postgres) server {
+	return server{fabric.Target{URLs: []string{started.URL()}, TLS: started.Trust, Credential: testserver.Credential(testserver.Password)}}
 }
 
 func (s server) driver(t *testing.T, options Options) fabric.Driver {
@@ -65,21 +49,33 @@ func reaped() Options {
 }
 
 func TestAgainstServer(t *testing.T) {
-	s := startServer(t)
+	t.Parallel()
+	s := serverAt(testserver.StartPostgres(t))
+	s.keepsTheContract(t, 0)
+	t.Run("profile", s.profileFollowsTheSQL)
+	t.Run("mistakes", s.mistakesStopPrepare)
+	t.Run("reads", s.readsOfNothing)
+	t.Run("procedure", s.procedureMayHaveCommitted)
+	t.Run("round trips", func(t *testing.T) { s.countRoundTrips(t, 1, 4) })
+	t.Run("pool wait", s.poolWaitIsReported)
+	t.Run("reaper without prepare", s.reaperRunsWithoutPrepare)
+	t.Run("failing reaper", s.failingReaperVoidsEmptyAnswers)
+}
+
+// keepsTheContract tests what must hold however the server is reached. A lone
+// statement is sent after as many round trips as begins says.
+func (s server) keepsTheContract(t *testing.T, begins int32) {
 	for name, options := range map[string]Options{"own table": {Connections: 4}, "example": example(t), "reaper": reaped()} {
 		t.Run(name, func(t *testing.T) {
 			fabrictest.Lifecycle(t, s.driver(t, options), fabrictest.LifecycleOptions{Parallel: true})
 		})
 	}
-	testserver.CheckOutcomes(t, s.target, func(target fabric.Target) (fabric.Driver, error) { return New(target, Options{Connections: 1}) })
+	testserver.CheckOutcomesAfter(t, s.target, func(target fabric.Target) (fabric.Driver, error) { return New(target, Options{Connections: 1}) }, begins)
 	testserver.Soak(t, s.driver(t, Options{}), 2*time.Second)
 	t.Run("racy lesson", s.racyLessonIsCaught)
-	t.Run("profile", s.profileFollowsTheSQL)
-	t.Run("mistakes", s.mistakesStopPrepare)
-	t.Run("outcomes", s.outcomesOfStatements)
-	t.Run("pool wait", s.poolWaitIsReported)
-	t.Run("reaper without prepare", s.reaperRunsWithoutPrepare)
-	t.Run("failing reaper", s.failingReaperVoidsEmptyAnswers)
+	t.Run("outcomes of complete", s.outcomesOfComplete)
+	t.Run("outcomes of claims", s.outcomesOfClaims)
+	t.Run("settings of the URL", s.settingsOfTheURLHold)
 }
 
 func (s server) racyLessonIsCaught(t *testing.T) {
@@ -115,6 +111,11 @@ func (s server) mistakesStopPrepare(t *testing.T) {
 		"claim_next must return a column named key":    func(o *Options) { o.ClaimNext = o.ClaimNext[:1] },
 		"claim_next returns no column named token":     func(o *Options) { o.ClaimNext = Statements{"SELECT key FROM jobs"} },
 		"get must return a column named status":        func(o *Options) { o.Get = Statements{"SELECT 1"} },
+		"its column concat does not say":               func(o *Options) { o.Complete = Statements{"SELECT concat('done')"} },
+		"statement 2: its column to_json does not say": func(o *Options) { o.ClaimNext[1] = "SELECT to_json(1)" },
+		"complete has no way to turn a call down":      func(o *Options) { o.Complete = Statements{"SELECT pg_sleep(0)"} },
+		"release has no way to turn a call down":       func(o *Options) { o.Release = Statements{"INSERT INTO jobs (id) VALUES (@id)", "DO 'BEGIN END'"} },
+		"heartbeat has no way to turn a call down":     func(o *Options) { o.Heartbeat[0] = "-- optional\n" + o.Heartbeat[0] },
 		"create must return the id":                    func(o *Options) { o.Create = Statements{"INSERT INTO jobs (key) VALUES (@key)"} },
 	} {
 		options := example(t)
@@ -127,44 +128,9 @@ func (s server) mistakesStopPrepare(t *testing.T) {
 	}
 }
 
-func (s server) outcomesOfStatements(t *testing.T) {
-	const (
-		finish  = `UPDATE jobs SET status = 'completed' WHERE id = @id`
-		nothing = `UPDATE jobs SET holder = '@id' WHERE false`
-		fails   = `SELECT 1 / (id - id) FROM jobs`
-	)
-	for name, c := range map[string]struct {
-		complete  Statements
-		isolation string
-		refused   []string
-		want      fabric.Outcome
-		status    fabric.Status
-	}{
-		"no row rolls back":       {complete: Statements{finish, nothing}, want: fabric.Refused, status: fabric.StatusClaimed},
-		"optional statement":      {complete: Statements{"-- optional\n" + nothing, finish}, want: fabric.OK, status: fabric.StatusCompleted},
-		"statement with no count": {complete: Statements{"SET TRANSACTION ISOLATION LEVEL SERIALIZABLE", finish}, want: fabric.OK, status: fabric.StatusCompleted},
-		"false":                   {complete: Statements{"SELECT false"}, want: fabric.Refused, status: fabric.StatusClaimed},
-		"error rolls back":        {complete: Statements{finish, fails}, want: fabric.Failed, status: fabric.StatusClaimed},
-		"error after a commit":    {complete: Statements{finish, fails}, isolation: "none", want: fabric.Unknown, status: fabric.StatusCompleted},
-		"refusing error":          {complete: Statements{finish, fails}, refused: []string{"22012"}, want: fabric.Refused, status: fabric.StatusClaimed},
-		"session ends":            {complete: Statements{finish, "SELECT pg_terminate_backend(pg_backend_pid())"}, want: fabric.Unknown, status: fabric.StatusClaimed},
-		"isolation is applied":    {complete: Statements{"SELECT current_setting('transaction_isolation') = 'serializable'", finish}, isolation: "serializable", want: fabric.OK, status: fabric.StatusCompleted},
-	} {
-		options := example(t)
-		options.Complete, options.Isolation, options.RefusedCodes, options.Connections = c.complete, c.isolation, c.refused, 1
-		queue := testserver.OpenQueue(t, s.driver(t, options), time.Minute)
-		task := queue.Add(t, 1)
-		_, err := queue.Complete(t.Context(), testserver.Take(t, queue, time.Minute))
-		read, readErr := queue.Client.(fabric.Getter).Get(t.Context(), task)
-		if fabric.OutcomeOf(err) != c.want || read.Status != c.status {
-			t.Errorf("%s: %v (%v) and %v (%v), want %v and %v", name, fabric.OutcomeOf(err), err, read.Status, readErr, c.want, c.status)
-		}
-	}
-}
-
 func (s server) poolWaitIsReported(t *testing.T) {
 	queue := testserver.OpenQueue(t, s.driver(t, Options{Connections: 1}), time.Minute)
-	places := queue.Client.(listingClient).pool.places
+	places := queue.Client.(listingClient).pool.vacant
 	taken, began := <-places, time.Now()
 	var freed time.Duration
 	time.AfterFunc(200*time.Millisecond, func() { freed = time.Since(began); places <- taken })
@@ -202,7 +168,7 @@ func (s server) failingReaperVoidsEmptyAnswers(t *testing.T) {
 func TestPoolLeavesHalfTheTimeForTheCall(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		busy := newPool(1, fabric.Target{}, nil)
-		<-busy.places
+		<-busy.vacant
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
 		if _, waited, err := busy.run(ctx, fabric.Agent{}, nil, nil); waited != time.Second/2 || fabric.OutcomeOf(err) != fabric.Failed {
@@ -221,6 +187,14 @@ func TestValidate(t *testing.T) {
 	} {
 		if err := options.Validate(); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
+
+func TestTransactionsAreLeftToTheDriver(t *testing.T) {
+	for _, texts := range []Statements{{"SELECT 1", "/* now */ commit", "SELECT 2"}, {"SELECT 1", "ROLLBACK"}, {"BEGIN"}} {
+		if _, err := newRoutine("complete", texts, Options{}); err == nil || !strings.Contains(err.Error(), "leave transactions") {
+			t.Errorf("%q: got %v", texts, err)
 		}
 	}
 }

@@ -2,15 +2,10 @@ package postgres
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
-
-	"github.com/jackc/pgx/v5/pgconn"
-	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/leasesoak/leasesoak/fabric"
 	"github.com/leasesoak/leasesoak/fabric/internal/driverkit"
@@ -22,8 +17,11 @@ func (d *driver) Prepare(ctx context.Context, run fabric.Run) (fabric.Profile, e
 		return fabric.Profile{}, err
 	}
 	defer conn.close()
+	if err := d.checkSettings(ctx, conn, run); err != nil {
+		return fabric.Profile{}, err
+	}
 	// One transaction, so that SQL which does not pass leaves nothing behind.
-	if err := conn.Exec(ctx, "BEGIN").Close(); err != nil {
+	if err := conn.begin(ctx); err != nil {
 		return fabric.Profile{}, err
 	}
 	if err := d.setUp(ctx, conn, run); err != nil {
@@ -38,7 +36,33 @@ func (d *driver) Prepare(ctx context.Context, run fabric.Run) (fabric.Profile, e
 	}
 	profile := d.profile(run, granted)
 	profile.Notes = append(profile.Notes, "The server is PostgreSQL "+conn.ParameterStatus("server_version")+".")
+	if conn.pooled {
+		profile.Notes = append(profile.Notes, "A pooler or proxy is in front of it, so each call began a transaction with the run's settings, and no statement was kept prepared.")
+	}
 	return profile, nil
+}
+
+// checkSettings asks the server which isolation and schema a call gets, by
+// itself and in a list. A call that got others would test something else.
+func (d *driver) checkSettings(ctx context.Context, conn *connection, run fabric.Run) error {
+	const ask = "SELECT current_setting('transaction_isolation') AS " + defaultIsolation + ", current_setting('search_path') AS " + searchPath
+	settings := d.settings(run)
+	for _, texts := range []Statements{{ask}, {ask, ask}} {
+		check, err := newRoutine(fmt.Sprint("settings", len(texts)), texts, Options{Isolation: d.options.Isolation})
+		if err != nil {
+			return err
+		}
+		returned, err := check.run(ctx, conn, nil)
+		if err != nil {
+			return fmt.Errorf("check the session's settings: %w", err)
+		}
+		for name, got := range returned.first {
+			if want, set := settings[name]; set && strings.Trim(string(got), `"`) != strings.Trim(want, `"`) {
+				return fmt.Errorf("leasesoak set %s to %s, but a call gets %s; connect to the server itself, or through a pooler that keeps a transaction on one connection", name, want, got)
+			}
+		}
+	}
+	return nil
 }
 
 func (d *driver) setUp(ctx context.Context, conn *connection, run fabric.Run) error {
@@ -53,125 +77,11 @@ func (d *driver) setUp(ctx context.Context, conn *connection, run fabric.Run) er
 		return fmt.Errorf("create the run's schema: %w", err)
 	}
 	for i, text := range d.options.Setup {
-		if err := conn.Exec(ctx, text).Close(); err != nil {
+		if err := conn.runScript(ctx, text); err != nil {
 			return fmt.Errorf("setup: statement %d: %w", i+1, err)
 		}
 	}
 	return nil
-}
-
-// columns gives the type of each column that a routine returns.
-type columns map[string]uint32
-
-func (c columns) has(name string) bool { return c[name] != 0 }
-
-// given lists the parameters that a call has, beyond run, lease and lease_ms.
-var given = map[string][]string{
-	"create":     {"agent", "key", "payload"},
-	"claim_next": {"agent"},
-	"list":       {"agent"},
-	"admit":      {"agent", "key", "id"},
-	"claim":      {"agent", "key", "id"},
-	"invalidate": {"agent", "key", "id"},
-	"get":        {"agent", "key", "id"},
-	"heartbeat":  {"agent", "key", "id", "token"},
-	"complete":   {"agent", "key", "id", "token"},
-	"release":    {"agent", "key", "id", "token"},
-}
-
-// checkSQL has the server parse every statement, so that a mistake stops the
-// run before it starts. It returns the columns of claim_next.
-func (d *driver) checkSQL(ctx context.Context, conn *connection) (columns, error) {
-	routines := []*routine{d.list, d.reaper}
-	for _, op := range slices.Sorted(maps.Keys(d.calls)) {
-		routines = append(routines, d.calls[op])
-	}
-	returns := map[string]columns{}
-	for _, each := range routines {
-		if len(each.statements) == 0 {
-			continue
-		}
-		var err error
-		if returns[each.name], err = each.describe(ctx, conn); err != nil {
-			return nil, err
-		}
-	}
-	return returns["claim_next"], checkColumns(routines, returns)
-}
-
-func checkColumns(routines []*routine, returns map[string]columns) error {
-	granted := returns["claim_next"]
-	for _, name := range []string{"claim_next", "list"} {
-		if returned := returns[name]; returned != nil && !returned.has("key") && !isText(returned["id"]) {
-			return fmt.Errorf("%s must return a column named key, holding the @key that create stored", name)
-		}
-	}
-	for _, name := range []string{"get", "list"} {
-		if returned := returns[name]; returned != nil && !returned.has("status") {
-			return fmt.Errorf("%s must return a column named status", name)
-		}
-	}
-	if returned := returns["claim"]; returned != nil && returned.has("token") != granted.has("token") {
-		return errors.New("claim and claim_next must both return a token, or neither")
-	}
-	if granted.has("id") && granted.has("key") && !returns["create"].has("id") {
-		return errors.New("create must return the id, since claim_next returns an id beside the key")
-	}
-	for _, each := range routines {
-		if each.uses("token") && !granted.has("token") && !returns[each.name].has("token") {
-			return fmt.Errorf("%s uses @token, but claim_next returns no column named token", each.name)
-		}
-	}
-	return nil
-}
-
-func (r *routine) uses(parameter string) bool {
-	return slices.ContainsFunc(r.statements, func(s statement) bool { return slices.Contains(s.parameters, parameter) })
-}
-
-func (r *routine) describe(ctx context.Context, conn *connection) (columns, error) {
-	returned := columns{}
-	known := append([]string{"run", "lease", "lease_ms"}, given[r.name]...)
-	for i, next := range r.statements {
-		for _, parameter := range next.parameters {
-			if !slices.Contains(known, parameter) {
-				return nil, fmt.Errorf("%s: statement %d: there is no @%s here; use @%s", r.name, i+1, parameter, strings.Join(known, ", @"))
-			}
-		}
-		description, err := conn.prepare(ctx, next)
-		if err != nil {
-			return nil, fmt.Errorf("%s: statement %d: %w%s", r.name, i+1, err, hintFor(err))
-		}
-		if len(description.ParamOIDs) != len(next.parameters) {
-			return nil, fmt.Errorf("%s: statement %d: name the parameters, as in @id, instead of numbering them", r.name, i+1)
-		}
-		for _, field := range description.Fields {
-			name := strings.ToLower(field.Name)
-			returned[name] = field.DataTypeOID
-			known = append(known, name)
-		}
-	}
-	return returned, nil
-}
-
-func hintFor(err error) string {
-	reported, is := errors.AsType[*pgconn.PgError](err)
-	switch {
-	case !is:
-	case reported.Code == "42P01":
-		return "; with a setup, a table that it did not make needs its schema's name"
-	case strings.Contains(reported.Message, "multiple commands"):
-		return "; write several statements as a YAML list"
-	case reported.Hint != "":
-		return "; " + reported.Hint
-	}
-	return ""
-}
-
-func isText(oid uint32) bool { return oid == pgtype.TextOID || oid == pgtype.VarcharOID }
-
-func isInteger(oid uint32) bool {
-	return oid == pgtype.Int2OID || oid == pgtype.Int4OID || oid == pgtype.Int8OID
 }
 
 func (d *driver) profile(run fabric.Run, granted columns) fabric.Profile {

@@ -39,6 +39,7 @@ func (d *driver) startReaper(run fabric.Run) *reaper {
 	markTried := sync.OnceFunc(func() { close(r.tried) })
 	running.Go(func() {
 		own := newPool(1, driverkit.Direct(d.target), d.settings(run))
+		own.takesTurns = false // Waiting behind the agents would make it late.
 		defer own.close()
 		defer markTried()
 		ticker := time.NewTicker(every)

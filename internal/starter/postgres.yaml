@@ -9,7 +9,8 @@ duration: 30s
 # thresholds: [claim_next.p99 < 50ms, error_rate < 1%]
 target:
   driver: postgres
-  # PGPASSWORD and the other libpq variables are read too.
+  # PGPASSWORD and the other libpq variables are read too. The URL may be
+  # PgBouncer's, in session or transaction mode.
   url: postgres://postgres@127.0.0.1:5432/postgres
   guarantees:
     # This SQL checks the deadline as well as the token. If yours checks only
@@ -33,8 +34,9 @@ target:
     create: INSERT INTO jobs (key, payload) VALUES (@key, @payload) RETURNING id
 
     # A list is one transaction, and a column that one statement returns is a
-    # parameter of the next. A statement that matches no row ends the call as
-    # empty or refused, unless its first line is "-- optional".
+    # parameter of the next. A statement that matches no row, or returns false, a
+    # count of 0 or a row of NULLs, ends the call as empty or refused, unless its
+    # first line is "-- optional". So SELECT * FROM finish(@id, @token) works too.
     claim_next:
       - |
         SELECT id FROM jobs
@@ -63,5 +65,5 @@ target:
     # reaper_every: 500ms
     # isolation: serializable   # or read committed, repeatable read, none
     # pause: 5ms                # between a call's statements, to widen races
-    # refused_codes: ["23505"]  # errors by which your SQL turns a call down
+    # refused_codes: ["P0001"]  # errors by which your SQL turns a call down
     # connections: 16           # shared by the agents, for each cohort and URL

@@ -77,7 +77,12 @@ func Take(t testing.TB, client fabric.Client, lease time.Duration) (held fabric.
 }
 
 // network is a dialer that can refuse, and whose connections can go deaf.
-type network struct{ refusing, deaf atomic.Bool }
+type network struct {
+	refusing, deaf atomic.Bool
+	// spared is how many requests are still answered once it is deaf.
+	spared int32
+	sent   atomic.Int32
+}
 
 func (n *network) dial(ctx context.Context, _ fabric.Agent, address string) (net.Conn, error) {
 	if n.refusing.Load() {
@@ -92,9 +97,18 @@ type deafConn struct {
 	network *network
 }
 
+func (c deafConn) Write(data []byte) (int, error) {
+	if c.network.deaf.Load() {
+		c.network.sent.Add(1)
+	}
+	return c.Conn.Write(data)
+}
+
+func (n *network) hears() bool { return !n.deaf.Load() || n.spared > 0 && n.sent.Load() <= n.spared }
+
 func (c deafConn) Read(into []byte) (int, error) {
 	for {
-		if n, err := c.Conn.Read(into); err != nil || !c.network.deaf.Load() {
+		if n, err := c.Conn.Read(into); err != nil || c.network.hears() {
 			return n, err
 		}
 	}
@@ -103,6 +117,12 @@ func (c deafConn) Read(into []byte) (int, error) {
 // CheckOutcomes tests what every driver must make of a bad network and a bad
 // login. The target must ask for TLS and for [Password].
 func CheckOutcomes(t *testing.T, target fabric.Target, newDriver NewDriver) {
+	CheckOutcomesAfter(t, target, newDriver, 0)
+}
+
+// CheckOutcomesAfter is [CheckOutcomes] for a driver whose create begins with
+// round trips that have no effect.
+func CheckOutcomesAfter(t *testing.T, target fabric.Target, newDriver NewDriver, roundTrips int32) {
 	open := func(t *testing.T, target fabric.Target) fabric.Driver {
 		driver, err := newDriver(target)
 		must(t, err)
@@ -110,7 +130,7 @@ func CheckOutcomes(t *testing.T, target fabric.Target, newDriver NewDriver) {
 		return driver
 	}
 	t.Run("lost reply", func(t *testing.T) {
-		link, faulty := &network{}, target
+		link, faulty := &network{spared: roundTrips}, target
 		faulty.Dialer = link.dial
 		checkLostReply(t, OpenQueue(t, open(t, faulty), time.Minute), link)
 	})
