@@ -14,7 +14,7 @@ func (r *Report) JUnit() ([]byte, error) {
 	for _, step := range r.Steps {
 		c := junit.Case{
 			Class: "leasesoak.conform", Name: fmt.Sprintf("%d %s", step.Number, step.Name),
-			Assertions: step.Checks, Time: junit.Seconds(step.Seconds),
+			Time: junit.Seconds(step.Seconds),
 		}
 		switch step.Status {
 		case Failed:

@@ -1,4 +1,5 @@
-// Package junit writes test cases as JUnit XML. It does not know what was tested.
+// Package junit writes test cases as JUnit XML, with only what the schema of
+// Jenkins's xunit plugin allows. It does not know what was tested.
 package junit
 
 import (
@@ -9,14 +10,13 @@ import (
 
 // Case is one test. It has passed unless Failure, Error or Skipped is set.
 type Case struct {
-	Class      string   `xml:"classname,attr"`
-	Name       string   `xml:"name,attr"`
-	Assertions int      `xml:"assertions,attr,omitempty"`
-	Time       Seconds  `xml:"time,attr,omitempty"`
-	Failure    *Message `xml:"failure"`
-	Error      *Message `xml:"error"`
-	Skipped    *Message `xml:"skipped"`
-	Output     string   `xml:"system-out,omitempty"`
+	Class   string   `xml:"classname,attr"`
+	Name    string   `xml:"name,attr"`
+	Time    Seconds  `xml:"time,attr,omitempty"`
+	Failure *Message `xml:"failure"`
+	Error   *Message `xml:"error"`
+	Skipped *Message `xml:"skipped"`
+	Output  string   `xml:"system-out,omitempty"`
 }
 
 // Message says why a case did not pass.
@@ -36,13 +36,13 @@ type totals struct {
 	Tests    int     `xml:"tests,attr"`
 	Failures int     `xml:"failures,attr"`
 	Errors   int     `xml:"errors,attr"`
-	Skipped  int     `xml:"skipped,attr"`
 	Time     Seconds `xml:"time,attr,omitempty"`
 }
 
 type suite struct {
 	totals
-	Cases []Case `xml:"testcase"`
+	Skipped int    `xml:"skipped,attr"`
+	Cases   []Case `xml:"testcase"`
 }
 
 type file struct {
@@ -53,7 +53,7 @@ type file struct {
 
 // Write writes the cases as one suite.
 func Write(w io.Writer, name string, took Seconds, cases []Case) error {
-	sum := totals{Name: name, Tests: len(cases), Time: took}
+	sum := suite{totals: totals{Name: name, Tests: len(cases), Time: took}, Cases: cases}
 	for _, c := range cases {
 		switch {
 		case c.Failure != nil:
@@ -64,7 +64,7 @@ func Write(w io.Writer, name string, took Seconds, cases []Case) error {
 			sum.Skipped++
 		}
 	}
-	body, err := xml.MarshalIndent(file{totals: sum, Suite: suite{sum, cases}}, "", "  ")
+	body, err := xml.MarshalIndent(file{totals: sum.totals, Suite: sum}, "", "  ")
 	if err != nil {
 		return err
 	}

@@ -1,6 +1,6 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<testsuites name="leasesoak smoke" tests="12" failures="2" errors="1" skipped="2" time="8.000">
-  <testsuite name="leasesoak smoke" tests="12" failures="2" errors="1" skipped="2" time="8.000">
+<testsuites name="leasesoak smoke" tests="12" failures="2" errors="1" time="8.000">
+  <testsuite name="leasesoak smoke" tests="12" failures="2" errors="1" time="8.000" skipped="2">
     <testcase classname="leasesoak" name="verdict">
       <failure message="exclusive was violated 2 times; threshold undecided: reclaim.p99.9 &lt; 2s (too few samples: 412 of the 1000 needed)"></failure>
     </testcase>
