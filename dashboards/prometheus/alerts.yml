@@ -18,8 +18,12 @@ groups:
         annotations:
           summary: Over 5% of calls fail or get no answer.
 
+      # On a fixed list of items nothing is created or completed, and the backlog
+      # is only the items seen so far. The next two are for runs that create tasks.
       - alert: LeasesoakNothingCompleted
-        expr: sum by (instance) (rate(leasesoak_calls_total{call="complete", outcome="ok"}[1m])) == 0
+        expr: |
+          sum by (instance) (rate(leasesoak_calls_total{call="complete", outcome="ok"}[1m])) == 0
+            and on (instance) leasesoak_calls_total{call="create"} > 0
         for: 10m
         labels:
           severity: warning
@@ -27,7 +31,9 @@ groups:
           summary: No task has been completed for ten minutes.
 
       - alert: LeasesoakBacklogGrowing
-        expr: min_over_time(leasesoak_backlog_tasks[5m]) > 30 + max_over_time(leasesoak_backlog_tasks[5m] offset 10m)
+        expr: |
+          min_over_time(leasesoak_backlog_tasks[5m]) > 30 + max_over_time(leasesoak_backlog_tasks[5m] offset 10m)
+            and on (instance) leasesoak_calls_total{call="create"} > 0
         for: 20m
         labels:
           severity: warning

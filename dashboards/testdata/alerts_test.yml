@@ -1,4 +1,5 @@
-# For `promtool test rules`: a healthy run raises nothing, and a sick one everything.
+# For `promtool test rules`: a healthy run raises nothing, nor does one on a fixed
+# list of items, and a sick one raises everything.
 rule_files: [../prometheus/alerts.yml]
 evaluation_interval: 15s
 tests:
@@ -9,6 +10,12 @@ tests:
       - {series: 'leasesoak_calls_total{instance="healthy", call="complete", outcome="unknown"}', values: 0+10x200}
       - {series: 'leasesoak_backlog_tasks{instance="healthy"}', values: 0x60 500x140}
       - {series: 'leasesoak_generator_cpu_ratio{instance="healthy"}', values: 0.5x200}
+      - {series: 'leasesoak_calls_total{instance="healthy", call="create", outcome="ok"}', values: 0+1000x200}
+      - {series: 'leasesoak_calls_total{instance="items", call="create", outcome="ok"}', values: 0x200}
+      - {series: 'leasesoak_calls_total{instance="items", call="complete", outcome="ok"}', values: 0x200}
+      - {series: 'leasesoak_calls_total{instance="items", call="claim", outcome="ok"}', values: 0+1000x200}
+      - {series: 'leasesoak_backlog_tasks{instance="items"}', values: 0+10x200}
+      - {series: 'leasesoak_calls_total{instance="sick", call="create", outcome="ok"}', values: 7x200}
       - {series: 'leasesoak_invariant_violations{instance="sick", invariant="exclusive"}', values: 0x10 1x190}
       - {series: 'leasesoak_calls_total{instance="sick", call="complete", outcome="ok"}', values: 7x200}
       - {series: 'leasesoak_calls_total{instance="sick", call="complete", outcome="unknown"}', values: 0+10x200}
