@@ -73,6 +73,13 @@ var (
 	ErrClientLost = fmt.Errorf("%w: the session is gone", ErrFailed)
 )
 
+// FullError says that the target has no more room for the run, and what to do
+// about it. It ends the run. An error that wraps it has the outcome that it
+// would have had without it.
+type FullError string
+
+func (e FullError) Error() string { return string(e) }
+
 // OutcomeOf sorts a client's error.
 func OutcomeOf(err error) Outcome {
 	switch {

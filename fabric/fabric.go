@@ -81,6 +81,9 @@ type Run struct {
 	ID string
 	// Lease is the length that every claim and heartbeat will ask for.
 	Lease time.Duration
+	// Payload is how many bytes every create will carry. Only Prepare is told,
+	// so that it can refuse a size that the target would not take.
+	Payload int
 }
 
 // Agent is whom a client is opened for.

@@ -3,6 +3,7 @@ package etcd
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strconv"
 	"time"
 
@@ -40,12 +41,16 @@ func (c *client) ClaimNext(ctx context.Context, lease time.Duration) (fabric.Ans
 
 // lock starts an etcd lease and attaches it to the task, if that is free.
 func (c *client) lock(ctx context.Context, name string, lease time.Duration) (fabric.Answer, error) {
-	if err := c.ready(ctx); err != nil {
+	if err := c.readyToWrite(ctx, 0); err != nil {
 		return fabric.Answer{}, err
 	}
 	granted, err := c.conn.leases.LeaseGrant(ctx, &pb.LeaseGrantRequest{TTL: secondsOf(lease)})
 	if err != nil {
 		return fabric.Answer{}, driverkit.Failed(c.after(err)) // A lease without a key holds nothing.
+	}
+	// A put with lease 0 would make a lock that never lapses.
+	if granted.ID == 0 || granted.TTL <= 0 {
+		return fabric.Answer{}, fmt.Errorf("%w: no lease was granted: %v", fabric.ErrFailed, granted)
 	}
 	reply, err := c.transact(ctx, &pb.TxnRequest{
 		Compare: []*pb.Compare{exists(c.tasks.key(name)), createdAt(c.locks.key(name), 0)},
@@ -57,7 +62,7 @@ func (c *client) lock(ctx context.Context, name string, lease time.Duration) (fa
 	answer := fabric.Answer{Replica: replicaOf(reply.Header)}
 	if !reply.Succeeded {
 		c.conn.revoke(ctx, granted.ID)
-		return answer, fabric.ErrRefused
+		return answer, errNotFree
 	}
 	answer.Task, answer.Token = taskNamed(name), strconv.FormatInt(reply.Header.Revision, 10)
 	answer.Lease, c.last = time.Duration(granted.TTL)*time.Second, renewal{answer.Token, time.Now()}

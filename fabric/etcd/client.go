@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
@@ -18,15 +19,26 @@ import (
 // client keeps each task's name in up to two of three folders. A lock exists
 // only beside its task, and a finished task has neither.
 type client struct {
+	member
 	target                 fabric.Target
 	agent                  fabric.Agent
 	tasks, locks, finished folder
 	lease                  time.Duration
 	elections              *elections
-	survey                 *survey
 	last                   renewal
 	conn                   *connection
 }
+
+// etcd refuses with a flag or a number and no words, so these say which.
+var (
+	errNotFree     = fmt.Errorf("%w: txn succeeded=false: the task's key is gone, or its lock exists", fabric.ErrRefused)
+	errNotHolder   = fmt.Errorf("%w: txn succeeded=false: no lock has the token as its create revision", fabric.ErrRefused)
+	errNoTask      = fmt.Errorf("%w: txn succeeded=false: the task's key is gone", fabric.ErrRefused)
+	errNoLock      = fmt.Errorf("%w: the range found no lock", fabric.ErrRefused)
+	errAnotherLock = fmt.Errorf("%w: the range found a lock with another create revision", fabric.ErrRefused)
+	errLeaseGone   = fmt.Errorf("%w: keep-alive answered TTL 0", fabric.ErrRefused)
+	errNoneFree    = fmt.Errorf("%w: the range found every task locked or being claimed", fabric.ErrEmpty)
+)
 
 // ready connects if need be. Its error is a failure, since no call was sent.
 func (c *client) ready(ctx context.Context) (err error) {
@@ -46,6 +58,14 @@ func (c *client) after(err error) error {
 	return sortError(err)
 }
 
+// readyToWrite also waits until the database has room for the write.
+func (c *client) readyToWrite(ctx context.Context, payload int) error {
+	if err := c.ready(ctx); err != nil {
+		return err
+	}
+	return c.gauge.admit(ctx, writeCost(payload))
+}
+
 func (c *client) transact(ctx context.Context, request *pb.TxnRequest) (*pb.TxnResponse, error) {
 	if err := c.ready(ctx); err != nil {
 		return nil, err
@@ -54,8 +74,24 @@ func (c *client) transact(ctx context.Context, request *pb.TxnRequest) (*pb.TxnR
 	if err != nil {
 		return nil, c.after(err)
 	}
-	c.elections.observe(reply.Header.GetRaftTerm())
+	if !answers(reply, request) {
+		return nil, fmt.Errorf("the reply does not fit the transaction: %v", reply)
+	}
+	c.elections.observe(reply.Header.RaftTerm)
 	return reply, nil
+}
+
+// answers keeps a blank or partial reply from being read as a refusal, or as keys that do not exist.
+func answers(reply *pb.TxnResponse, request *pb.TxnRequest) bool {
+	if reply.Header.GetRevision() <= 0 {
+		return false
+	}
+	if !reply.Succeeded {
+		return len(request.Compare) > 0
+	}
+	return slices.EqualFunc(request.Success, reply.Responses, func(asked *pb.RequestOp, given *pb.ResponseOp) bool {
+		return (asked.GetRequestRange() == nil) == (given.GetResponseRange() == nil)
+	})
 }
 
 // read makes linearizable reads at one revision.
@@ -76,6 +112,9 @@ func (c *client) read(ctx context.Context, ranges ...*pb.RangeRequest) ([]*pb.Ra
 }
 
 func (c *client) Create(ctx context.Context, key fabric.Key, payload string) (fabric.Answer, error) {
+	if err := c.readyToWrite(ctx, len(payload)); err != nil {
+		return fabric.Answer{}, err
+	}
 	reply, err := c.transact(ctx, &pb.TxnRequest{Success: []*pb.RequestOp{put(c.tasks.key(key.String()), payload, 0)}})
 	if err != nil {
 		return fabric.Answer{}, err
@@ -88,16 +127,23 @@ func (c *client) Heartbeat(ctx context.Context, held fabric.Lease, _ time.Durati
 	if err != nil {
 		return fabric.Answer{}, err
 	}
-	if len(found[0].Kvs) == 0 || strconv.FormatInt(found[0].Kvs[0].CreateRevision, 10) != held.Token {
-		return fabric.Answer{}, fabric.ErrRefused
+	if len(found[0].Kvs) == 0 {
+		return fabric.Answer{}, errNoLock
 	}
-	renewed, err := c.conn.keepAlive(ctx, found[0].Kvs[0].Lease)
+	lock := found[0].Kvs[0]
+	if strconv.FormatInt(lock.CreateRevision, 10) != held.Token {
+		return fabric.Answer{}, errAnotherLock
+	}
+	renewed, err := c.conn.keepAlive(ctx, lock.Lease)
 	if err != nil {
 		return fabric.Answer{}, c.after(err)
 	}
+	if renewed.ID != lock.Lease {
+		return fabric.Answer{}, fmt.Errorf("the keep-alive's reply is not about its lease: %v", renewed)
+	}
 	answer := fabric.Answer{Replica: replicaOf(renewed.Header)}
 	if renewed.TTL <= 0 {
-		return answer, fabric.ErrRefused
+		return answer, errLeaseGone
 	}
 	c.elections.observe(renewed.Header.GetRaftTerm())
 	if err := c.accepted(held); err != nil {
@@ -116,7 +162,7 @@ func (c *client) Release(ctx context.Context, held fabric.Lease) (fabric.Answer,
 }
 
 func (c *client) Invalidate(ctx context.Context, task fabric.Task) (fabric.Answer, error) {
-	return c.unlock(ctx, task, exists(c.tasks.key(nameOf(task))), c.finishing(task, fabric.StatusInvalidated))
+	return c.unlock(ctx, task, exists(c.tasks.key(nameOf(task))), errNoTask, c.finishing(task, fabric.StatusInvalidated))
 }
 
 func (c *client) finishing(task fabric.Task, status fabric.Status) []*pb.RequestOp {
@@ -129,7 +175,7 @@ func (c *client) unlockAsHolder(ctx context.Context, held fabric.Lease, also ...
 	if err != nil || revision <= 0 {
 		return fabric.Answer{}, fmt.Errorf("%w: the token %q is no revision", fabric.ErrFailed, held.Token)
 	}
-	answer, err := c.unlock(ctx, held.Task, createdAt(c.locks.key(nameOf(held.Task)), revision), also)
+	answer, err := c.unlock(ctx, held.Task, createdAt(c.locks.key(nameOf(held.Task)), revision), errNotHolder, also)
 	if err != nil {
 		return answer, err
 	}
@@ -137,7 +183,10 @@ func (c *client) unlockAsHolder(ctx context.Context, held fabric.Lease, also ...
 }
 
 // unlock removes a task's lock, and makes the other changes, if the condition holds.
-func (c *client) unlock(ctx context.Context, task fabric.Task, condition *pb.Compare, also []*pb.RequestOp) (fabric.Answer, error) {
+func (c *client) unlock(ctx context.Context, task fabric.Task, condition *pb.Compare, refusal error, also []*pb.RequestOp) (fabric.Answer, error) {
+	if err := c.readyToWrite(ctx, 0); err != nil {
+		return fabric.Answer{}, err
+	}
 	changes := append([]*pb.RequestOp{remove(c.locks.key(nameOf(task)))}, also...)
 	reply, err := c.transact(ctx, &pb.TxnRequest{Compare: []*pb.Compare{condition}, Success: changes})
 	if err != nil {
@@ -145,9 +194,9 @@ func (c *client) unlock(ctx context.Context, task fabric.Task, condition *pb.Com
 	}
 	answer := fabric.Answer{Replica: replicaOf(reply.Header)}
 	if !reply.Succeeded {
-		return answer, fabric.ErrRefused
+		return answer, refusal
 	}
-	for _, lock := range reply.Responses[0].GetResponseDeleteRange().PrevKvs {
+	for _, lock := range reply.Responses[0].GetResponseDeleteRange().GetPrevKvs() {
 		c.conn.revoke(ctx, lock.Lease)
 	}
 	return answer, nil

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"math"
 	"net"
+	"net/url"
+	"strings"
 	"sync/atomic"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
@@ -42,10 +44,16 @@ func (l *login) GetRequestMetadata(context.Context, ...string) (map[string]strin
 
 func (*login) RequireTransportSecurity() bool { return false }
 
+const defaultPort = "2379"
+
+func isSecure(target fabric.Target, endpoint *url.URL) bool {
+	return target.TLS != nil || endpoint.Scheme == "etcds" || endpoint.Scheme == "https"
+}
+
 func connect(ctx context.Context, target fabric.Target, agent fabric.Agent) (*connection, error) {
-	endpoint := driverkit.Endpoint(target, agent, "2379")
+	endpoint := driverkit.Endpoint(target, agent, defaultPort)
 	security := insecure.NewCredentials()
-	if target.TLS != nil || endpoint.Scheme == "etcds" || endpoint.Scheme == "https" {
+	if isSecure(target, endpoint) {
 		security = credentials.NewTLS(driverkit.TLS(target, endpoint.Hostname()))
 	}
 	socket, err := target.Dial(ctx, agent, endpoint.Host)
@@ -87,7 +95,7 @@ func (c *connection) handshake(ctx context.Context) error {
 	for state := c.channel.GetState(); state != connectivity.Ready; state = c.channel.GetState() {
 		if state == connectivity.TransientFailure {
 			// Only a request's error says why.
-			_, err := pb.NewMaintenanceClient(c.channel).Status(ctx, &pb.StatusRequest{})
+			_, err := c.status(ctx)
 			return errors.Join(errors.New("the gRPC handshake failed"), err)
 		}
 		if !c.channel.WaitForStateChange(ctx, state) {
@@ -95,6 +103,10 @@ func (c *connection) handshake(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+func (c *connection) status(ctx context.Context) (*pb.StatusResponse, error) {
+	return pb.NewMaintenanceClient(c.channel).Status(ctx, &pb.StatusRequest{})
 }
 
 func (c *connection) authenticate(ctx context.Context, user, password string) error {
@@ -138,8 +150,18 @@ func sortError(err error) error {
 		return fmt.Errorf("%w: %w", fabric.ErrUnauthorized, err)
 	case is(rpctypes.ErrGRPCRequestTooManyRequests):
 		return fmt.Errorf("%w: %w", fabric.ErrThrottled, err)
-	case is(rpctypes.ErrGRPCLeaseNotFound), is(rpctypes.ErrGRPCRequestTooLarge):
+	case is(rpctypes.ErrGRPCLeaseNotFound), isTooLarge(err):
 		return driverkit.Failed(err)
+	case is(rpctypes.ErrGRPCNoSpace):
+		// The write that passes the quota is applied, and answered like those after it.
+		return fabric.FullError(status.Convert(err).Message() + ": " + makeRoom + ", and then run `etcdctl alarm disarm`")
 	}
 	return err
+}
+
+// isTooLarge knows both etcd's own limit on a request and gRPC's, which lies a little above it.
+func isTooLarge(err error) bool {
+	answer := status.Convert(err)
+	return answer.Message() == status.Convert(rpctypes.ErrGRPCRequestTooLarge).Message() ||
+		answer.Code() == codes.ResourceExhausted && strings.Contains(answer.Message(), "received message larger than max")
 }

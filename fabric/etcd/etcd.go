@@ -7,6 +7,7 @@ package etcd
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -17,10 +18,20 @@ import (
 	"github.com/leasesoak/leasesoak/fabric/internal/driverkit"
 )
 
-// Options places the run's keys.
+// Options places the run's keys, and says how much room there is for them.
 type Options struct {
 	// Prefix goes before the run's id in every key. Empty is "leasesoak/".
 	Prefix string `yaml:"prefix,omitempty"`
+	// QuotaBytes is the members' --quota-backend-bytes. Zero asks them.
+	QuotaBytes int64 `yaml:"quota_bytes,omitempty"`
+}
+
+// Validate says what is wrong with the options.
+func (o Options) Validate() error {
+	if o.QuotaBytes < 0 {
+		return errors.New("quota_bytes cannot be negative")
+	}
+	return nil
 }
 
 type driver struct {
@@ -29,21 +40,30 @@ type driver struct {
 	elections elections
 
 	mutex   sync.Mutex
-	surveys map[place]*survey
+	members map[place]member
 }
 
 // place is one run at one member.
 type place struct{ run, url string }
 
+// member is what the clients at one place share.
+type member struct {
+	survey *survey
+	gauge  *gauge
+}
+
 // New returns a driver for the members at the target's URLs. It connects to nothing yet.
 func New(target fabric.Target, options Options) (fabric.Driver, error) {
+	if err := options.Validate(); err != nil {
+		return nil, err
+	}
 	if err := driverkit.CheckURLs(target, "etcd", "etcds", "http", "https"); err != nil {
 		return nil, err
 	}
 	if options.Prefix == "" {
 		options.Prefix = "leasesoak/"
 	}
-	return &driver{target: target, options: options, surveys: map[place]*survey{}}, nil
+	return &driver{target: target, options: options, members: map[place]member{}}, nil
 }
 
 func (d *driver) root(run fabric.Run) folder { return folder(d.options.Prefix + run.ID + "/") }
@@ -64,29 +84,33 @@ func (d *driver) Prepare(ctx context.Context, run fabric.Run) (fabric.Profile, e
 		return fabric.Profile{}, err
 	}
 	defer conn.close()
+	allowed, notes, err := d.allot(ctx, run)
+	if err != nil {
+		return fabric.Profile{}, err
+	}
 	// etcd silently raises a short TTL, so ask what it grants.
 	granted, err := conn.leases.LeaseGrant(ctx, &pb.LeaseGrantRequest{TTL: secondsOf(run.Lease)})
 	if err != nil {
-		return fabric.Profile{}, fmt.Errorf("grant a lease: %w", err)
+		return fabric.Profile{}, fmt.Errorf("grant a lease: %w", sortError(err))
 	}
 	if _, err := conn.keys.Put(ctx, &pb.PutRequest{Key: d.root(run).key("probe"), Lease: granted.ID}); err != nil {
 		return fabric.Profile{}, fmt.Errorf("write under %s: %w", d.root(run), err)
 	}
 	conn.revoke(ctx, granted.ID)
+	if err := checkPayload(ctx, conn, d.root(run)+"tasks/", run); err != nil {
+		return fabric.Profile{}, err
+	}
 	lease := time.Duration(granted.TTL) * time.Second
-	profile := fabric.Profile{
+	return fabric.Profile{
 		Lease: lease, Tokens: true, ConnectionPerClient: true,
 		Guarantees: fabric.Guarantees{
 			ExpirySlack: sweepSlack,
 			Tolerance:   driverkit.Tolerance(time.Millisecond, lease),
 			OnRestart:   fabric.RestartRefills,
 		},
-		Notes: []string{"The keys and transactions were leasesoak's own. etcd keeps the run's old revisions until it is compacted."},
-	}
-	if status, err := pb.NewMaintenanceClient(conn.channel).Status(ctx, &pb.StatusRequest{}); err == nil {
-		profile.Notes = append(profile.Notes, "The server is etcd "+status.Version+".")
-	}
-	return profile, nil
+		Notes:   append([]string{"The keys and transactions were leasesoak's own. etcd keeps the run's old revisions until it is compacted."}, notes...),
+		Learned: allowed.learned(),
+	}, nil
 }
 
 func (d *driver) Open(ctx context.Context, run fabric.Run, profile fabric.Profile, agent fabric.Agent) (fabric.Client, error) {
@@ -95,40 +119,44 @@ func (d *driver) Open(ctx context.Context, run fabric.Run, profile fabric.Profil
 		target: d.target, agent: agent, lease: profile.Lease, elections: &d.elections,
 		tasks: root + "tasks/", locks: root + "locks/", finished: root + "finished/",
 	}
-	opened.survey = d.surveyFor(run, *opened)
+	opened.member = d.memberFor(run, allowanceOf(profile), *opened)
 	if err := opened.ready(ctx); err != nil {
 		return nil, err
 	}
 	return opened, nil
 }
 
-// surveyFor returns the survey of the client's member, which reads as a copy of
-// the first client there.
-func (d *driver) surveyFor(run fabric.Run, reader client) *survey {
+// memberFor returns what is shared at the client's member, which reads as
+// copies of the first client there.
+func (d *driver) memberFor(run fabric.Run, allowed allowance, reader client) member {
 	d.mutex.Lock()
 	defer d.mutex.Unlock()
 	at := place{run.ID, d.target.URL(reader.agent)}
-	if d.surveys[at] == nil {
+	if _, known := d.members[at]; !known {
 		reader.target = driverkit.Direct(d.target)
-		d.surveys[at] = &survey{reader: &reader, suggested: map[string]time.Time{}}
+		d.members[at] = member{
+			survey: &survey{reader: new(reader), suggested: map[string]time.Time{}},
+			gauge:  &gauge{reader: new(reader), allowance: allowed},
+		}
 	}
-	return d.surveys[at]
+	return d.members[at]
 }
 
-func (d *driver) closeSurveys(matches func(place) bool) {
+func (d *driver) closeMembers(matches func(place) bool) {
 	d.mutex.Lock()
 	defer d.mutex.Unlock()
-	for at, each := range d.surveys {
+	for at, each := range d.members {
 		if matches(at) {
-			each.close()
-			delete(d.surveys, at)
+			each.survey.close()
+			each.gauge.close()
+			delete(d.members, at)
 		}
 	}
 }
 
 // Cleanup deletes the run's keys. Its leases end by themselves.
 func (d *driver) Cleanup(ctx context.Context, run fabric.Run, _ fabric.Profile) error {
-	d.closeSurveys(func(at place) bool { return at.run == run.ID })
+	d.closeMembers(func(at place) bool { return at.run == run.ID })
 	conn, err := d.operate(ctx)
 	if err != nil {
 		return err
@@ -142,6 +170,6 @@ func (d *driver) Cleanup(ctx context.Context, run fabric.Run, _ fabric.Profile) 
 }
 
 func (d *driver) Close() error {
-	d.closeSurveys(func(place) bool { return true })
+	d.closeMembers(func(place) bool { return true })
 	return nil
 }

@@ -15,13 +15,13 @@ import (
 )
 
 // startServer runs an etcd that asks for TLS and a password, and whose least TTL is a second.
-func startServer(t *testing.T) fabric.Target {
+func startServer(t *testing.T, flags ...string) fabric.Target {
 	program := testenv.Program(t, "apt-get install etcd-server", "etcd")
 	dir, address, peer := testserver.Dir(t), testenv.FreeAddress(t), "http://"+testenv.FreeAddress(t)
 	target := fabric.Target{URLs: []string{"etcds://" + address}, TLS: testserver.Certificate(t, dir)}
-	testserver.Start(t, dir, address, program, "--data-dir=data", "--bcrypt-cost=4", "--heartbeat-interval=50", "--election-timeout=500",
+	testserver.Start(t, dir, address, program, append(flags, "--data-dir=data", "--bcrypt-cost=4", "--heartbeat-interval=50", "--election-timeout=500",
 		"--listen-client-urls=https://"+address, "--advertise-client-urls=https://"+address, "--cert-file=cert.pem", "--key-file=key.pem",
-		"--listen-peer-urls="+peer, "--initial-advertise-peer-urls="+peer, "--initial-cluster=default="+peer)
+		"--listen-peer-urls="+peer, "--initial-advertise-peer-urls="+peer, "--initial-cluster=default="+peer)...)
 	var conn *connection
 	testserver.Eventually(t, func() (err error) {
 		conn, err = connect(t.Context(), target, driverkit.Operator)

@@ -7,7 +7,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/leasesoak/leasesoak/fabric"
 	"github.com/leasesoak/leasesoak/fabric/internal/driverkit"
 )
 
@@ -34,6 +33,8 @@ type survey struct {
 	// began and err are those of the last scan to have ended.
 	began time.Time
 	err   error
+	// whole says that every free task was found by that scan, and then suggested.
+	whole bool
 	// running is closed when the scan in progress ends.
 	running chan struct{}
 	closed  bool
@@ -65,8 +66,8 @@ func (s *survey) suggest(asked time.Time) (name string, wait chan struct{}, err 
 		return name, nil, nil
 	case s.began.After(asked) && s.err != nil:
 		return "", nil, s.err
-	case s.began.After(asked):
-		return "", nil, fabric.ErrEmpty
+	case s.began.After(asked) && s.whole:
+		return "", nil, errNoneFree
 	case s.running == nil:
 		s.running = make(chan struct{})
 		// A claimant who is slow or cut off must not hide a task for long.
@@ -78,12 +79,12 @@ func (s *survey) suggest(asked time.Time) (name string, wait chan struct{}, err 
 
 func (s *survey) refresh(skip map[string]time.Time) {
 	began := time.Now()
-	free, err := s.scan(skip)
+	free, whole, err := s.scan(skip)
 	// Other cohorts scan too, and should go after other tasks first.
 	rand.Shuffle(len(free), func(i, j int) { free[i], free[j] = free[j], free[i] })
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	s.free, s.began, s.err = free, began, err
+	s.free, s.whole, s.began, s.err = free, whole, began, err
 	close(s.running)
 	s.running = nil
 	if s.closed {
@@ -92,13 +93,13 @@ func (s *survey) refresh(skip map[string]time.Time) {
 }
 
 // scan returns nothing only if it has seen every task.
-func (s *survey) scan(skip map[string]time.Time) (free []string, err error) {
+func (s *survey) scan(skip map[string]time.Time) (free []string, whole bool, err error) {
 	ctx, cancel := context.WithTimeout(context.Background(), scanTimeout)
 	defer cancel()
 	for c := s.reader; ; {
 		found, err := c.read(ctx, c.tasks.names(s.held+int64(len(skip))+scanAhead), c.locks.names(0))
 		if err != nil {
-			return nil, err
+			return nil, false, err
 		}
 		held := c.held(found[1].Kvs)
 		s.held = int64(len(held))
@@ -108,7 +109,7 @@ func (s *survey) scan(skip map[string]time.Time) (free []string, err error) {
 			}
 		}
 		if len(free) > 0 || !found[0].More {
-			return free, nil
+			return free, !found[0].More, nil
 		}
 	}
 }
@@ -117,7 +118,8 @@ func (s *survey) scan(skip map[string]time.Time) (free []string, err error) {
 func (s *survey) lost() {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	s.free = s.free[len(s.free)/2:]
+	dropped := len(s.free) / 2
+	s.free, s.whole = s.free[dropped:], s.whole && dropped == 0
 }
 
 // tried lets the task be suggested again as soon as it is free.

@@ -53,25 +53,46 @@ func (c *client) ask(ctx context.Context, request *nats.Msg) (*nats.Msg, fabric.
 	return reply, answer, err
 }
 
+func taskMessage(stream string, key fabric.Key, payload string) *nats.Msg {
+	return &nats.Msg{Subject: stream, Header: nats.Header{keyHeader: {key.String()}}, Data: []byte(payload)}
+}
+
 func (c *client) Create(ctx context.Context, key fabric.Key, payload string) (fabric.Answer, error) {
-	reply, answer, err := c.ask(ctx, &nats.Msg{Subject: c.stream, Header: nats.Header{keyHeader: {key.String()}}, Data: []byte(payload)})
+	reply, answer, err := c.ask(ctx, taskMessage(c.stream, key, payload))
 	if err != nil {
 		return answer, err
 	}
+	sequence, err := storedAs(reply, c.stream)
+	if err == nil {
+		answer.Task = fabric.Task{ID: strconv.FormatUint(sequence, 10), Key: key}
+	}
+	return answer, err
+}
+
+// storedAs reads a publish's ack. Any subscriber to the subject can answer, so
+// only a reply that names the stream and a sequence is one.
+func storedAs(reply *nats.Msg, stream string) (uint64, error) {
 	var stored struct {
 		Error    *natsjs.APIError `json:"error"`
+		Stream   string           `json:"stream"`
 		Sequence uint64           `json:"seq"`
 	}
 	switch err := json.Unmarshal(reply.Data, &stored); {
-	case err != nil:
-		return answer, fmt.Errorf("read the publish's ack: %w", err)
-	case stored.Error != nil && stored.Error.Code == 429:
-		return answer, fmt.Errorf("%w: %w", fabric.ErrThrottled, stored.Error)
-	case stored.Error != nil:
-		return answer, stored.Error // Another replica may have stored it.
+	case err != nil, stored.Error == nil && (stored.Stream != stream || stored.Sequence == 0):
+		return 0, notUnderstood("publish", reply)
+	case stored.Error == nil:
+		return stored.Sequence, nil
+	case stored.Error.Code == 429:
+		return 0, fmt.Errorf("%w: %w", fabric.ErrThrottled, stored.Error)
+	case lacksRoom(stored.Error):
+		return 0, fabric.FullError(fmt.Sprintf("the stream has no room for more tasks (%s): %s", stored.Error.Description, makeRoom))
 	}
-	answer.Task = fabric.Task{ID: strconv.FormatUint(stored.Sequence, 10), Key: key}
-	return answer, nil
+	return 0, stored.Error // Another replica may have stored it.
+}
+
+func notUnderstood(request string, reply *nats.Msg) error {
+	words := strings.TrimSpace(fmt.Sprintf("%s %s %s", reply.Header.Get("Status"), reply.Header.Get("Description"), reply.Data))
+	return fmt.Errorf("the %s was answered %q", request, words)
 }
 
 // ClaimNext pulls one message. It never fetches ahead, because the lease starts
@@ -89,11 +110,11 @@ func (c *client) ClaimNext(ctx context.Context, _ time.Duration) (fabric.Answer,
 		return answer, err
 	}
 	if reply.Reply == "" {
-		return answer, sortStatus(reply.Header.Get("Status"), reply.Header.Get("Description"))
+		return answer, sortStatus(reply)
 	}
 	delivery, err := reply.Metadata()
-	if err != nil {
-		return answer, err
+	if err != nil || delivery.Stream != c.stream || delivery.NumDelivered == 0 {
+		return answer, fmt.Errorf("the pull was answered with a message to be acknowledged at %q, which is no delivery of the stream", reply.Reply)
 	}
 	answer.Task = fabric.Task{ID: strconv.FormatUint(delivery.Sequence.Stream, 10), Key: fabric.ParseKey(reply.Header.Get(keyHeader))}
 	answer.Token = strconv.FormatUint(delivery.NumDelivered, 10)
@@ -101,16 +122,23 @@ func (c *client) ClaimNext(ctx context.Context, _ time.Duration) (fabric.Answer,
 	return answer, nil
 }
 
+var (
+	errNoMessages  = fmt.Errorf("%w: 404 No Messages", fabric.ErrEmpty)
+	errPullExpired = fmt.Errorf("%w: 408 Request Timeout", fabric.ErrEmpty)
+)
+
 // sortStatus gives the outcome of a pull that was answered without a message.
-func sortStatus(status, description string) error {
-	switch {
-	case status == "404", status == "408" && description == "Request Timeout":
-		return fabric.ErrEmpty
-	case status == "408", status == "409" && strings.HasPrefix(description, "Exceeded"):
+func sortStatus(reply *nats.Msg) error {
+	switch status, description := reply.Header.Get("Status"), reply.Header.Get("Description"); {
+	case status == "404" && description == "No Messages":
+		return errNoMessages
+	case status == "408" && description == "Request Timeout":
+		return errPullExpired
+	case status == "408" && description == "Requests Pending", status == "409" && strings.HasPrefix(description, "Exceeded Max"):
 		return fmt.Errorf("%w: %s %s", fabric.ErrThrottled, status, description)
 	}
 	// At a change of leader or a shutdown, a delivery may have been recorded and not sent.
-	return fmt.Errorf("the pull ended with %s %s", status, description)
+	return notUnderstood("pull", reply)
 }
 
 func (c *client) Heartbeat(ctx context.Context, held fabric.Lease, _ time.Duration) (fabric.Answer, error) {
@@ -125,15 +153,16 @@ func (c *client) Complete(ctx context.Context, held fabric.Lease) (fabric.Answer
 	return c.acknowledge(ctx, held, "+ACK")
 }
 
-// acknowledge waits for the server's confirmation, which is never a refusal.
+// acknowledge waits for the server's confirmation, which is an empty message.
+// There is no refusal.
 func (c *client) acknowledge(ctx context.Context, held fabric.Lease, kind string) (fabric.Answer, error) {
 	subject, known := c.driver.deliveries.subject(holding{c.agent.Name, held})
 	if !known {
 		return fabric.Answer{}, fmt.Errorf("%w: the agent has no such delivery to acknowledge", fabric.ErrFailed)
 	}
 	reply, answer, err := c.ask(ctx, &nats.Msg{Subject: subject, Data: []byte(kind)})
-	if err == nil && reply.Header.Get("Status") != "" {
-		err = fmt.Errorf("the ack ended with %s %s", reply.Header.Get("Status"), reply.Header.Get("Description"))
+	if err == nil && (reply.Header.Get("Status") != "" || len(reply.Data) > 0) {
+		err = notUnderstood("ack", reply)
 	}
 	return answer, err
 }

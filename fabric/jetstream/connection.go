@@ -96,5 +96,9 @@ func (c *connection) ask(ctx context.Context, request *nats.Msg) (*nats.Msg, err
 	if errors.Is(err, nats.ErrNoResponders) {
 		return nil, driverkit.Failed(err)
 	}
+	// The server says that a subject is forbidden only out of band, and sends no reply.
+	if err != nil && errors.Is(c.LastError(), nats.ErrPermissionViolation) {
+		return nil, fmt.Errorf("%w, after %w", err, c.LastError())
+	}
 	return reply, err
 }

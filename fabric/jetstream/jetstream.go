@@ -29,6 +29,9 @@ type Options struct {
 	Storage string `yaml:"storage,omitempty"`
 	// Wait is how long a pull waits for a message. Zero is 50 ms.
 	Wait time.Duration `yaml:"wait,omitempty"`
+	// MaxBytes is the most that the stream may hold. Zero is up to half of the
+	// room that JetStream has, and no more than 4 GiB.
+	MaxBytes int64 `yaml:"max_bytes,omitempty"`
 }
 
 // Validate says what is wrong with the options.
@@ -40,6 +43,8 @@ func (o Options) Validate() error {
 		return fmt.Errorf("storage %q is neither file nor memory", o.Storage)
 	case o.Wait < 0:
 		return errors.New("wait cannot be negative")
+	case o.MaxBytes < 0:
+		return errors.New("max_bytes cannot be negative")
 	}
 	return nil
 }
@@ -90,12 +95,11 @@ func (d *driver) Prepare(ctx context.Context, run fabric.Run) (fabric.Profile, e
 		return fabric.Profile{}, err
 	}
 	defer api.Conn().Close()
-	config := natsjs.StreamConfig{Name: streamOf(run), Retention: natsjs.WorkQueuePolicy, Replicas: d.options.Replicas}
-	if d.options.inMemory() {
-		config.Storage = natsjs.MemoryStorage
+	if err := checkPayload(api.Conn(), run); err != nil {
+		return fabric.Profile{}, err
 	}
-	stream, err := api.CreateStream(ctx, config)
-	if errors.Is(err, nats.ErrNoResponders) {
+	stream, err := d.createStream(ctx, api, run)
+	if errors.Is(err, nats.ErrNoResponders) || errors.Is(err, natsjs.ErrJetStreamNotEnabled) {
 		err = errors.New("JetStream is not enabled: start nats-server with -js")
 	}
 	if err != nil {
@@ -107,7 +111,8 @@ func (d *driver) Prepare(ctx context.Context, run fabric.Run) (fabric.Profile, e
 		MaxAckPending: unlimited, MaxDeliver: unlimited, MaxWaiting: maxWaiting,
 	})
 	if err != nil {
-		return fabric.Profile{}, fmt.Errorf("create the consumer: %w", err)
+		// The stream would go on holding its reservation.
+		return fabric.Profile{}, errors.Join(fmt.Errorf("create the consumer: %w", err), api.DeleteStream(ctx, streamOf(run)))
 	}
 	return profileOf(consumer.CachedInfo().Config, api.Conn().ConnectedServerVersion()), nil
 }

@@ -4,11 +4,13 @@ import (
 	"path/filepath"
 	"runtime"
 	"strconv"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
 
 	"github.com/leasesoak/leasesoak/fabric"
 	"github.com/leasesoak/leasesoak/fabric/fabrictest"
@@ -92,11 +94,30 @@ func TestOnlyAnAnsweredPullIsEmpty(t *testing.T) {
 		{"408", "Request Timeout"}:     fabric.Empty,
 		{"408", "Requests Pending"}:    fabric.Failed,
 		{"409", "Exceeded MaxWaiting"}: fabric.Failed,
+		{"404", "Consumer Not Found"}:  fabric.Unknown,
+		{"408", "Interest Expired"}:    fabric.Unknown,
 		{"409", "Leadership Change"}:   fabric.Unknown,
 		{"409", "Server Shutdown"}:     fabric.Unknown,
 	} {
-		if got := fabric.OutcomeOf(sortStatus(reply[0], reply[1])); got != want {
-			t.Errorf("%v: got %v, want %v", reply, got, want)
+		err := sortStatus(&nats.Msg{Header: nats.Header{"Status": {reply[0]}, "Description": {reply[1]}}})
+		if got := fabric.OutcomeOf(err); got != want || !strings.Contains(err.Error(), reply[0]+" "+reply[1]) {
+			t.Errorf("%v: got %v (%v), want %v", reply, got, err, want)
+		}
+	}
+}
+
+func TestOnlyAnAckOfTheStreamIsACreate(t *testing.T) {
+	for reply, want := range map[string]fabric.Outcome{
+		`{"stream":"ours","seq":7}`:   fabric.OK,
+		`{"stream":"theirs","seq":7}`: fabric.Unknown,
+		`{"stream":"ours"}`:           fabric.Unknown,
+		`{}`:                          fabric.Unknown,
+		`thanks`:                      fabric.Unknown,
+		`{"error":{"code":503}}`:      fabric.Unknown,
+		`{"error":{"code":429}}`:      fabric.Failed,
+	} {
+		if _, err := storedAs(&nats.Msg{Data: []byte(reply)}, "ours"); fabric.OutcomeOf(err) != want {
+			t.Errorf("%s: got %v, want %v", reply, err, want)
 		}
 	}
 }

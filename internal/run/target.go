@@ -66,7 +66,7 @@ func prepare(ctx context.Context, driver fabric.Driver, s *scenario.Scenario, id
 	timeout := time.Duration(s.Timeout)
 	ctx, cancel := context.WithTimeout(ctx, max(3*timeout, shortestPreparation))
 	defer cancel()
-	run := fabric.Run{ID: id, Lease: time.Duration(s.Lease)}
+	run := fabric.Run{ID: id, Lease: time.Duration(s.Lease), Payload: int(s.Payload)}
 	profile, err := driver.Prepare(ctx, run)
 	if err != nil {
 		return judge.Terms{}, err
