@@ -49,6 +49,10 @@ func Connect(access Access) (*Bus, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot reach NATS: %w", err)
 	}
+	if err := checkServer(conn); err != nil {
+		conn.Close()
+		return nil, err
+	}
 	return &Bus{conn}, nil
 }
 

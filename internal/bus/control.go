@@ -9,13 +9,12 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/leasesoak/leasesoak/agents"
-	"github.com/leasesoak/leasesoak/fabric"
 	"github.com/leasesoak/leasesoak/internal/faults"
 	"github.com/leasesoak/leasesoak/internal/history"
 )
 
 // Format is the version of the messages. A run's processes must agree on it.
-const Format = 1
+const Format = 2
 
 // Run is one run's share of the bus. Runs have no subject in common.
 type Run struct {
@@ -27,24 +26,6 @@ type Run struct {
 func (b *Bus) Run(id string) Run { return Run{b, id} }
 
 func (r Run) subject(topic string) string { return "leasesoak.run." + r.id + "." + topic }
-
-// Join asks for a new incarnation of a cohort.
-type Join struct {
-	Cohort int
-	// Worker names the process, for reports.
-	Worker string
-}
-
-// Plan is all that a cohort needs to know. It holds no secret.
-type Plan struct {
-	Format   int
-	Source   history.Source
-	Cohorts  int
-	Scenario []byte
-	Header   history.Header
-	Profile  fabric.Profile
-	TakeOver bool
-}
 
 // Renewal asks for the time and a fresh permit.
 type Renewal struct {
@@ -106,15 +87,18 @@ type Progress struct {
 type nothing struct{}
 
 // ServeCohorts answers the cohorts until the returned function is called.
-func (r Run) ServeCohorts(join func(Join) (Plan, error), renew func(Renewal) Permit) (func(), error) {
-	joins, joinErr := serve(r.bus, r.subject("join"), join)
-	renewals, renewErr := serve(r.bus, r.subject("permit"), func(renewal Renewal) (Permit, error) { return renew(renewal), nil })
-	return subscriptions{joins, renewals}.end, errors.Join(joinErr, renewErr)
-}
-
-// Join asks the judge to admit a cohort.
-func (r Run) Join(ctx context.Context, join Join) (Plan, error) {
-	return ask[Plan](ctx, r.bus, r.subject("join"), join)
+func (r Run) ServeCohorts(plan Plan, admit func(Join) (history.Source, error), renew func(Renewal) Permit) (func(), error) {
+	renewals, renewErr := serve(r.bus, r.subject("permit"), func(renewal Renewal) (Permit, error) {
+		permit := renew(renewal)
+		if permit.Fault != nil {
+			// Served grows with the scenario, and only the scheduler reads it.
+			permit.Fault = new(*permit.Fault)
+			permit.Fault.Served = nil
+		}
+		return permit, nil
+	})
+	joins, joinErr := r.servePlan(plan, admit)
+	return append(joins, renewals).end, errors.Join(renewErr, joinErr)
 }
 
 // Renew asks the judge for a permit.

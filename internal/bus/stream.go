@@ -1,42 +1,17 @@
 package bus
 
 import (
-	"bytes"
 	"context"
-	"encoding/gob"
 	"errors"
 	"fmt"
 	"slices"
 	"sync"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/leasesoak/leasesoak/internal/history"
-	"github.com/leasesoak/leasesoak/internal/record"
 )
-
-// Envelope is one batch on its way to the judge.
-type Envelope struct {
-	Source history.Source
-	// Sequence counts a source's batches from 0, so that the judge can tell
-	// repeats and holes.
-	Sequence uint64
-	// Last says that the source has closed and every call is reported.
-	Last bool
-	// CPU is the sending process's share of its cores since the batch before.
-	CPU float64
-	record.Batch
-}
-
-// wireEnvelope carries the records in history's compact form, not gob's.
-type wireEnvelope struct {
-	Format   int
-	Envelope Envelope
-	Records  []byte
-}
-
-// MaxBatchRecords keeps an envelope well under NATS's default limit of 1 MB.
-const MaxBatchRecords = 2000
 
 // maxStreamBytes bounds what waits for the judge; beyond it cohorts are held back.
 const maxStreamBytes = 256 << 20
@@ -49,17 +24,14 @@ func (r Run) jetStream() jetstream.JetStream {
 	return js
 }
 
-// Publish returns once the server has stored the envelope.
-func (r Run) Publish(ctx context.Context, envelope Envelope) error {
-	wire := wireEnvelope{Format: Format, Envelope: envelope, Records: history.AppendRecords(nil, envelope.Records)}
-	wire.Envelope.Records = nil
-	var data bytes.Buffer
-	if err := gob.NewEncoder(&data).Encode(wire); err != nil {
-		return err
-	}
+// Publish returns once the server has stored a message from [Run.Pack].
+func (r Run) Publish(ctx context.Context, message []byte) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	_, err := r.jetStream().Publish(ctx, r.subject("history"), data.Bytes())
+	_, err := r.jetStream().Publish(ctx, r.subject("history"), message)
+	if errors.Is(err, nats.ErrMaxPayload) {
+		return fmt.Errorf("a batch of history takes %d bytes, and NATS now takes only %d: %w", len(message), r.bus.conn.MaxPayload(), ErrTooLarge)
+	}
 	return err
 }
 
@@ -87,7 +59,16 @@ func (r Run) OpenStream(ctx context.Context, after uint64) (*Stream, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot open the history stream (NATS needs JetStream, with %d MB to spare): %w", maxStreamBytes>>20, err)
 	}
-	return &Stream{run: r, stream: stream, readAhead: 1}, nil
+	opened := &Stream{run: r, stream: stream, readAhead: 1}
+	// NATS 2.9 ignores FirstSeq, and a server that crashed may have lost the
+	// stream's end. New batches would then go unread, behind the position. A
+	// purge past the end moves the numbering on.
+	if stream.CachedInfo().State.LastSeq < after {
+		if err := opened.Trim(ctx, after); err != nil {
+			return nil, fmt.Errorf("cannot make the history stream go on after batch %d: %w", after, err)
+		}
+	}
+	return opened, nil
 }
 
 // ErrCaughtUp says that the stream holds nothing further.
@@ -143,18 +124,11 @@ func (s *Stream) Next(ctx context.Context, after uint64, reuse []history.Record)
 	}
 	message := s.fetched[0]
 	s.fetched = slices.Delete(s.fetched, 0, 1)
-	var err error
-	var wire wireEnvelope
-	if err = gob.NewDecoder(bytes.NewReader(message.Data)).Decode(&wire); err == nil && wire.Format != Format {
-		err = fmt.Errorf("it has format %d", wire.Format)
-	}
-	if err == nil {
-		wire.Envelope.Records, err = history.DecodeRecords(wire.Records, reuse[:0])
-	}
+	envelope, err := decode(message.Data, reuse)
 	if err != nil {
 		return Envelope{}, after, fmt.Errorf("%w: %w", ErrUnreadable, err)
 	}
-	return wire.Envelope, message.Sequence, nil
+	return envelope, message.Sequence, nil
 }
 
 // Trim removes the envelopes up to a position.

@@ -11,6 +11,7 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/leasesoak/leasesoak/agents"
@@ -69,6 +70,8 @@ type incarnation struct {
 	// closing is closed once the agents are done.
 	closing    chan struct{}
 	background sync.WaitGroup
+	// fatal is the first cause for which the whole run must end.
+	fatal atomic.Pointer[FatalError]
 }
 
 // Run takes part in a run's load as the given cohort, until the load is over.
@@ -89,7 +92,9 @@ func (h Host) Run(ctx context.Context, runID string, number int) error {
 	}
 	interrupted := in.stopping.Err() != nil
 	lost := in.close()
-	switch {
+	switch fatal := in.fatal.Load(); {
+	case fatal != nil:
+		return *fatal
 	case err != nil && !lost:
 		return FatalError{err}
 	case interrupted || lost:
@@ -111,7 +116,11 @@ func (h Host) Settle(ctx context.Context, runID string, number int, settle func(
 		return err
 	}
 	err = settle(in.agents, in.time)
-	if in.close() {
+	lost := in.close()
+	if fatal := in.fatal.Load(); fatal != nil {
+		return *fatal
+	}
+	if lost {
 		return errInterrupted
 	}
 	return err
@@ -120,7 +129,9 @@ func (h Host) Settle(ctx context.Context, runID string, number int, settle func(
 func (h Host) join(ctx context.Context, runID string, number int, loaded bool) (*incarnation, error) {
 	in := &incarnation{host: h, run: h.Bus.Run(runID), ready: make(chan struct{}), started: make(chan struct{}), closing: make(chan struct{})}
 	var err error
-	if in.plan, err = in.run.Join(ctx, bus.Join{Cohort: number, Worker: h.Name}); err != nil {
+	if in.plan, err = in.run.Join(ctx, bus.Join{Cohort: number, Worker: h.Name}); errors.Is(err, bus.ErrOtherFormat) {
+		return nil, UnfitError{fmt.Errorf("%s: %w", h.Name, err)}
+	} else if err != nil {
 		return nil, fmt.Errorf("cannot join run %s: %w", runID, err)
 	}
 	s, err := in.openDriver(loaded)
@@ -154,9 +165,6 @@ func (h Host) join(ctx context.Context, runID string, number int, loaded bool) (
 
 // openDriver also wants room for all the agents, if they are to be under load.
 func (in *incarnation) openDriver(loaded bool) (*scenario.Scenario, error) {
-	if in.plan.Format != bus.Format {
-		return nil, fmt.Errorf("the run speaks format %d and this leasesoak format %d: use one version for both", in.plan.Format, bus.Format)
-	}
 	s, err := scenario.Parse("the run's scenario", in.plan.Scenario, nil, in.host.Drivers)
 	if err != nil {
 		return nil, err
@@ -194,7 +202,7 @@ func (in *incarnation) newAgents(runID string, s *scenario.Scenario) *agents.Coh
 		Load: in.load, Profile: plan.Profile, Seed: s.Seed,
 		Position: (plan.Source.Cohort - 1) % plan.Cohorts, Cohorts: plan.Cohorts, Endpoints: len(s.Target.URL),
 		Keys: fabric.Key{Run: runID, Number: uint64(plan.Source.Task(0))}, TakeOver: plan.TakeOver,
-		Clock: in.time, Recorder: in.recorder, Cues: in.listener,
+		Clock: in.time, Recorder: fullnessWatch{in.recorder, in.fail, s.Redactor()}, Cues: in.listener,
 		Open: func(ctx context.Context, who agents.Identity, number int) (fabric.Client, error) {
 			name := plan.Source.Agent(who.Index, who.Session).String()
 			return in.driver.Open(ctx, run, plan.Profile, fabric.Agent{Name: name, Number: number})

@@ -2,6 +2,7 @@ package cohort
 
 import (
 	"context"
+	"errors"
 	"runtime"
 	"syscall"
 	"time"
@@ -31,14 +32,14 @@ func (in *incarnation) ship() {
 	for last := false; ; {
 		batch := in.recorder.Take()
 		in.observe(batch)
-		// A batch too large for one message keeps its promise for the last part.
-		for len(batch.Records) > bus.MaxBatchRecords {
-			next.Batch = record.Batch{Records: batch.Records[:bus.MaxBatchRecords]}
-			batch.Records = batch.Records[bus.MaxBatchRecords:]
-			in.publish(ctx, &next)
-		}
 		next.Batch, next.Last, next.CPU = batch, last, cpu.share()
-		if in.publish(ctx, &next); last {
+		if err := in.publish(ctx, &next); err != nil {
+			// The judge will record a gap from the last watermark that it had.
+			in.fail(err)
+			in.recorder.Revoke()
+			return
+		}
+		if last {
 			return
 		}
 		select {
@@ -64,11 +65,21 @@ func (in *incarnation) giveUpAfterClosing(shipping context.Context, giveUp func(
 	}
 }
 
-func (in *incarnation) publish(ctx context.Context, envelope *bus.Envelope) {
-	for in.run.Publish(ctx, *envelope) != nil && ctx.Err() == nil {
-		time.Sleep(renewEagerly)
+func (in *incarnation) publish(ctx context.Context, envelope *bus.Envelope) error {
+	messages, err := in.run.Pack(*envelope)
+	if err != nil {
+		return err
 	}
-	envelope.Sequence++
+	for _, message := range messages {
+		for err := in.run.Publish(ctx, message); err != nil && ctx.Err() == nil; err = in.run.Publish(ctx, message) {
+			if errors.Is(err, bus.ErrTooLarge) {
+				return err
+			}
+			time.Sleep(renewEagerly)
+		}
+		envelope.Sequence++
+	}
+	return nil
 }
 
 func (in *incarnation) observe(batch record.Batch) {

@@ -114,14 +114,7 @@ func (j *Judge) serve(ctx context.Context) (err error) {
 	if err := j.checkpoint(ctx); err != nil {
 		return err
 	}
-	scenarioText := j.config.Scenario.YAML()
-	admit := func(join bus.Join) (bus.Plan, error) {
-		source, err := j.roster.join(join)
-		return bus.Plan{
-			Format: bus.Format, Source: source, Cohorts: j.Cohorts, Scenario: scenarioText,
-			Header: j.Header, Profile: j.Profile, TakeOver: j.config.TakeOver,
-		}, err
-	}
+	plan := bus.Plan{Cohorts: j.Cohorts, Scenario: j.config.Scenario.YAML(), Header: j.Header, Profile: j.Profile, TakeOver: j.config.TakeOver}
 	renew := func(renewal bus.Renewal) bus.Permit {
 		permit, opened := j.roster.renew(renewal)
 		if opened {
@@ -129,7 +122,7 @@ func (j *Judge) serve(ctx context.Context) (err error) {
 		}
 		return permit
 	}
-	if j.stopServing, err = j.config.Run.ServeCohorts(admit, renew); err != nil {
+	if j.stopServing, err = j.config.Run.ServeCohorts(plan, j.roster.join, renew); err != nil {
 		return err
 	}
 	var reading context.Context

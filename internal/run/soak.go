@@ -11,6 +11,7 @@ import (
 
 	"github.com/leasesoak/leasesoak/fabric"
 	"github.com/leasesoak/leasesoak/internal/check"
+	"github.com/leasesoak/leasesoak/internal/cluster"
 	"github.com/leasesoak/leasesoak/internal/cohort"
 	"github.com/leasesoak/leasesoak/internal/faults"
 	"github.com/leasesoak/leasesoak/internal/judge"
@@ -120,7 +121,7 @@ func (s *soak) begin(ctx context.Context, config judge.Config) (*judge.Judge, er
 		return nil, errors.Join(unfit, s.driver.Cleanup(ctx, fabric.Run{ID: s.id, Lease: terms.Profile.Lease}, terms.Profile))
 	}
 	if terms.Cohorts = s.live.Cohorts; terms.Cohorts == 0 {
-		terms.Cohorts = min(len(workers), s.live.Agents)
+		terms.Cohorts = min(len(workers), s.live.Agents, scenario.MaxCohorts)
 	}
 	terms.Workers = min(len(workers), terms.Cohorts)
 	terms.Load = cohort.LoadOf(s.live, terms.Profile.Lease)
@@ -195,16 +196,19 @@ func (s *soak) supervise() {
 				return
 			}
 		}
-		if _, started, over := judge.Elapsed(); !started && !over && time.Since(began) > barrierPatience {
-			judge.Abort(fmt.Sprintf("the cohorts did not all start within %v: see the workers' logs", barrierPatience))
+		if _, started, over := judge.Elapsed(); !started && !over {
+			if err := cluster.EndIfOverrun(s.run.life, s.run.temporal, s.run.folder.Cluster.Namespace, "leasesoak-"+s.id); err != nil {
+				judge.Abort(err.Error())
+				return
+			}
+			if time.Since(began) > barrierPatience {
+				judge.Abort(fmt.Sprintf("the cohorts did not all start within %v: see the workers' logs", barrierPatience))
+			}
 		}
 		if err := judge.Broken(); err != nil {
 			// The full disk that stopped the history may stop an embedded Temporal too.
 			time.Sleep(brokenPatience)
-			select {
-			case s.run.stuck <- fmt.Errorf("the history could not be recorded: %w", err):
-			default:
-			}
+			s.run.giveUp(fmt.Errorf("the history could not be recorded: %w", err))
 			return
 		}
 		s.saving.Lock()
@@ -212,6 +216,14 @@ func (s *soak) supervise() {
 			judge.Abort("the target died: " + s.redact(err.Error()))
 		}
 		s.saving.Unlock()
+	}
+}
+
+// giveUp ends the run without waiting for its workflow.
+func (r *Run) giveUp(cause error) {
+	select {
+	case r.stuck <- cause:
+	default:
 	}
 }
 

@@ -101,6 +101,8 @@ func checkPhases(s *Scenario) *KeyError {
 		switch key := join("phases", i); {
 		case strings.ContainsFunc(phase.Name, unicode.IsControl):
 			return wrong(key+".name", "must be one line of text")
+		case len(phase.Name) > maxPhaseName:
+			return wrong(key+".name", "its %d bytes are past the limit of %d", len(phase.Name), maxPhaseName)
 		case phase.Duration.Of(lease) == 0:
 			return wrong(key+".duration", "a phase needs a duration of more than 0")
 		case phase.Agents < 0 || phase.Agents > s.Agents:

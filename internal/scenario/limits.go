@@ -9,8 +9,9 @@ import (
 // The limits of a run.
 const (
 	MaxAgents = 10_000_000
-	// MaxCohorts leaves two of the history's numbers to the run itself.
-	MaxCohorts = history.MaxCohorts - 2
+	// MaxCohorts is how many children Temporal lets a workflow have running, less
+	// one for the faults. The history has numbers for a few more.
+	MaxCohorts = min(2000-1, history.MaxCohorts-2)
 )
 
 const (
@@ -18,6 +19,10 @@ const (
 	maxDepth    = 32
 	// maxValues and maxFileSize also bound what aliases expand to.
 	maxValues = 100_000
+
+	// maxPhaseName is small because the name is in every report of progress, on
+	// NATS and in the workflow's history.
+	maxPhaseName = 1000
 
 	maxPayload = 1 << 20
 	maxRate    = 1e9
