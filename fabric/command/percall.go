@@ -90,7 +90,7 @@ func (t perCall) Call(ctx context.Context, name described.Name, values *describe
 		err = errTimeout
 	}
 	child.Kill()
-	got := described.Reply{Status: cmd.ProcessState.ExitCode(), Err: child.Wait(), Stderr: stderr.String()}
+	got := described.Reply{Status: cmd.ProcessState.ExitCode(), Unit: "exit status", Err: child.Wait(), Stderr: stderr.String()}
 	switch {
 	case stdout.overflowed:
 		return got, errTooLarge

@@ -116,7 +116,7 @@ func (t transport) Call(ctx context.Context, name described.Name, values *descri
 		return described.Reply{Replica: response.Replica}, err
 	}
 	status := response.Status
-	got := described.Reply{Status: status, Body: string(response.Body), Replica: response.Replica}
+	got := described.Reply{Status: status, Unit: "HTTP", Body: string(response.Body), Replica: response.Replica}
 	if status >= http.StatusMultipleChoices {
 		got.Err = httpconn.StatusError(status)
 		got.Aside = status < http.StatusBadRequest || status >= http.StatusInternalServerError || slices.Contains(aboutTheCaller, status)

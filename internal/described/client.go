@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/leasesoak/leasesoak/fabric"
+	"github.com/leasesoak/leasesoak/internal/httpconn"
 )
 
 // Transport carries one agent's calls, one at a time, and never resends.
@@ -49,6 +51,7 @@ type client struct {
 	run       fabric.Run
 	agent     fabric.Agent
 	requests  uint32
+	lastEmpty *emptyReply
 }
 
 func about(task fabric.Task) Values { return Values{ID: task.ID, Key: task.Key.String()} }
@@ -140,19 +143,53 @@ func (c *client) exchange(ctx context.Context, name Name, values *Values) (Reply
 	values.Run, values.Agent, values.Request = c.run.ID, c.agent.Name, c.requests
 	values.Lease = c.fabric.granted(values.Lease)
 	got, err := c.transport.Call(ctx, name, values)
-	if err == nil {
-		err = reader.sort(&got)
+	if err != nil {
+		return got, c.quoting(err, &got)
 	}
-	return got, c.explain(err, &got)
+	return got, c.explain(reader.sort(&got), &got)
 }
 
-// explain adds the target's words to an error, unless it is an ordinary no.
+// explain adds a reply's status and words to the error that was read from it.
 func (c *client) explain(err error, got *Reply) error {
-	if err == nil || errors.Is(err, fabric.ErrRefused) || errors.Is(err, fabric.ErrEmpty) {
+	switch {
+	case err == nil || errors.Is(err, errMissing):
 		return err
+	case errors.Is(err, fabric.ErrEmpty):
+		return c.explainEmpty(got)
+	case errors.Is(err, got.Err):
+		// This one names the status already.
+		return c.quoting(err, got)
 	}
-	if words := c.transport.Quote(c.fabric.masker.Replace(got.Stderr + " " + got.Body)); words != "" {
-		return fmt.Errorf("%w: %s", err, words)
+	return c.quoting(withStatus(err, got), got)
+}
+
+// emptyReply is a client's latest empty answer, which an idle agent gets again and again.
+type emptyReply struct {
+	status       int
+	body, stderr string
+	err          error
+}
+
+func (c *client) explainEmpty(got *Reply) error {
+	const longestKept = 256
+	if last := c.lastEmpty; last != nil && last.status == got.Status && last.body == got.Body && last.stderr == got.Stderr {
+		return last.err
+	}
+	err := c.quoting(withStatus(fabric.ErrEmpty, got), got)
+	if len(got.Body)+len(got.Stderr) <= longestKept {
+		c.lastEmpty = &emptyReply{got.Status, strings.Clone(got.Body), got.Stderr, err}
 	}
 	return err
+}
+
+func withStatus(err error, got *Reply) error {
+	if got.Unit == "" {
+		return err
+	}
+	return fmt.Errorf("%w: %s %d", err, got.Unit, got.Status)
+}
+
+// quoting adds the target's words to an error. The reply comes first, so that a log cannot crowd it out.
+func (c *client) quoting(err error, got *Reply) error {
+	return httpconn.Quoting(err, c.transport.Quote(c.fabric.masker.Replace(got.Body+" "+got.Stderr)))
 }

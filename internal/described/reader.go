@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -20,6 +19,8 @@ type Reply struct {
 	// says otherwise: nil for a success.
 	Status int
 	Err    error
+	// Unit is the word before Status in a message, where a status means anything.
+	Unit string
 	// Aside marks a status that is about the server or the caller rather than
 	// the task. Only a rule that names the status matches it.
 	Aside        bool
@@ -111,8 +112,10 @@ func (r *reader) checkPaths() error {
 }
 
 var (
-	errMissing = errors.New("no such task")
-	errNotJSON = errors.New("the reply is not JSON")
+	errMissing    = errors.New("no such task")
+	errNotJSON    = errors.New("the reply is not JSON")
+	errNotUTF8    = errors.New("the reply is not UTF-8 text")
+	errNoRuleFits = errors.New("the reply matches no rule")
 )
 
 // sort returns nil for a reply that is a success.
@@ -120,22 +123,37 @@ func (r *reader) sort(got *Reply) error {
 	got.Body = strings.TrimSpace(strings.TrimPrefix(got.Body, "\uFEFF"))
 	// gjson has a validator too, but deep nesting overflows its stack.
 	got.garbled = got.Body != "" && !json.Valid([]byte(got.Body))
-	undecided := func(all rules) bool { return all.undecided(got) }
 	switch {
 	case r.failed.match(got):
-		return fmt.Errorf("%w: status %d", fabric.ErrFailed, got.Status)
+		return fabric.ErrFailed
 	case r.refused.match(got):
 		return fabric.ErrRefused
 	case r.empty.match(got):
 		return fabric.ErrEmpty
 	case r.missing.match(got):
 		return errMissing
-	case got.Err == nil && slices.ContainsFunc([]rules{r.failed, r.refused, r.empty, r.missing}, undecided):
-		return errNotJSON
-	case r.ok.accept(got):
+	case got.Err != nil && r.ok.accept(got):
 		return nil
-	case got.Err == nil && len(r.ok) > 0:
-		return errors.New("the reply matches no rule")
+	case got.Err != nil:
+		return got.Err
 	}
-	return got.Err
+	return r.confirm(got)
+}
+
+// confirm takes a reply with a successful status that no other rule matched. It
+// is a success unless a rule could have missed it for want of reading it.
+func (r *reader) confirm(got *Reply) error {
+	for _, all := range [...]rules{r.failed, r.refused, r.empty, r.missing} {
+		if err := all.unreadable(got); err != nil {
+			return err
+		}
+	}
+	switch {
+	case len(r.ok) > 0 && !r.ok.accept(got):
+		return errNoRuleFits
+	case len(r.ok) == 0 && got.garbled && r.name != Setup && r.name != Cleanup && strings.ContainsAny(got.Body[:1], "<{"):
+		// A page, or an object that broke off, is not what a JSON API says when all is well.
+		return errNotJSON
+	}
+	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
 
@@ -20,6 +21,8 @@ type rule struct {
 	// readsJSON says that a clause has a path, and affirms that one needs
 	// something to be present.
 	readsJSON, affirms bool
+	// beyondASCII says that the rule has letters which other character sets spell otherwise.
+	beyondASCII bool
 }
 
 type rules []rule
@@ -27,7 +30,7 @@ type rules []rule
 func parseRules(texts custom.Rules) (rules, error) {
 	parsed := make(rules, len(texts))
 	for i, text := range texts {
-		parsed[i].status = anyStatus
+		parsed[i] = rule{status: anyStatus, beyondASCII: utf8.RuneCountInString(text) < len(text)}
 		for clause := range strings.SplitSeq(text, " and ") {
 			if !parsed[i].add(strings.TrimSpace(clause)) {
 				return nil, fmt.Errorf(`%q is not a rule: write one status, "has PATH", "no PATH", "PATH = VALUE" or "says TEXT", or join them with "and"`, text)
@@ -100,9 +103,17 @@ func (all rules) accept(got *Reply) bool {
 	return slices.ContainsFunc(all, func(r rule) bool { return (got.Err == nil || r.status != anyStatus) && r.matches(got) })
 }
 
-// undecided reports whether a rule might have matched, had the reply been JSON.
-func (all rules) undecided(got *Reply) bool {
-	return got.garbled && slices.ContainsFunc(all, func(r rule) bool {
-		return r.readsJSON && (r.status == anyStatus || r.status == got.Status)
-	})
+// unreadable says why a rule that did not match might have, had the reply been legible.
+func (all rules) unreadable(got *Reply) error {
+	for _, r := range all {
+		switch {
+		case len(r.clauses) == 0 || r.status != anyStatus && r.status != got.Status:
+		case r.readsJSON && got.garbled:
+			return errNotJSON
+		// UTF-16 with no mark at its start passes for UTF-8, but for its zero bytes.
+		case (got.garbled || r.beyondASCII) && (!utf8.ValidString(got.Body) || strings.ContainsRune(got.Body, 0)):
+			return errNotUTF8
+		}
+	}
+	return nil
 }

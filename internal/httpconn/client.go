@@ -18,6 +18,9 @@ import (
 // ErrTooLate is a call whose deadline had passed before it could be sent.
 var ErrTooLate = fmt.Errorf("%w: the deadline passed before the call was sent", fabric.ErrFailed)
 
+// ErrCannotConnect is a call for which no connection could be made.
+var ErrCannotConnect = fmt.Errorf("%w: cannot connect", fabric.ErrFailed)
+
 var errNoConnection = fmt.Errorf("%w: no shared connection came free in time: raise connections", fabric.ErrFailed)
 
 // Client makes one agent's requests, one at a time, with the agent's own
@@ -69,12 +72,18 @@ func (c *Client) Credential() string { return c.credential }
 
 // Quote makes a target's text fit for an error: short, printable, and free of
 // the secrets that this client sends.
-func (c *Client) Quote(text string) string {
+func (c *Client) Quote(text string) string { return tidy(c.Hide(text)) }
+
+// Hide returns the start of a target's text without the secrets that this client sends.
+func (c *Client) Hide(text string) string {
+	if c.credential == "" && len(c.cookies) == 0 {
+		return c.pool.masker.Replace(text[:min(len(text), longestRead)])
+	}
 	secrets := append(slices.Clip(c.pool.secrets), c.credential)
 	for _, held := range c.cookies {
 		secrets = append(secrets, held.value)
 	}
-	return Quote(text, secrets)
+	return Hide(text, secrets)
 }
 
 // Close closes the client's own connection. A later request opens a new one.
@@ -132,7 +141,7 @@ func (c *Client) exchange(ctx context.Context, held *link, request *Request, res
 	}
 	if !held.usable(now) {
 		if err := held.connect(ctx, c); err != nil {
-			return fmt.Errorf("%w: cannot connect to %s: %s", fabric.ErrFailed, c.endpoint.address, cause(err))
+			return fmt.Errorf("%w to %s: %s", ErrCannotConnect, c.endpoint.address, cause(err))
 		}
 	}
 	conn := held.conn

@@ -37,9 +37,26 @@ func StatusError(status int) error {
 
 // Quote makes a target's text fit for an error: one short printable line
 // without the hidden secrets.
-func Quote(text string, hidden []string) string {
-	const longestRead, longestQuote = 16 << 10, 200
-	text = secrets.Masker(hidden).Replace(text[:min(len(text), longestRead)])
+func Quote(text string, hidden []string) string { return tidy(Hide(text, hidden)) }
+
+// longestRead is how many bytes of a target's text are looked at.
+const longestRead = 16 << 10
+
+// Hide returns the start of a target's text without the hidden secrets.
+func Hide(text string, hidden []string) string {
+	return secrets.Masker(hidden).Replace(text[:min(len(text), longestRead)])
+}
+
+// Quoting adds the target's words to an error, if there are any.
+func Quoting(err error, words string) error {
+	if words == "" {
+		return err
+	}
+	return fmt.Errorf("%w: %s", err, words)
+}
+
+func tidy(text string) string {
+	const longestQuote = 200
 	words := strings.FieldsFunc(text, func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) })
 	text = strings.Join(words, " ")
 	if len(text) > longestQuote {

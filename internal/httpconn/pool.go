@@ -22,6 +22,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/leasesoak/leasesoak/fabric"
+	"github.com/leasesoak/leasesoak/internal/secrets"
 )
 
 // shortestPathSecret is the length from which a part of a URL's path may be a key.
@@ -32,6 +33,8 @@ type Pool struct {
 	target    fabric.Target
 	endpoints []*endpoint
 	secrets   []string
+	// masker hides the secrets. It is made once, since every refusal is quoted.
+	masker *strings.Replacer
 }
 
 type endpoint struct {
@@ -71,6 +74,7 @@ func NewPool(target fabric.Target, connections int) (*Pool, error) {
 		}
 		pool.endpoints = append(pool.endpoints, end)
 	}
+	pool.masker = secrets.Masker(pool.secrets)
 	return pool, nil
 }
 
@@ -103,7 +107,7 @@ func (p *Pool) newEndpoint(text string) (*endpoint, error) {
 }
 
 func (p *Pool) fixedHeaders(address *url.URL) (string, error) {
-	headers := map[string]string{"Host": address.Host, "User-Agent": "leasesoak"}
+	headers := map[string]string{"Host": address.Host, "User-Agent": "leasesoak", "Accept-Encoding": acceptedEncoding}
 	if user := address.User; user != nil {
 		password, _ := user.Password()
 		login := base64.StdEncoding.EncodeToString([]byte(user.Username() + ":" + password))

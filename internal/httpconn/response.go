@@ -26,6 +26,8 @@ const (
 	// enough. One that stays open costs its connection.
 	streamGrace = 20 * time.Millisecond
 	maxInterim  = 8
+	// chunked and unknownLength are the header parser's lengths for bodies that state none.
+	chunked, unknownLength = -1, -2
 )
 
 var (
@@ -139,12 +141,25 @@ func (r *Response) readHeader(reader *bufio.Reader) error {
 
 // readBody reports whether it read the body to its end.
 func (r *Response) readBody(reader *bufio.Reader, request *Request, deadline time.Time) (ended bool, err error) {
-	const chunked = -1
 	length := r.header.ContentLength()
+	if length != 0 && len(r.header.ContentEncoding()) > 0 {
+		return r.readEncoded(reader, request, deadline)
+	}
 	var body io.Reader = reader
 	if length == chunked {
 		body = httputil.NewChunkedReader(reader)
 	}
+	ended, err = r.collect(body, length, request, deadline)
+	return ended && (length >= 0 || r.readTrailer(reader)), err
+}
+
+// readTrailer reports whether a body that had no stated length has left the connection open and clean.
+func (r *Response) readTrailer(reader *bufio.Reader) bool {
+	return r.header.ContentLength() == chunked && r.header.ReadTrailer(reader) == nil
+}
+
+// collect reads into Body, and reports whether it came to the end. A negative length is not known.
+func (r *Response) collect(body io.Reader, length int, request *Request, deadline time.Time) (ended bool, err error) {
 	watch := request.Enough != nil && r.HasType("text/event-stream")
 	enough := false
 	for len(r.Body) != length && err == nil {
@@ -160,10 +175,8 @@ func (r *Response) readBody(reader *bufio.Reader, request *Request, deadline tim
 		}
 	}
 	switch {
-	case len(r.Body) == length:
+	case len(r.Body) == length, errors.Is(err, io.EOF) && length < 0:
 		return true, nil
-	case errors.Is(err, io.EOF) && length < 0:
-		return length == chunked && r.header.ReadTrailer(reader) == nil, nil
 	case enough || (watch && request.Enough(r.Body)):
 		return false, nil
 	}
