@@ -1,7 +1,6 @@
 package mcp
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +10,7 @@ import (
 	"time"
 
 	"github.com/leasesoak/leasesoak/fabric"
+	"github.com/leasesoak/leasesoak/internal/httpconn"
 	"github.com/leasesoak/leasesoak/internal/mcpwire"
 )
 
@@ -28,11 +28,15 @@ const (
 	toolWrite      = "write"
 )
 
+// invalidationReason is the same for probes, since a later refusal may quote it.
+const invalidationReason = "obsolete: a leasesoak test task"
+
 var (
 	errNoTask     = errors.New("the answer holds no task")
 	errOtherTask  = errors.New("the answer is about another task")
 	errNoToken    = errors.New("the grant has no generation")
 	errLaterToken = errors.New("the grant shows a later state of the task, so its generation may be another's")
+	errEmpty      = fmt.Errorf(`%w: {"task":null}`, fabric.ErrEmpty)
 	errDuplicate  = fmt.Errorf("%w: the server took the task for a duplicate of another", fabric.ErrFailed)
 )
 
@@ -40,8 +44,7 @@ var (
 type client struct {
 	session *mcpwire.Session
 	surface *surface
-	// probing keeps the server's words whole, for the errors of Prepare.
-	probing bool
+	options *Options
 	// mayHold, if set, is asked before each claim. Agents that only create or read never ask.
 	mayHold func() error
 }
@@ -92,44 +95,47 @@ func (c *client) holding(held fabric.Lease) *call {
 	return call
 }
 
-// send calls a tool and sorts its errors.
-func (c *client) send(ctx context.Context, tool string, call *call) error {
+// send calls a tool, about the task with that id if any, and sorts its errors.
+func (c *client) send(ctx context.Context, tool, id string, call *call) error {
 	call.arguments = append(call.arguments, '}')
 	reply := &call.reply
 	err := c.session.CallToolInto(ctx, tool, call.arguments, reply)
 	call.answer = fabric.Answer{Request: reply.Request, Replica: reply.Replica, Waited: reply.Waited, WireFault: reply.Fault}
-	if err == nil {
-		if reply.Tool.IsError {
-			err = c.sortWords(tool, reply.Text())
-		}
-		return err
+	if err == nil && !reply.Tool.IsError {
+		return nil
 	}
-	failure, isRPC := errors.AsType[*mcpwire.RPCError](err)
-	switch {
-	case isRPC && failure.Code == mcpwire.CodeInvalidParams:
-		err = c.sortWords(tool, failure.Verbatim)
-	case isRPC && strings.HasPrefix(failure.Verbatim, "not allowed: ") && failure.Code != mcpwire.CodeInternal:
-		err = c.sortWords(tool, failure.Verbatim)
-	case isRPC && !c.probing:
-		failure.Message = generalize(failure.Message)
-	}
-	return err
+	return c.sortError(tool, id, reply, err)
 }
 
 // about calls a tool that answers with a task: the one with the given id, if
 // that is not empty. Anything else is no proof that the call took effect.
 func (c *client) about(ctx context.Context, tool, id string, call *call) error {
-	if err := c.send(ctx, tool, call); err != nil {
+	if err := c.send(ctx, tool, id, call); err != nil {
 		return err
 	}
 	call.view.readAnswer(call.reply.Tool.Payload)
 	switch {
+	case call.view.none && tool == toolClaimNext:
+		return c.empty(call)
 	case call.view.id == "":
-		return errNoTask
+		return c.quoting(errNoTask, call)
 	case id != "" && call.view.id != id:
-		return errOtherTask
+		return c.quoting(errOtherTask, call)
 	}
 	return nil
+}
+
+// quoting adds what the tool answered to an error.
+func (c *client) quoting(err error, call *call) error {
+	return httpconn.Quoting(err, c.session.Quote(call.reply.Words()))
+}
+
+// empty spares the usual answer, which has room for nothing but the null, an error of its own.
+func (c *client) empty(call *call) error {
+	if len(call.reply.Tool.Payload.Raw) <= len("{\n  \"task\": null\n}") {
+		return errEmpty
+	}
+	return c.quoting(fabric.ErrEmpty, call)
 }
 
 func (c *client) Create(ctx context.Context, key fabric.Key, payload string) (fabric.Answer, error) {
@@ -138,7 +144,7 @@ func (c *client) Create(ctx context.Context, key fabric.Key, payload string) (fa
 	call := newCall().text("title", title).text("body", title+" "+payload).text("domain", c.surface.Domain)
 	err := c.about(ctx, toolCreate, "", call)
 	if err == nil && call.view.deduplicated && call.view.task().Key != key {
-		err = errDuplicate
+		err = c.quoting(errDuplicate, call)
 	}
 	if err == nil {
 		call.answer.Task = fabric.Task{ID: strings.Clone(call.view.id), Key: key}
@@ -153,11 +159,7 @@ func (c *client) Admit(ctx context.Context, task fabric.Task) (fabric.Answer, er
 
 func (c *client) ClaimNext(ctx context.Context, lease time.Duration) (fabric.Answer, error) {
 	call := newCall().text("domain", c.surface.Domain)
-	err := c.claim(ctx, toolClaimNext, "", wholeSeconds(lease), call)
-	if call.view.none {
-		err = fabric.ErrEmpty
-	}
-	return call.end(err)
+	return call.end(c.claim(ctx, toolClaimNext, "", wholeSeconds(lease), call))
 }
 
 func (c *client) Claim(ctx context.Context, task fabric.Task, lease time.Duration) (fabric.Answer, error) {
@@ -177,12 +179,12 @@ func (c *client) claim(ctx context.Context, tool, id string, seconds int64, call
 	}
 	current := c.readLease(call, seconds, began)
 	if c.surface.Tokens {
-		token := cmp.Or(call.view.beside.token, call.view.inside.token)
+		token := call.view.token()
 		if token == "" {
-			return errNoToken
+			return c.quoting(errNoToken, call)
 		}
 		if !current && call.view.beside.token == "" {
-			return errLaterToken
+			return c.quoting(errLaterToken, call)
 		}
 		call.answer.Token = strings.Clone(token)
 	}
@@ -223,7 +225,7 @@ func (c *client) Release(ctx context.Context, held fabric.Lease) (fabric.Answer,
 }
 
 func (c *client) Invalidate(ctx context.Context, task fabric.Task) (fabric.Answer, error) {
-	call := newCall().text("id", task.ID).text("reason", "obsolete: a leasesoak test task")
+	call := newCall().text("id", task.ID).text("reason", invalidationReason)
 	return call.end(c.about(ctx, toolInvalidate, task.ID, call))
 }
 

@@ -25,8 +25,11 @@ func canned(t *testing.T, member string) *client {
 		fmt.Fprintf(w, `{"jsonrpc":"2.0","id":%s,%s}`, gjson.GetBytes(body, "id").Raw, member)
 	}))
 	target.Headers = map[string]string{"Authorization": "Bearer swordfish", "X-Network": "Internal"}
-	learned := surface{Version: mcpwire.Modern, Tokens: true, Asked: 60, Granted: 60}
-	return prepared{driver: newDriver(t, target, Options{}), profile: fabric.Profile{Learned: learned.encode()}}.open(t, "a", 0)
+	learned := surface{Version: mcpwire.Modern, Tokens: true, Asked: 60, Granted: 60,
+		Refusals: []wording{wordingOf("task t9 is held by bob", "t9", "bob"), wordingOf("error 409: no", "t9")},
+		Missing:  []wording{wordingOf("t9 not found", "t9")},
+	}
+	return prepared{driver: newDriver(t, target, Options{Refused: Phrases{"lease lost"}}), profile: fabric.Profile{Learned: learned.encode()}}.open(t, "a", 0)
 }
 
 func toolSays(text string, isError bool) string {
@@ -35,27 +38,53 @@ func toolSays(text string, isError bool) string {
 
 var someTask = fabric.Task{ID: "t1"}
 
-func TestAToolsErrorIsSortedByItsWords(t *testing.T) {
+func TestAToolsErrorProvesNothingUnlessItsWordsAreKnown(t *testing.T) {
 	for words, want := range map[string]fabric.Outcome{
-		"task t1 is held by agent:7":                        fabric.Refused,
-		"task leasesoak-asqlb/1 is finished":                fabric.Refused,
-		"task t1 not found":                                 fabric.Refused,
-		"Error executing tool complete: the lease lapsed":   fabric.Refused,
+		"Task t1 is held by agent:7.":                       fabric.Refused,
+		"task t1 is held by alice":                          fabric.Refused,
+		"error 409: no":                                     fabric.Refused,
+		"sorry, swordfish: Lease LOST (3)":                  fabric.Refused,
 		"not allowed: quota of swordfish":                   fabric.Failed,
 		"Error executing tool complete: not allowed: quota": fabric.Failed,
 		"Tool complete not found":                           fabric.Failed,
-		"rate limit reached":                                fabric.Failed,
-		"handoff: no entry has the id e1":                   fabric.Failed,
-		"database is locked":                                fabric.Unknown,
-		"Internal error":                                    fabric.Unknown,
-		"Error executing tool complete":                     fabric.Unknown,
+		"MCP error -32602: Input validation error: id":      fabric.Failed,
+		`validating "arguments": id is missing`:             fabric.Failed,
+		"error 503: no":                                     fabric.Unknown,
+		"task t1 is held by a shard that is moving":         fabric.Unknown,
+		"shard 3 is moving":                                 fabric.Unknown,
+		"fetch failed":                                      fabric.Unknown,
+		"Invalid params":                                    fabric.Unknown,
+		"Output validation error: no structured content":    fabric.Unknown,
+		"MCP error -32602: Output validation error: task":   fabric.Unknown,
+		"audit log: not allowed: quota":                     fabric.Unknown,
+		"the webhook's rate limit is reached":               fabric.Unknown,
+		"handoff: permission denied":                        fabric.Unknown,
 		"":                                                  fabric.Unknown,
 	} {
 		for _, member := range []string{toolSays(words, true), `"error":{"code":-32602,"message":` + strconv.Quote(words) + `}`} {
 			answer, err := canned(t, member).Complete(t.Context(), fabric.Lease{Task: someTask})
-			if fabric.OutcomeOf(err) != want || answer.Request != 1 || strings.ContainsAny(err.Error(), "0123456789") || strings.Contains(err.Error(), "swordfish") {
+			if fabric.OutcomeOf(err) != want || answer.Request != 1 || !strings.HasSuffix(err.Error(), strings.ReplaceAll(words, "swordfish", "***")) {
 				t.Errorf("%s: %v, want %s", member, err, want)
 			}
+		}
+	}
+	afterCommit := canned(t, `"error":{"code":-32603,"message":"task t1 is held by agent:7"}`)
+	if _, err := afterCommit.Complete(t.Context(), fabric.Lease{Task: someTask}); fabric.OutcomeOf(err) != fabric.Unknown {
+		t.Errorf("a refusal's words under the code for a failure: %v", err)
+	}
+}
+
+func TestEveryAnswerButASuccessIsQuoted(t *testing.T) {
+	for member, want := range map[string]string{
+		toolSays(`{"task":null}`, false):                            `nothing to claim: {"task":null}`,
+		toolSays(`{"task":null,"paused":true}`, false):              `nothing to claim: {"task":null,"paused":true}`,
+		toolSays(`all fine, swordfish`, false):                      `the answer holds no task: all fine, ***`,
+		toolSays(`shard 3 is moving`, true):                         `tool error: shard 3 is moving`,
+		`"error":{"code":-32000,"message":"busy","data":"shard 3"}`: `JSON-RPC error -32000: busy: shard 3`,
+		`"result":`: `the answer is not JSON-RPC: {"jsonrpc":"2.0","id":"a-1","result":}`,
+	} {
+		if _, err := canned(t, member).ClaimNext(t.Context(), time.Minute); fmt.Sprint(err) != want {
+			t.Errorf("%s: got %q, want %q", member, err, want)
 		}
 	}
 }

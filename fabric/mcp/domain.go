@@ -40,7 +40,7 @@ func (s *survey) learnDomain(ctx context.Context) error {
 
 // servedDomain returns the first domain that has a T0 resource, or none, which leaves the choice to the server.
 func (s *survey) servedDomain(ctx context.Context) string {
-	listed, _ := s.request(ctx, "resources/list", "")
+	listed, _ := s.listing(ctx, "resources", "")
 	for _, uri := range listed.Get("resources.#.uri").Array() {
 		if domain, found := strings.CutPrefix(uri.Str, "memory://t0/"); found {
 			return domain
@@ -55,7 +55,7 @@ func (s *survey) learnStates(ctx context.Context, probe taskView) error {
 	if admission {
 		s.surface.Unfinished = []string{probe.status}
 		var err error
-		if probe, err = ask(ctx, s.first, toolAdmit, probe.id, newCall().text("id", probe.id)); err != nil {
+		if probe, err = s.openProbe(ctx); err != nil {
 			return err
 		}
 	} else {
@@ -66,12 +66,12 @@ func (s *survey) learnStates(ctx context.Context, probe taskView) error {
 			s.first.session.Quote(probe.status))
 	}
 	s.surface.Unfinished = append(s.surface.Unfinished, probe.status, "claimed")
-	listing, cancel := context.WithTimeout(ctx, stepTimeout)
-	defer cancel()
-	if probe.status == "open" {
-		if _, err := s.first.list(listing, "blocked"); err == nil {
-			s.surface.Unfinished = append(s.surface.Unfinished, "blocked")
-		}
+	listBlocked := func(ctx context.Context) error {
+		_, err := s.first.list(ctx, "blocked")
+		return err
+	}
+	if probe.status == "open" && s.patience.persist(ctx, listBlocked) == nil {
+		s.surface.Unfinished = append(s.surface.Unfinished, "blocked")
 	}
 	return nil
 }
@@ -98,7 +98,7 @@ func (s *survey) learnProcesses(ctx context.Context) error {
 		return nil
 	}
 	s.surface.SharedProcess, s.surface.Host = false, ""
-	own, err := s.open(ctx, fabric.Agent{Name: "probe"})
+	own, err := s.open(ctx, firstProbe)
 	if err != nil {
 		return err
 	}
@@ -115,14 +115,18 @@ func (s *survey) secondProcessShares(ctx context.Context) error {
 		return err
 	}
 	defer session.Close()
-	second := &client{session: session, surface: &s.surface, probing: true}
+	second := &client{session: session, surface: &s.surface, options: &s.driver.options}
 	// In the modern era nothing has been sent yet, so the process may still be loading.
-	if _, err := second.list(opening, "claimed"); err != nil {
+	loaded := func() error {
+		_, err := second.list(opening, "claimed")
+		return err
+	}
+	if err := persist(opening, loaded); err != nil {
 		return err
 	}
 	got, err := s.takeProbe(ctx, second, wholeSeconds(s.run.Lease))
-	if err != nil {
-		return err
+	if err == nil {
+		s.finish(ctx, got)
 	}
-	return s.finish(ctx, second, got.held)
+	return err
 }

@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/leasesoak/leasesoak/fabric"
 	"github.com/leasesoak/leasesoak/internal/mcpwire"
@@ -23,6 +24,8 @@ type driver struct {
 	// pinned is the protocol version asked for, or empty.
 	pinned string
 	dialer *mcpwire.Dialer
+	// longestLapse is the constant of that name, except in tests.
+	longestLapse time.Duration
 	// known spares each client a copy of its own.
 	known atomic.Pointer[decodedSurface]
 
@@ -54,7 +57,7 @@ func New(target fabric.Target, options Options) (fabric.Driver, error) {
 		return nil, err
 	}
 	return &driver{
-		options: options, stdio: len(target.Command) > 0, pinned: pinned, dialer: dialer,
+		options: options, stdio: len(target.Command) > 0, pinned: pinned, dialer: dialer, longestLapse: longestLapse,
 		hostTurn: make(chan struct{}, 1), credentialUsers: map[string]int{}, credentials: map[int]string{},
 	}, nil
 }
@@ -68,21 +71,46 @@ func (d *driver) Open(ctx context.Context, _ fabric.Run, profile fabric.Profile,
 	if err != nil {
 		return nil, err
 	}
-	if surface.HolderByCredential && !profile.Guarantees.StaleAccepted {
+	if surface.HolderByCredential && !profile.Guarantees.StaleAccepted && !profile.Guarantees.SharedHolders {
 		opened.mayHold = func() error { return d.reserveCredential(opened.session.Credential(), agent) }
 	}
 	return opened, nil
 }
 
-func (d *driver) open(ctx context.Context, surface *surface, agent fabric.Agent) (*client, error) {
-	opened := &client{surface: surface}
+func (d *driver) open(ctx context.Context, surface *surface, agent fabric.Agent) (opened *client, err error) {
+	err = d.handshake(ctx, func(ctx context.Context) error {
+		opened, err = d.openOnce(ctx, surface, agent)
+		return err
+	})
+	return opened, err
+}
+
+// handshake repeats one over HTTP, where answers get lost. A process gets one
+// attempt, with all the time there is to load.
+func (d *driver) handshake(ctx context.Context, step func(context.Context) error) error {
+	if d.stdio {
+		return step(ctx)
+	}
+	if deadline, bounded := ctx.Deadline(); bounded && time.Until(deadline) <= stepTimeout {
+		// An agent's time is too short to share out, and it tries again by itself.
+		return persist(ctx, func() error { return step(ctx) })
+	}
+	return (&patience{limit: time.Second}).persist(ctx, step)
+}
+
+func (d *driver) openOnce(ctx context.Context, surface *surface, agent fabric.Agent) (*client, error) {
+	opened := &client{surface: surface, options: &d.options}
 	var err error
 	if surface.SharedProcess {
 		opened.session, err = d.joinHost(ctx, surface, agent)
 	} else {
 		opened.session, err = d.begin(ctx, surface.Version, agent)
 	}
-	if err == nil && surface.TellsTime && !opened.session.KnowsClock() {
+	if err != nil {
+		return nil, err
+	}
+	opened.session.Mirrors = surface.Mirrors
+	if surface.TellsTime && !opened.session.KnowsClock() {
 		if err = opened.readClock(ctx); err != nil {
 			opened.session.Close()
 		}
@@ -109,7 +137,7 @@ func (d *driver) reserveCredential(credential string, agent fabric.Agent) error 
 	defer d.mu.Unlock()
 	if user, taken := d.credentialUsers[credential]; taken && user != agent.Number {
 		return fmt.Errorf("%w: two agents have the same credential, and so are one holder to the server: "+
-			"give each its own, or set target.guarantees.stale_holder to accepted", fabric.ErrFailed)
+			"give each its own, or set target.guarantees.holders to shared", fabric.ErrFailed)
 	}
 	delete(d.credentialUsers, d.credentials[agent.Number])
 	d.credentialUsers[credential], d.credentials[agent.Number] = agent.Number, credential

@@ -16,6 +16,7 @@ func newDriver(t testing.TB, target fabric.Target, options Options) fabric.Drive
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { made.Close() })
+	made.(*driver).longestLapse = time.Second
 	return made
 }
 

@@ -31,7 +31,7 @@ func (s *survey) learnHolders(ctx context.Context) error {
 		}
 		got, err := s.takeProbe(ctx, by, wholeSeconds(s.run.Lease))
 		if err == nil {
-			err = s.finish(ctx, by, got.held)
+			s.finish(ctx, got)
 		}
 		holders[i], credentials[i] = got.view.holder, by.session.Credential()
 		if by.session.Close(); err != nil {
@@ -63,9 +63,9 @@ func (s *survey) cannotTellHolders(why string) {
 		s.note("%s, so only the generation tells a stale holder from the current one.", why)
 		return
 	}
-	s.profile.Guarantees.StaleAccepted = true
+	s.profile.Guarantees.SharedHolders = true
 	s.note("%s and has no fencing token, so a stale holder cannot be told from the current one: "+
-		"its calls count as hazards, not as violations.", why)
+		"its call is a violation only if it is accepted while nobody's lease on the task can be live.", why)
 }
 
 // learnHolderNames finds how a holder is spelled from an agent's name, such as agent:NAME.

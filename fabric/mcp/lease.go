@@ -31,10 +31,8 @@ func (s *survey) learnLease(ctx context.Context) error {
 	r := &ruler{survey: s}
 	asked, granted := wholeSeconds(s.run.Lease), int64(s.driver.options.FixedLease/time.Second)
 	var err error
-	if granted == 0 {
+	if s.yardstick, _, err = r.sample(ctx, asked); err == nil && granted == 0 {
 		granted, err = r.granted(ctx, asked)
-	} else {
-		_, _, err = r.sample(ctx, asked)
 	}
 	if err != nil {
 		return err
@@ -48,16 +46,11 @@ func (s *survey) learnLease(ctx context.Context) error {
 	}
 	guarantees := &s.profile.Guarantees
 	guarantees.Tolerance = max(guarantees.Tolerance, driverkit.Tolerance(time.Millisecond, s.profile.Lease))
-	if r.step == 0 || r.step == time.Second {
-		return s.learnRounding(ctx)
-	}
+	s.wholeSeconds = r.step == 0 || r.step == time.Second
 	return nil
 }
 
 func (r *ruler) granted(ctx context.Context, asked int64) (int64, error) {
-	if _, _, err := r.sample(ctx, asked); err != nil {
-		return 0, err
-	}
 	// A server that turns a longer lease down would have turned this one down, not clamped it.
 	if gap, err := r.gap(ctx, asked, asked+spread); turnedDown(err) || (err == nil && gap == spread) {
 		return asked, nil
@@ -122,14 +115,12 @@ func (r *ruler) gap(ctx context.Context, a, b int64) (int64, error) {
 func (r *ruler) sample(ctx context.Context, seconds int64) (grant, time.Time, error) {
 	got, err := r.takeProbe(ctx, r.first, seconds)
 	if err != nil {
-		if id := got.held.Task.ID; id != "" && turnedDown(err) {
-			err = errors.Join(err, r.discard(ctx, id))
-		}
 		return got, time.Time{}, fmt.Errorf("asking for a lease of %d s: %w", seconds, err)
 	}
 	deadline, step := got.view.deadline()
 	if r.step == 0 || (step != 0 && step < r.step) {
 		r.step = step
 	}
-	return got, deadline, r.finish(ctx, r.first, got.held)
+	r.finish(ctx, got)
+	return got, deadline, nil
 }

@@ -3,10 +3,12 @@ package mcp
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/leasesoak/leasesoak/fabric"
+	"github.com/leasesoak/leasesoak/fabric/custom"
 	"github.com/leasesoak/leasesoak/internal/mcpwire"
 )
 
@@ -26,6 +28,23 @@ type Options struct {
 	// FixedLease is the lease that the server really grants, for a server
 	// whose answers do not show it.
 	FixedLease time.Duration `yaml:"fixed_lease,omitempty"`
+	// Refused are phrases that mark a tool's error as a no because of the task's
+	// state, beside the refusals that Prepare learns. Letter case does not count.
+	Refused Phrases `yaml:"refused,omitempty"`
+	// Missing are phrases by which get_task says that there is no such task.
+	Missing Phrases `yaml:"missing,omitempty"`
+}
+
+// Phrases match a text that contains any one of them.
+type Phrases []string
+
+// UnmarshalYAML reads one phrase or a list.
+func (p *Phrases) UnmarshalYAML(decode func(any) error) error {
+	return (*custom.Rules)(p).UnmarshalYAML(decode)
+}
+
+func (p Phrases) hasBlank() bool {
+	return slices.ContainsFunc(p, func(phrase string) bool { return strings.TrimSpace(phrase) == "" })
 }
 
 const (
@@ -43,6 +62,8 @@ func (o Options) Validate() error {
 		return fmt.Errorf("processes %q is not one of auto, %s, %s", o.Processes, perAgent, sharedProcess)
 	case o.Connections < 0 || o.Connections > maxConnections:
 		return fmt.Errorf("connections must be from 0 to %d", maxConnections)
+	case o.Refused.hasBlank() || o.Missing.hasBlank():
+		return errors.New("refused and missing cannot have an empty phrase, which every error would match")
 	case o.FixedLease < 0 || o.FixedLease > maxSeconds*time.Second || o.FixedLease%time.Second != 0:
 		return fmt.Errorf("fixed_lease must be whole seconds, from 0 to %d", maxSeconds)
 	}

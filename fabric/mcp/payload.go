@@ -1,6 +1,7 @@
 package mcp
 
 import (
+	"cmp"
 	"strconv"
 	"strings"
 	"time"
@@ -107,6 +108,8 @@ func (v *taskView) state() fabric.Status {
 	}
 	return 0
 }
+
+func (v *taskView) token() string { return cmp.Or(v.beside.token, v.inside.token) }
 
 func (v *taskView) finished() bool {
 	return v.state() == fabric.StatusCompleted || v.state() == fabric.StatusInvalidated

@@ -10,11 +10,12 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/leasesoak/leasesoak/fabric"
+	"github.com/leasesoak/leasesoak/internal/httpconn"
 	"github.com/leasesoak/leasesoak/internal/mcpwire"
 )
 
-// stepTimeout is how long Prepare waits for any one answer.
-const stepTimeout = 10 * time.Second
+// firstProbe names the client that makes the probe tasks, on stdio.
+var firstProbe = fabric.Agent{Name: "probe"}
 
 // survey is the work of one Prepare.
 type survey struct {
@@ -26,16 +27,38 @@ type survey struct {
 	tools map[string]gjson.Result
 	// first is the client that makes the probe tasks.
 	first *client
+	// stranger is another holder, where the server can tell.
+	stranger *client
+	patience patience
 	// unfinished has the ids of probe tasks that are still to be finished.
 	unfinished []string
+	// grants has the latest lease on each probe task.
+	grants map[string]grant
+	// yardstick is a lease of the run's length.
+	yardstick grant
+	// longestAsked is the most seconds that a claim has asked for without being turned down.
+	longestAsked int64
+	// wholeSeconds says that deadlines have no fractions, or are not shown.
+	wholeSeconds bool
+	// names are the probes' own and their holders', which a refusal may mention.
+	names []string
+	// failedControls counts, for each tool, the controls that have failed in a row.
+	failedControls map[string]int
+	// unlearned is an answer that stood for a refusal, but says too little to be taken for one.
+	unlearned string
 }
 
+// PreparationTime is how long Prepare may need. It makes a few hundred calls and waits out a lease.
+func (d *driver) PreparationTime() time.Duration { return 3 * longestLapse }
+
 func (d *driver) Prepare(ctx context.Context, run fabric.Run) (fabric.Profile, error) {
-	s := &survey{driver: d, run: run, tools: map[string]gjson.Result{}}
+	s := &survey{driver: d, run: run, tools: map[string]gjson.Result{}, grants: map[string]grant{}, failedControls: map[string]int{}}
+	s.surface.Mirrors = mcpwire.Mirrors{}
+	s.names = []string{hostAgent.Name, firstProbe.Name, holderProbes[probeOther].Name}
 	defer s.close(ctx)
 	for _, step := range []func(context.Context) error{
 		s.connect, s.learnTools, s.learnDomain, s.learnHandoff, s.learnProcesses,
-		s.finishLeftovers, s.learnHolders, s.learnLease,
+		s.learnHolders, s.learnLease, s.learnRefusals, s.learnRounding, s.finishLeftovers,
 	} {
 		if err := step(ctx); err != nil {
 			return fabric.Profile{}, err
@@ -59,12 +82,20 @@ func (s *survey) connect(ctx context.Context) error {
 	d.setHost(nil)
 	ctx, cancel := context.WithTimeout(ctx, 2*stepTimeout)
 	defer cancel()
+	return d.handshake(ctx, s.negotiate)
+}
+
+func (s *survey) negotiate(ctx context.Context) error {
+	d := s.driver
+	if s.first != nil {
+		s.first.session.Close()
+	}
 	session, err := d.dialer.Connect(ctx, hostAgent)
 	if err != nil {
 		return err
 	}
-	session.Inspect = true
-	s.first = &client{session: session, surface: &s.surface, probing: true}
+	session.Inspect, session.Mirrors = true, s.surface.Mirrors
+	s.first = &client{session: session, surface: &s.surface, options: &d.options}
 	if _, err := session.Negotiate(ctx, d.pinned); err != nil {
 		if d.stdio && d.pinned == "" && session.Version() == mcpwire.Modern {
 			return fmt.Errorf("%w (if the server ignores what it does not know, set target.options.protocol to legacy)", err)
@@ -74,43 +105,49 @@ func (s *survey) connect(ctx context.Context) error {
 	s.surface.Version = session.Version()
 	if d.stdio {
 		s.surface.SharedProcess, s.surface.Host = true, d.setHost(session)
-		s.first.session = session.Share(fabric.Agent{Name: "probe"})
+		s.first.session = session.Share(firstProbe)
 		s.first.session.Inspect = true
 	}
 	return nil
 }
 
 func (s *survey) open(ctx context.Context, agent fabric.Agent) (*client, error) {
-	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
+	ctx, cancel := context.WithTimeout(ctx, 2*stepTimeout)
 	defer cancel()
 	opened, err := s.driver.open(ctx, &s.surface, agent)
 	if err != nil {
 		return nil, err
 	}
-	opened.probing, opened.session.Inspect = true, true
+	opened.session.Inspect = true
 	return opened, nil
 }
 
-func (s *survey) request(ctx context.Context, method, params string) (gjson.Result, error) {
-	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
-	defer cancel()
-	reply, err := s.first.session.Request(ctx, method, "", params)
+// listing returns a page of the server's tools or resources.
+func (s *survey) listing(ctx context.Context, kind, params string) (page gjson.Result, err error) {
+	err = s.patience.persist(ctx, func(ctx context.Context) error {
+		reply, err := s.first.session.Request(ctx, kind+"/list", "", params)
+		if page = reply.Result; err == nil && !page.Get(kind).Exists() {
+			return fmt.Errorf("the answer holds no %s: %s", kind, s.first.session.Quote(page.Raw))
+		}
+		return err
+	})
 	if err != nil {
-		return gjson.Result{}, fmt.Errorf("%s: %w", method, err)
+		return page, fmt.Errorf("%s/list: %w", kind, err)
 	}
-	return reply.Result, nil
+	return page, nil
 }
 
 func (s *survey) listTools(ctx context.Context) error {
 	const maxPages = 100
 	params := ""
 	for range maxPages {
-		page, err := s.request(ctx, "tools/list", params)
+		page, err := s.listing(ctx, "tools", params)
 		if err != nil {
 			return err
 		}
 		for _, tool := range page.Get("tools").Array() {
 			s.tools[tool.Get("name").Str] = tool
+			s.surface.Mirrors.Add(tool)
 		}
 		if declared := page.Get("_meta.leasesoak/guarantees"); declared.Exists() {
 			if err := s.profile.Guarantees.UnmarshalJSON([]byte(declared.Raw)); err != nil {
@@ -156,22 +193,22 @@ func (s *survey) learnHandoff(ctx context.Context) error {
 		s.surface.Handoff = "leasesoak"
 		return nil
 	}
-	write := func(domain string) error {
-		ctx, cancel := context.WithTimeout(ctx, stepTimeout)
-		defer cancel()
+	domain := s.surface.Domain
+	write := func(ctx context.Context) error {
 		call := newCall().text("entry_type", "handoff").text("title", "leasesoak run "+s.run.ID).
 			text("body", "The handoff of every task of leasesoak run "+s.run.ID+".").text("domain", domain)
-		err := s.first.send(ctx, toolWrite, call)
+		err := s.first.send(ctx, toolWrite, "", call)
 		id := call.reply.Tool.Payload.Get("id")
 		if s.surface.Handoff = scalar(&id); err == nil && s.surface.Handoff == "" {
-			err = errors.New("the answer holds no id")
+			err = s.first.quoting(errors.New("the answer holds no id"), call)
 		}
 		_, err = call.end(err)
 		return err
 	}
-	err := write(s.surface.Domain)
+	err := s.patience.persist(ctx, write)
 	if turnedDown(err) {
-		err = write("")
+		domain = ""
+		err = s.patience.persist(ctx, write)
 	}
 	if err != nil {
 		return fmt.Errorf("writing the handoff entry: %w", err)
@@ -179,10 +216,12 @@ func (s *survey) learnHandoff(ctx context.Context) error {
 	return nil
 }
 
-// turnedDown reports whether the server said no to a call's arguments, rather than to us.
+// turnedDown takes the error of a step that was given up, and reports whether
+// the server kept saying no to its arguments, rather than to us.
 func turnedDown(err error) bool {
-	return (errors.Is(err, fabric.ErrRefused) || errors.Is(err, fabric.ErrFailed)) &&
-		!errors.Is(err, fabric.ErrUnauthorized) && !errors.Is(err, fabric.ErrThrottled) && !errors.Is(err, fabric.ErrClientLost)
+	return (errors.As(err, new(*toolError)) || errors.Is(err, fabric.ErrFailed)) &&
+		!errors.Is(err, fabric.ErrUnauthorized) && !errors.Is(err, fabric.ErrThrottled) && !errors.Is(err, fabric.ErrClientLost) &&
+		!errors.Is(err, httpconn.ErrCannotConnect) && !errors.Is(err, httpconn.ErrTooLate)
 }
 
 // close finishes what a failed step left, as far as the server still answers.
@@ -194,6 +233,9 @@ func (s *survey) close(ctx context.Context) {
 	defer cancel()
 	for _, id := range slices.Clone(s.unfinished) {
 		_ = s.discard(ctx, id)
+	}
+	if s.stranger != nil {
+		s.stranger.session.Close()
 	}
 	s.first.session.Close()
 }

@@ -14,6 +14,7 @@ import (
 )
 
 func TestEveryVariantServesATaskFromStartToEnd(t *testing.T) {
+	t.Parallel()
 	for name, q := range map[string]quirks{
 		"modern JSON":   {},
 		"modern events": {Events: true, V2: true, Nested: true, Structured: true, RPCRefusals: true},
@@ -21,6 +22,7 @@ func TestEveryVariantServesATaskFromStartToEnd(t *testing.T) {
 		"legacy events": {Sessions: true, Events: true, RPCRefusals: true, ShowSeconds: true, OnlyDomain: "team"},
 	} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			p := prepare(t, serve(t, (&fake{quirks: q}).handler()), Options{}, time.Minute)
 			holder, rival, ok := p.open(t, "a.1", 1), p.open(t, "a.2", 2), must(t)
 			if modern := holder.session.Version() == mcpwire.Modern; modern == q.Sessions || p.profile.Tokens != q.V2 {
@@ -57,6 +59,7 @@ func TestEveryVariantServesATaskFromStartToEnd(t *testing.T) {
 }
 
 func TestLearnsTheLeaseThatIsGranted(t *testing.T) {
+	t.Parallel()
 	for _, test := range []struct {
 		quirks      quirks
 		asked, want time.Duration
@@ -82,6 +85,7 @@ func TestLearnsTheLeaseThatIsGranted(t *testing.T) {
 }
 
 func TestALeaseThatCannotBeMeasuredMustBeStated(t *testing.T) {
+	t.Parallel()
 	target := serve(t, (&fake{quirks: quirks{FixedLease: 20}}).handler())
 	_, err := newDriver(t, target, Options{}).Prepare(t.Context(), fabric.Run{ID: "r1", Lease: time.Second})
 	wantError(t, err, "fixed_lease")
@@ -108,6 +112,7 @@ func TestToleratesWholeSecondsOnlyWhereTheyAreEnforced(t *testing.T) {
 }
 
 func TestLearnsWhoTheHoldersAre(t *testing.T) {
+	t.Parallel()
 	for _, test := range []struct {
 		quirks           quirks
 		stale, perClient bool
@@ -121,7 +126,7 @@ func TestLearnsWhoTheHoldersAre(t *testing.T) {
 		p := prepare(t, serve(t, (&fake{quirks: test.quirks}).handler()), Options{}, time.Minute)
 		by := p.open(t, "a.1", 1)
 		shown := must(t)(by.Get(t.Context(), p.take(t, by, 1).Task)).Holder
-		if p.profile.Guarantees.StaleAccepted != test.stale || p.profile.HolderPerClient != test.perClient || shown != test.shown {
+		if p.profile.Guarantees.SharedHolders != test.stale || p.profile.HolderPerClient != test.perClient || shown != test.shown {
 			t.Errorf("%+v: profile %+v, holder %q", test, p.profile, shown)
 		}
 		if (p.notes() == "") != (test.shown != "") {
@@ -131,12 +136,13 @@ func TestLearnsWhoTheHoldersAre(t *testing.T) {
 }
 
 func TestTwoAgentsCannotBeOneHolderThroughACredential(t *testing.T) {
+	t.Parallel()
 	target := serve(t, (&fake{quirks: quirks{Holder: "credential"}}).handler())
 	target.Credential = func(_ context.Context, agent fabric.Agent) (string, error) {
 		return fmt.Sprint("hunter", agent.Number%2), nil
 	}
 	p := prepare(t, target, Options{}, time.Minute)
-	if p.profile.Guarantees.StaleAccepted || strings.Contains(fmt.Sprint(p.profile), "hunter") {
+	if p.profile.Guarantees.SharedHolders || strings.Contains(fmt.Sprint(p.profile), "hunter") {
 		t.Fatalf("profile %+v", p.profile)
 	}
 	p.take(t, p.open(t, "a", 0), 1)
@@ -149,6 +155,7 @@ func TestTwoAgentsCannotBeOneHolderThroughACredential(t *testing.T) {
 }
 
 func TestPrepareLeavesOnlyWhatItFoundAndWorksTwice(t *testing.T) {
+	t.Parallel()
 	foreign := fakeTask{ID: "theirs", Title: "real work", Domain: "team", Status: "admitted"}
 	theirs := foreign
 	leftover := &fakeTask{ID: "left", Title: "leasesoak-r1-0 X", Domain: "team", Status: "admitted"}
@@ -171,6 +178,7 @@ func TestPrepareLeavesOnlyWhatItFoundAndWorksTwice(t *testing.T) {
 }
 
 func TestAChosenDomainOrEraIsNotReplaced(t *testing.T) {
+	t.Parallel()
 	target := serve(t, (&fake{quirks: quirks{OnlyDomain: "team", Sessions: true}}).handler())
 	for words, options := range map[string]Options{"no access to domain mine": {Domain: "mine"}, "server/discover": {Protocol: "Modern"}} {
 		_, err := newDriver(t, target, options).Prepare(t.Context(), fabric.Run{ID: "r1", Lease: time.Second})
@@ -187,7 +195,7 @@ func TestStdioProcessesThatShareAStore(t *testing.T) {
 		task := p.take(t, p.open(t, "a.1", 1), 1).Task
 		got := must(t)(p.open(t, "a.2", 2).Get(t.Context(), task))
 		shared := options.Processes != ""
-		if got.Status != fabric.StatusClaimed || (got.Holder == "a.1") == shared || p.profile.Guarantees.StaleAccepted != shared {
+		if got.Status != fabric.StatusClaimed || (got.Holder == "a.1") == shared || p.profile.Guarantees.SharedHolders != shared {
 			t.Errorf("%+v: read %+v under %+v", options, got, p.profile)
 		}
 	}

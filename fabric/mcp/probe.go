@@ -10,11 +10,9 @@ import (
 	"github.com/leasesoak/leasesoak/fabric"
 )
 
-// ask makes one of Prepare's calls about a task.
-func ask(ctx context.Context, by *client, tool, id string, call *call) (taskView, error) {
-	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
-	defer cancel()
-	err := by.about(ctx, tool, id, call)
+// ask makes one of Prepare's calls about a task, once.
+func (s *survey) ask(ctx context.Context, by *client, tool, id string, call *call) (taskView, error) {
+	err := s.patience.run(ctx, func(ctx context.Context) error { return by.about(ctx, tool, id, call) })
 	view := call.view
 	if _, err := call.end(err); err != nil {
 		return view, fmt.Errorf("%s: %w", tool, err)
@@ -22,121 +20,168 @@ func ask(ctx context.Context, by *client, tool, id string, call *call) (taskView
 	return view, nil
 }
 
-// createProbe makes a task with the run's key number 0, and a text that no server can deduplicate.
-func (s *survey) createProbe(ctx context.Context, domain string) (taskView, error) {
-	title := fabric.Key{Run: s.run.ID}.String() + " " + rand.Text()
-	view, err := ask(ctx, s.first, toolCreate, "", newCall().text("title", title).text("body", title).text("domain", domain))
-	if err == nil && view.deduplicated && view.title != title {
-		err = fmt.Errorf("%s: %w", toolCreate, errDuplicate)
+// use calls any tool that takes a task's id, as an agent would.
+func (s *survey) use(ctx context.Context, by *client, tool string, held fabric.Lease) (taskView, error) {
+	if !slices.Contains(holderTools, tool) {
+		held.Token = ""
 	}
+	call := by.holding(held)
+	switch tool {
+	case toolClaim, toolHeartbeat:
+		call.seconds(wholeSeconds(s.run.Lease))
+	case toolComplete:
+		call.text("handoff", s.surface.Handoff)
+	case toolInvalidate:
+		call.text("reason", invalidationReason)
+	}
+	view, err := s.ask(ctx, by, tool, held.Task.ID, call)
+	if err == nil && (tool == toolComplete || tool == toolInvalidate) {
+		s.forget(held.Task.ID)
+	}
+	return view, err
+}
+
+// bare presents a task without a token.
+func bare(id string) fabric.Lease { return fabric.Lease{Task: fabric.Task{ID: id}} }
+
+// createProbe makes a task with the run's key number 0, and a text that no server can deduplicate.
+func (s *survey) createProbe(ctx context.Context, domain string) (view taskView, err error) {
+	err = persist(ctx, func() error {
+		title := fabric.Key{Run: s.run.ID}.String() + " " + rand.Text()
+		view, err = s.ask(ctx, s.first, toolCreate, "", newCall().text("title", title).text("body", title).text("domain", domain))
+		if err == nil && view.deduplicated && view.title != title {
+			return fmt.Errorf("%s: %w", toolCreate, errDuplicate)
+		}
+		return err
+	})
 	if err == nil {
 		s.unfinished = append(s.unfinished, view.id)
 	}
 	return view, err
 }
 
-// openProbe makes a probe task that can be claimed.
-func (s *survey) openProbe(ctx context.Context) (id string, err error) {
-	view, err := s.createProbe(ctx, s.surface.Domain)
-	if err == nil && s.profile.Guarantees.Admission {
-		_, err = ask(ctx, s.first, toolAdmit, view.id, newCall().text("id", view.id))
-	}
-	return view.id, err
+// openProbe makes a probe task that can be claimed. After a call that went
+// wrong a task's state is in doubt, so each attempt has a new one.
+func (s *survey) openProbe(ctx context.Context) (view taskView, err error) {
+	err = persist(ctx, func() error {
+		if view, err = s.createProbe(ctx, s.surface.Domain); err == nil && s.profile.Guarantees.Admission {
+			view, err = s.use(ctx, s.first, toolAdmit, bare(view.id))
+		}
+		return err
+	})
+	return view, err
 }
 
 // grant is a lease on a probe task, with when it was asked for and answered.
 type grant struct {
+	by             *client
 	held           fabric.Lease
 	view           taskView
 	sent, received time.Time
 }
 
 func (s *survey) claimProbe(ctx context.Context, by *client, id string, seconds int64) (grant, error) {
-	got := grant{sent: time.Now()}
+	got := grant{by: by, held: bare(id), sent: time.Now()}
 	var err error
-	got.view, err = ask(ctx, by, toolClaim, id, newCall().text("id", id).seconds(seconds))
-	got.received = time.Now()
-	got.held.Task.ID = id
-	if err != nil || !s.surface.Tokens {
+	got.view, err = s.ask(ctx, by, toolClaim, id, newCall().text("id", id).seconds(seconds))
+	if got.received = time.Now(); err != nil {
 		return got, err
 	}
-	if got.held.Token = got.view.beside.token; got.held.Token == "" {
-		got.held.Token = got.view.inside.token
+	if s.surface.Tokens {
+		if got.held.Token = got.view.token(); got.held.Token == "" {
+			return got, lastError{fmt.Errorf("%s: %w, though heartbeat takes one", toolClaim, errNoToken)}
+		}
+		s.profile.Guarantees.OpaqueTokens = s.profile.Guarantees.OpaqueTokens || !isDecimal(got.held.Token)
 	}
-	if got.held.Token == "" {
-		return got, fmt.Errorf("%s: %w, though heartbeat takes one", toolClaim, errNoToken)
+	if holder := got.view.holder; !slices.Contains(s.names, holder) {
+		s.names = append(s.names, holder)
 	}
-	if !isDecimal(got.held.Token) {
-		s.profile.Guarantees.OpaqueTokens = true
-	}
+	s.grants[id], s.longestAsked = got, max(s.longestAsked, seconds)
 	return got, nil
 }
 
 // takeProbe makes a probe task and claims it.
-func (s *survey) takeProbe(ctx context.Context, by *client, seconds int64) (grant, error) {
-	id, err := s.openProbe(ctx)
-	if err != nil {
-		return grant{}, err
-	}
-	return s.claimProbe(ctx, by, id, seconds)
+func (s *survey) takeProbe(ctx context.Context, by *client, seconds int64) (got grant, err error) {
+	err = persist(ctx, func() error {
+		view, err := s.openProbe(ctx)
+		if err == nil {
+			got, err = s.claimProbe(ctx, by, view.id, seconds)
+		}
+		return err
+	})
+	return got, err
 }
 
-// finish completes a probe task. A refusal is for the run to judge, not for Prepare.
-func (s *survey) finish(ctx context.Context, by *client, held fabric.Lease) error {
-	id := held.Task.ID
-	_, err := ask(ctx, by, toolComplete, id, by.holding(held).text("handoff", s.surface.Handoff))
-	if fabric.OutcomeOf(err) == fabric.Refused {
-		return s.discard(ctx, id)
-	}
-	if err == nil {
-		s.forget(id)
-	}
-	return err
+// finish completes a probe task if it can, and otherwise leaves it to
+// finishLeftovers. Whether complete works is for the run to judge.
+func (s *survey) finish(ctx context.Context, got grant) {
+	_, _ = s.use(ctx, got.by, toolComplete, got.held)
 }
 
-// discard finishes a probe task in whatever state it is.
+// discard tries once to finish a probe task in whatever state it is.
 func (s *survey) discard(ctx context.Context, id string) error {
-	var err error
 	if s.has(toolInvalidate) {
-		_, err = ask(ctx, s.first, toolInvalidate, id, newCall().text("id", id).text("reason", "obsolete: a leasesoak probe"))
-	} else {
-		if s.profile.Guarantees.Admission {
-			// If this fails, so does the claim.
-			_, _ = ask(ctx, s.first, toolAdmit, id, newCall().text("id", id))
-		}
-		var got grant
-		if got, err = s.claimProbe(ctx, s.first, id, wholeSeconds(s.run.Lease)); err == nil {
-			_, err = ask(ctx, s.first, toolComplete, id, s.first.holding(got.held).text("handoff", s.surface.Handoff))
-		}
+		_, err := s.use(ctx, s.first, toolInvalidate, bare(id))
+		return err
 	}
-	if err != nil {
-		return fmt.Errorf("finishing a probe task: %w", err)
+	if got, claimed := s.grants[id]; claimed && (got.by == s.first || got.by == s.stranger) {
+		if _, err := s.use(ctx, got.by, toolComplete, got.held); err == nil {
+			return nil
+		}
+	} else if s.profile.Guarantees.Admission {
+		// If this fails, so does the claim.
+		_, _ = s.use(ctx, s.first, toolAdmit, bare(id))
 	}
-	s.forget(id)
-	return nil
+	got, err := s.claimProbe(ctx, s.first, id, wholeSeconds(s.run.Lease))
+	if err != nil && s.has(toolGet) {
+		// The task may be ours already, by a claim whose answer was lost.
+		view, _ := s.use(ctx, s.first, toolGet, bare(id))
+		got.held.Token = view.token()
+	}
+	_, err = s.use(ctx, s.first, toolComplete, got.held)
+	return err
 }
 
 func (s *survey) forget(id string) {
 	s.unfinished = slices.DeleteFunc(s.unfinished, func(other string) bool { return other == id })
 }
 
-// finishLeftovers finishes the probe tasks so far, and those of an interrupted Prepare of this run.
+// listProbes returns the ids of this run's unfinished probe tasks.
+func (s *survey) listProbes(ctx context.Context) (ids []string, err error) {
+	var tasks []fabric.Answer
+	err = s.patience.persist(ctx, func(ctx context.Context) error {
+		tasks, err = s.first.List(ctx)
+		return err
+	})
+	for _, listed := range tasks {
+		if listed.Task.Key == (fabric.Key{Run: s.run.ID}) {
+			ids = append(ids, listed.Task.ID)
+		}
+	}
+	return ids, err
+}
+
+// finishLeftovers finishes every probe task. The list adds those whose create
+// went unanswered, and those of an interrupted Prepare of this run.
 func (s *survey) finishLeftovers(ctx context.Context) error {
-	listing, cancel := context.WithTimeout(ctx, stepTimeout)
-	defer cancel()
-	tasks, err := s.first.List(listing)
+	listed, err := s.listProbes(ctx)
 	if err != nil {
 		return err
 	}
-	for _, listed := range tasks {
-		if listed.Task.Key == (fabric.Key{Run: s.run.ID}) && !slices.Contains(s.unfinished, listed.Task.ID) {
-			s.unfinished = append(s.unfinished, listed.Task.ID)
-		}
-	}
-	for _, id := range slices.Clone(s.unfinished) {
-		if err := s.discard(ctx, id); err != nil {
+	for _, id := range slices.Compact(slices.Sorted(slices.Values(append(listed, s.unfinished...)))) {
+		err := persist(ctx, func() error {
+			err := s.discard(ctx, id)
+			if err != nil {
+				if left, failure := s.listProbes(ctx); failure != nil || !slices.Contains(left, id) {
+					return failure
+				}
+			}
 			return err
+		})
+		if err != nil {
+			return fmt.Errorf("finishing a probe task: %w", err)
 		}
+		s.forget(id)
 	}
 	return nil
 }

@@ -63,9 +63,10 @@ func (c *client) List(ctx context.Context) ([]fabric.Answer, error) {
 
 func (c *client) list(ctx context.Context, status string) (gjson.Result, error) {
 	call := newCall().text("domain", c.surface.Domain).text("status", status)
-	err := c.send(ctx, toolList, call)
+	err := c.send(ctx, toolList, "", call)
+	defer func() { _, _ = call.end(nil) }()
 	payload := call.reply.Tool.Payload
-	if _, err := call.end(err); err != nil {
+	if err != nil {
 		return gjson.Result{}, err
 	}
 	// A bare list cannot be structuredContent in the legacy era, so frameworks wrap it as result.
@@ -74,7 +75,7 @@ func (c *client) list(ctx context.Context, status string) (gjson.Result, error) 
 			return tasks, nil
 		}
 	}
-	return gjson.Result{}, errors.New("the answer holds no list of tasks")
+	return gjson.Result{}, c.quoting(errors.New("the answer holds no list of tasks"), call)
 }
 
 // readClock makes a harmless call, so that the first real one can state its send time.

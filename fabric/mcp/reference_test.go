@@ -35,6 +35,7 @@ func TestNoFlawChangesWhatPrepareLearns(t *testing.T) {
 	want := fabric.Guarantees{Admission: true, RequestLifetime: 2 * time.Second, Tolerance: 31 * time.Millisecond}
 	for _, flaw := range reference.Flaws() {
 		t.Run(flaw, func(t *testing.T) {
+			t.Parallel()
 			target := serveReference(t, reference.Options{Flaws: []string{flaw + "=1"}, DataDir: t.TempDir()})
 			p := prepare(t, target, Options{}, 30*time.Second)
 			if p.profile.Guarantees != want || p.profile.Lease != p.run.Lease || p.notes() != "" {

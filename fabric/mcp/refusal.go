@@ -3,85 +3,89 @@ package mcp
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/leasesoak/leasesoak/fabric"
+	"github.com/leasesoak/leasesoak/internal/mcpwire"
 )
 
-// A tool says no, and says that it broke, in the same way: only its words differ.
-// Taking a failure for a refusal would blame the fabric for turning a holder
-// down, while the reverse only leaves a call undecided, so the lists lean that way.
-var (
-	failureWords = []string{
-		"internal", "panic", "traceback", "exception", "unexpected", "server error", "error executing tool",
-		"database", "sql", "deadlock", "serializ", "transaction", "no such table", "storage", "backend", "upstream",
-		"i/o", "io error", "os error", "errno", "disk", "no space", "out of memory", "too many open files",
-		"timeout", "timed out", "context deadline", "context cancel", "connection", "broken pipe",
-		"unavailable", "overloaded", "shutting down", "try again", "temporar",
-	}
-	throttleWords = []string{"rate limit", "too many requests", "quota"}
-	misuseWords   = []string{
-		"unknown tool", `validating "arguments"`, "invalid argument", "validation error",
-		"unauthorized", "unauthenticated", "permission denied",
-	}
-	missingWords = []string{"not found", "no such task", "unknown task", "no task", "does not exist"}
-	// otherNouns are what else a server may fail to find.
-	otherNouns = []string{"tool", "method", "session", "domain", "file", "table", "relation"}
-)
+// errNoSuchTask is an answer to get_task which says that the task does not exist.
+var errNoSuchTask = errors.New("the task is not found")
 
-// errNoSuchTask is a refusal because the server does not know the task.
-var errNoSuchTask = fmt.Errorf("%w: the task is not found", fabric.ErrRefused)
-
-// sortWords decides what a tool's error proves. It goes by the words as they
-// came, since making them safe to show may blank the ones that matter.
-func (c *client) sortWords(tool, words string) error {
-	// Some frameworks put this before every error, refusals included.
-	if _, rest, found := strings.Cut(words, "Error executing tool "+tool+": "); found {
-		words = rest
-	}
-	// The run's random id, in a domain or a key, could spell one of the phrases.
-	lower := strings.Join(slices.DeleteFunc(strings.Fields(strings.ToLower(words)), func(word string) bool {
-		return strings.Contains(word, "leasesoak-")
-	}), " ")
-	says := func(phrases ...string) bool {
-		return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(lower, phrase) })
-	}
-	if words = c.session.Quote(words); !c.probing {
-		words = generalize(words)
-	}
-	switch {
-	case strings.HasPrefix(lower, "not allowed: "):
-		return fmt.Errorf("%w: %s", fabric.ErrFailed, words)
-	case words == "":
-		return errors.New("the tool failed without a word")
-	case says(failureWords...):
-		return fmt.Errorf("the server failed: %s", words)
-	case says(throttleWords...):
-		return fmt.Errorf("%w: %s", fabric.ErrThrottled, words)
-	case says(misuseWords...), says("tool " + tool + " not found"), says("not allowed: "), tool == toolComplete && says("handoff", "entry"):
-		return fmt.Errorf("%w: %s", fabric.ErrFailed, words)
-	case tool == toolGet && says(missingWords...) && !says(otherNouns...):
-		return errNoSuchTask
-	case !c.probing && (tool == toolCreate || tool == toolClaimNext || tool == toolGet || tool == toolList):
-		// No task's state is a reason to refuse these.
-		return fmt.Errorf("the server failed: %s", words)
-	}
-	return fmt.Errorf("%w: %s", fabric.ErrRefused, words)
+// toolError is an error in the server's own words, as a tool's result or as a
+// JSON-RPC error. A tool says no, and says that it broke, in the same way, so
+// it proves nothing unless the words are known.
+type toolError struct {
+	// outcome is nil where it is unknown.
+	outcome error
+	// shown is safe to show, and verbatim is not.
+	shown, verbatim string
 }
 
-// generalize blanks the ids, names and times in a server's words, so that a
-// run's errors have few distinct texts.
-func generalize(words string) string {
-	var general strings.Builder
-	for word := range strings.FieldsSeq(words) {
-		if general.Len() > 0 {
-			general.WriteByte(' ')
-		}
-		if strings.ContainsAny(word, "0123456789") {
-			word = "#"
-		}
-		general.WriteString(word)
+func (e *toolError) Unwrap() error { return e.outcome }
+
+func (e *toolError) Error() string {
+	if e.outcome == nil {
+		return e.shown
 	}
-	return general.String()
+	return e.outcome.Error() + ": " + e.shown
+}
+
+// internalMark sets the words of error -32603 apart. That code may follow a
+// commit, so they are a refusal only where the server refuses with that code.
+const internalMark = "internal error: "
+
+// sortError says what an answer to a call about the task with that id proves.
+// err is the wire's error, or nil for a tool's result that is an error.
+func (c *client) sortError(tool, id string, reply *mcpwire.Reply, err error) error {
+	var sorted toolError
+	if failure, isRPC := errors.AsType[*mcpwire.RPCError](err); isRPC {
+		sorted = toolError{outcome: failure.Unwrap(), shown: failure.Error(), verbatim: failure.Verbatim}
+		if failure.Code == mcpwire.CodeInternal {
+			sorted.verbatim = internalMark + sorted.verbatim
+		}
+	} else if err != nil {
+		return err
+	} else {
+		sorted.verbatim = reply.Words()
+		sorted.shown = strings.TrimSpace("tool error: " + c.session.Quote(sorted.verbatim))
+	}
+	switch {
+	case tool == toolGet && c.says(sorted.verbatim, id, c.options.Missing, c.surface.Missing):
+		sorted.outcome = errNoSuchTask
+	case refusable(tool) && c.says(sorted.verbatim, id, c.options.Refused, c.surface.Refusals):
+		sorted.outcome = fabric.ErrRefused
+	case neverRan(tool, sorted.verbatim):
+		sorted.outcome = fabric.ErrFailed
+	}
+	return &sorted
+}
+
+// refusable reports whether a task's state can be a reason to turn the tool down.
+func refusable(tool string) bool {
+	return tool == toolAdmit || tool == toolClaim || tool == toolInvalidate || slices.Contains(holderTools, tool)
+}
+
+// says reports whether words hold one of the user's phrases, or have a learned wording.
+func (c *client) says(words, id string, phrases []string, learned []wording) bool {
+	lower := strings.ToLower(words)
+	holds := func(phrase string) bool { return strings.Contains(lower, strings.ToLower(strings.TrimSpace(phrase))) }
+	return slices.ContainsFunc(phrases, holds) || slices.ContainsFunc(learned, wordingOf(c.session.Hide(words), id).fits)
+}
+
+// frameworkOpening is what the Python and TypeScript SDKs put before an error's own words.
+var frameworkOpening = regexp.MustCompile(`^(Error executing tool \w+: |MCP error -32602: )+`)
+
+// neverRan knows the surface's own opening for a quota or a permission, and the
+// official SDKs' words for a call that they did not pass to the tool. They count
+// only at the start: further on they may be about something that the tool called.
+func neverRan(tool, words string) bool {
+	if strings.HasPrefix(frameworkOpening.ReplaceAllString(words, ""), "not allowed: ") {
+		return true
+	}
+	words = strings.TrimPrefix(words, "MCP error -32602: ")
+	return strings.HasPrefix(words, `validating "arguments": `) || strings.HasPrefix(words, "Input validation error: ") ||
+		slices.Contains([]string{fmt.Sprintf("unknown tool %q", tool), "Unknown tool: " + tool, "Tool " + tool + " not found"}, words)
 }

@@ -20,6 +20,9 @@ const (
 // learnRounding deals with a server that shows whole seconds, or no deadline.
 // It may also enforce whole seconds, ending leases up to one early or late.
 func (s *survey) learnRounding(ctx context.Context) error {
+	if !s.wholeSeconds {
+		return nil
+	}
 	if s.profile.Lease <= longestTimedLease && s.has(toolHeartbeat) {
 		if exact, err := s.endsExactly(ctx); err != nil || exact {
 			return err
@@ -44,17 +47,13 @@ func (s *survey) endsExactly(ctx context.Context) (bool, error) {
 		if err := sleepUntil(ctx, next.due); err != nil {
 			return false, err
 		}
-		_, err := ask(ctx, s.first, toolHeartbeat, next.held.Task.ID, s.first.holding(next.held).seconds(s.surface.Asked))
-		if err != nil && fabric.OutcomeOf(err) != fabric.Refused {
-			return false, err
+		_, err := s.use(ctx, s.first, toolHeartbeat, next.held)
+		want := fabric.Refused
+		if next.live {
+			want = fabric.OK
 		}
 		// A refusal that came much later than planned proves nothing.
-		exact = exact && (err == nil) == next.live && time.Since(next.due) < 2*phase
-	}
-	for _, done := range trials {
-		if err := s.finish(ctx, s.first, done.held); err != nil {
-			return false, err
-		}
+		exact = exact && fabric.OutcomeOf(err) == want && time.Since(next.due) < 2*phase
 	}
 	return exact, nil
 }
@@ -83,13 +82,4 @@ func (s *survey) claimInPhases(ctx context.Context) ([]trial, error) {
 		}
 	}
 	return trials, nil
-}
-
-func sleepUntil(ctx context.Context, when time.Time) error {
-	select {
-	case <-time.After(time.Until(when)):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/leasesoak/leasesoak/fabric"
+	"github.com/leasesoak/leasesoak/internal/mcpwire"
 )
 
 // surfaceKey carries the version of the encoding below.
@@ -21,6 +22,11 @@ type surface struct {
 	Handoff   string `json:"handoff,omitempty"`
 	// Unfinished are the server's words for the states that List asks for.
 	Unfinished []string `json:"unfinished"`
+	// Refusals are how the server words a no, and Missing how get_task says that there is no such task.
+	Refusals []wording `json:"refusals,omitempty"`
+	Missing  []wording `json:"missing,omitempty"`
+	// Mirrors are the arguments that the server wants repeated in headers.
+	Mirrors mcpwire.Mirrors `json:"mirrors,omitempty"`
 	// Tokens says that holders present a generation, as a string if QuotedTokens.
 	Tokens       bool `json:"tokens,omitempty"`
 	QuotedTokens bool `json:"quoted_tokens,omitempty"`

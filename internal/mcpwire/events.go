@@ -3,12 +3,14 @@ package mcpwire
 import "bytes"
 
 // eventScanner finds the response in a stream of server-sent events, past empty
-// events and the server's own messages. It looks at each byte once, however the
-// stream is cut up.
+// events, events of other types and the server's own messages. It looks at each
+// byte once, however the stream is cut up.
 type eventScanner struct {
 	// line is where the current line starts, and next the first byte not yet seen.
 	line, next int
 	data       []byte
+	// foreign says that the current event has a type other than message, and so is not MCP's.
+	foreign bool
 	// response is the first message that has no method.
 	response string
 	// junk says that an event's data was not a JSON object.
@@ -50,7 +52,15 @@ func (e *eventScanner) takeLine(line []byte) {
 	if value, isData := bytes.CutPrefix(line, []byte("data:")); isData {
 		e.data = append(append(e.data, value...), '\n')
 	}
+	if name, isType := bytes.CutPrefix(line, []byte("event:")); isType {
+		name = bytes.TrimSpace(name)
+		e.foreign = len(name) > 0 && string(name) != "message"
+	}
 	if len(line) > 0 {
+		return
+	}
+	if e.foreign {
+		e.data, e.foreign = e.data[:0], false
 		return
 	}
 	text := string(bytes.TrimSpace(e.data))

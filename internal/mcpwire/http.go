@@ -48,6 +48,9 @@ func (s *Session) post(ctx context.Context, ex *exchange, method, name string, r
 		return errSessionGone
 	}
 	ex.headers = s.appendHeaders(ex.headers[:0], method, name)
+	if len(s.Mirrors) > 0 && s.version == Modern && method == "tools/call" {
+		ex.headers = appendMirrored(ex.headers, s.Mirrors[name], ex.body)
+	}
 	if err := s.do(ctx, ex, http.MethodPost, reply); err != nil {
 		return err
 	}

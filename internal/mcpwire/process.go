@@ -90,11 +90,12 @@ func (p *process) lastWords() string {
 	if len(text) == 0 {
 		return ""
 	}
-	return ": " + p.quote(string(text[bytes.LastIndexByte(text, '\n')+1:]))
+	last := string(text[bytes.LastIndexByte(text, '\n')+1:])
+	return ": " + httpconn.Quote(last, p.secretsIn(last))
 }
 
-// quote takes the process's arguments and environment for secrets, as any of them may be one.
-func (p *process) quote(text string) string {
+// secretsIn takes the process's arguments and environment for secrets, as any of them may be one.
+func (p *process) secretsIn(text string) []string {
 	const shortestSecret = 8
 	var secrets []string
 	for _, setting := range append(os.Environ(), p.argv[1:]...) {
@@ -107,7 +108,7 @@ func (p *process) quote(text string) string {
 			}
 		}
 	}
-	return httpconn.Quote(text, secrets)
+	return secrets
 }
 
 func (p *process) ended() error {

@@ -1,6 +1,7 @@
 package mcpwire
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
@@ -100,6 +101,14 @@ func (r *Reply) Text() string {
 	return gjson.Get(r.content, `#(type=="text").text`).Str
 }
 
+// Words returns what a tool said, for a person to read: an error's text, or a success's payload.
+func (r *Reply) Words() string {
+	if r.Tool.IsError {
+		return cmp.Or(r.Text(), r.Tool.Payload.Raw)
+	}
+	return cmp.Or(r.Tool.Payload.Raw, r.Text(), r.Result.Raw)
+}
+
 func (r *Reply) fault(rule string) {
 	if r.Fault == "" {
 		r.Fault = rule
@@ -183,7 +192,12 @@ func (r *Reply) readError(object string, anonymous, modern bool, quote func(stri
 	if code.Type != gjson.Number || code.Num != float64(code.Int()) || words.Type != gjson.String {
 		r.fault(FaultErrorShape)
 	}
-	failure := &RPCError{Code: int(code.Int()), Message: quote(words.String()), Verbatim: words.String()}
+	text := words.String()
+	// Some servers keep the code's standard message, and give the reason as data.
+	if data := gjson.Get(object, "data").String(); data != "" {
+		text += ": " + data
+	}
+	failure := &RPCError{Code: int(code.Int()), Message: quote(text), Verbatim: text}
 	if anonymous && r.Status < http.StatusBadRequest && failure.Code != CodeParse && failure.Code != CodeInvalidRequest {
 		r.fault(FaultID)
 	}

@@ -1,7 +1,9 @@
 package mcpwire
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"net/http"
 	"strconv"
 	"sync"
@@ -22,6 +24,8 @@ type Session struct {
 	// Inspect keeps each reply's HTTP headers, and lets a cancelled context
 	// interrupt a request. Without it only the deadline does.
 	Inspect bool
+	// Mirrors are the arguments that tool calls repeat in headers.
+	Mirrors Mirrors
 
 	dialer *Dialer
 	agent  fabric.Agent
@@ -82,7 +86,15 @@ func (s *Session) Quote(text string) string {
 	if s.http != nil {
 		return s.http.Quote(text)
 	}
-	return s.process.quote(text)
+	return httpconn.Quote(text, s.process.secretsIn(text))
+}
+
+// Hide takes the secrets out of the server's text, and leaves up to 16 KiB of it as it is.
+func (s *Session) Hide(text string) string {
+	if s.http != nil {
+		return s.http.Hide(text)
+	}
+	return httpconn.Hide(text, s.process.secretsIn(text))
 }
 
 // Share returns a session for another agent over this one's process and
@@ -173,10 +185,16 @@ func (s *Session) appendClientInfo(out []byte) []byte {
 
 func (s *Session) roundTrip(ctx context.Context, ex *exchange, method, name string, reply *Reply) error {
 	*reply = Reply{Request: s.requests}
+	var err error
 	if s.http != nil {
-		return s.post(ctx, ex, method, name, reply)
+		err = s.post(ctx, ex, method, name, reply)
+	} else {
+		err = s.pipe(ctx, ex, reply)
 	}
-	return s.pipe(ctx, ex, reply)
+	if err == nil || errors.As(err, new(*RPCError)) {
+		return err
+	}
+	return httpconn.Quoting(err, s.Quote(cmp.Or(reply.Message, reply.Body)))
 }
 
 // Close ends the session: its process, or its connection and, with a DELETE,

@@ -61,10 +61,17 @@ func referenceCommand(serve []string, address string, settings scenario.Referenc
 // shortestPreparation is the least time that a driver gets to learn its target.
 const shortestPreparation = 15 * time.Second
 
+// slowPreparer is a driver that needs longer, and bounds its own wait for a target that hangs.
+type slowPreparer interface{ PreparationTime() time.Duration }
+
 // prepare reaches the target and learns what the run may hold it to.
 func prepare(ctx context.Context, driver fabric.Driver, s *scenario.Scenario, id string) (judge.Terms, error) {
 	timeout := time.Duration(s.Timeout)
-	ctx, cancel := context.WithTimeout(ctx, max(3*timeout, shortestPreparation))
+	allowed := max(3*timeout, shortestPreparation)
+	if slow, asks := driver.(slowPreparer); asks {
+		allowed = max(allowed, slow.PreparationTime())
+	}
+	ctx, cancel := context.WithTimeout(ctx, allowed)
 	defer cancel()
 	run := fabric.Run{ID: id, Lease: time.Duration(s.Lease), Payload: int(s.Payload)}
 	profile, err := driver.Prepare(ctx, run)

@@ -1,0 +1,209 @@
+package mcp
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/leasesoak/leasesoak/fabric"
+)
+
+const (
+	// repeats is how often new words must come again, with no others between. A
+	// stray answer that takes one call in twenty then passes once in 64 million.
+	repeats = 5
+	// trials bounds the attempts to get one call's refusal.
+	trials = 12
+	// patientTimes is how often a call may be accepted, or a tool fail its control, before it is left alone.
+	patientTimes = 3
+)
+
+// learnRefusals makes calls that have to be refused, and keeps the words that
+// come back. It passes no judgement: what a server wrongly accepts here is for
+// the run to find.
+func (s *survey) learnRefusals(ctx context.Context) (err error) {
+	if s.stranger, err = s.open(ctx, holderProbes[probeOther]); err != nil {
+		return err
+	}
+	leases, err := s.beginLapses(ctx)
+	if err != nil {
+		return err
+	}
+	for _, next := range append(s.scenes(), s.missingScene()) {
+		s.play(ctx, next)
+	}
+	if len(leases.grants) > 0 {
+		if err := sleepUntil(ctx, leases.over); err != nil {
+			return err
+		}
+		for _, next := range s.lapsedScenes(leases.grants) {
+			s.play(ctx, next)
+		}
+	}
+	const advice = "are not taken for refusals, unless target.options.refused names their words."
+	if len(s.driver.options.Refused) == 0 && s.unlearned != "" {
+		s.note("The server answers calls that it should refuse with %q, which could be a failure too. Such answers "+advice, s.unlearned)
+	}
+	if len(s.driver.options.Refused) == 0 && len(leases.grants) == 0 {
+		s.note("The server's shortest lease is too long to wait out beforehand, so errors in new words about a lapsed lease " + advice)
+	}
+	return ctx.Err()
+}
+
+// play provokes each of a scene's refusals.
+func (s *survey) play(ctx context.Context, played scene) {
+	if slices.ContainsFunc(played.needs, func(tool string) bool { return !s.has(tool) }) {
+		return
+	}
+	var task staged
+	for _, tool := range played.refuses {
+		if !s.has(tool) || tool == toolAdmit && !s.profile.Guarantees.Admission {
+			continue
+		}
+		var found finding
+		for trial, accepted := 0, 0; trial < trials && accepted < patientTimes && s.failedControls[tool] < patientTimes; trial++ {
+			if task.by == nil {
+				if persist(ctx, func() (err error) { task, err = played.stage(ctx); return err }) != nil {
+					return
+				}
+			}
+			if found = s.provoke(ctx, task, tool); found == settled {
+				break
+			} else if found == tookEffect {
+				task, accepted = staged{}, accepted+1
+			}
+		}
+		if tool == toolGet && found != settled {
+			return
+		}
+	}
+}
+
+// finding is what came of provoking a refusal.
+type finding int
+
+const (
+	// doubtful is worth another try.
+	doubtful finding = iota
+	// settled has nothing more to teach.
+	settled
+	// tookEffect has spoiled the scene.
+	tookEffect
+)
+
+// provoke makes a call that has to be refused. It learns new words only if they
+// come again and again, leave the task as it was, and are not what the same tool
+// says to a call that it has no reason to refuse.
+func (s *survey) provoke(ctx context.Context, task staged, tool string) finding {
+	said, found := s.hear(ctx, task, tool)
+	if said == nil {
+		return found
+	}
+	words := s.wordingFor(task, said)
+	before := s.read(ctx, task, tool)
+	for i := range repeats {
+		if i == repeats/2 && !s.control(ctx, tool, words) {
+			return doubtful
+		}
+		again, found := s.hear(ctx, task, tool)
+		if again == nil {
+			return found
+		}
+		if !slices.Equal(s.wordingFor(task, again), words) {
+			return doubtful
+		}
+	}
+	switch {
+	case s.read(ctx, task, tool) != before:
+		return doubtful
+	case !words.telling() || neverRan(tool, said.verbatim):
+		s.unlearned = said.shown
+	case tool == toolGet:
+		s.surface.Missing = append(s.surface.Missing, words)
+	default:
+		s.surface.Refusals = append(s.surface.Refusals, words)
+	}
+	return settled
+}
+
+// hear returns the call's error if it is in words that are new, and otherwise what it found.
+func (s *survey) hear(ctx context.Context, task staged, tool string) (said *toolError, found finding) {
+	_ = persist(ctx, func() error {
+		view, err := s.use(ctx, task.by, tool, task.held)
+		switch {
+		case errors.Is(err, fabric.ErrRefused), errors.Is(err, errNoSuchTask), view.none:
+			found = settled
+		case err == nil:
+			found = tookEffect
+		case !errors.As(err, &said):
+			return err
+		}
+		return nil
+	})
+	return said, found
+}
+
+func (s *survey) wordingFor(task staged, said *toolError) wording {
+	hide := task.by.session.Hide
+	var names []string
+	for _, name := range s.names {
+		names = append(names, hide(name))
+	}
+	// The longest goes first, since a holder may be made from an agent's name.
+	slices.SortFunc(names, func(a, b string) int { return len(b) - len(a) })
+	// The title of an agent's task is one word with a number in it.
+	return wordingOf(hide(replaceWhole(said.verbatim, task.title, "0")), task.held.Task.ID, names...)
+}
+
+// read returns all that get_task shows of a task's lease, or nothing.
+func (s *survey) read(ctx context.Context, task staged, tool string) (state string) {
+	if !s.has(toolGet) || tool == toolGet {
+		return ""
+	}
+	_ = persist(ctx, func() error {
+		view, err := s.use(ctx, s.first, toolGet, task.held)
+		if err == nil {
+			deadline, _ := view.deadline()
+			state = strings.Join([]string{view.status, view.holder, view.token(), deadline.String()}, " ")
+		} else if errors.Is(err, errNoSuchTask) || view.none {
+			return nil
+		}
+		return err
+	})
+	return state
+}
+
+// control reports whether a tool works on a task that is ready for it, without
+// saying the given words on the way.
+func (s *survey) control(ctx context.Context, tool string, words wording) bool {
+	err := persist(ctx, func() error {
+		task, err := s.readyFor(ctx, tool)
+		if err == nil {
+			_, err = s.use(ctx, s.first, tool, task.held)
+		}
+		if said, worded := errors.AsType[*toolError](err); worded && slices.Equal(s.wordingFor(task, said), words) {
+			return lastError{err}
+		}
+		return err
+	})
+	if s.failedControls[tool]++; err == nil {
+		s.failedControls[tool] = 0
+	}
+	return err == nil
+}
+
+func (s *survey) readyFor(ctx context.Context, tool string) (staged, error) {
+	var view taskView
+	var err error
+	switch tool {
+	case toolAdmit, toolInvalidate, toolGet:
+		view, err = s.createProbe(ctx, s.surface.Domain)
+	case toolClaim:
+		view, err = s.openProbe(ctx)
+	default:
+		got, err := s.takeProbe(ctx, s.first, s.longestAsked)
+		return got.as(s.first), err
+	}
+	return staged{s.first, bare(view.id), view.title}, err
+}
