@@ -88,7 +88,7 @@ func TestHowARunEndsDecidesItsOutcome(t *testing.T) {
 		words  string
 	}{
 		{`echo warning >&2; echo '{"lease": {"token": "t"}}'`, fabric.OK, ""},
-		{`echo '{"refused": "held"}'`, fabric.Refused, ""},
+		{`echo '{"refused": "held"}'`, fabric.Refused, `exit status 0: {"refused": "held"}`},
 		{`exit 75`, fabric.Failed, "75"},
 		{`echo database is locked >&2; exit 1`, fabric.Failed, "database is locked"},
 		{`echo bad password hunter2 >&2; exit 1`, fabric.Unknown, "exit status 1: bad password ***"},

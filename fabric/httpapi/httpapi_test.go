@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"compress/gzip"
 	"context"
 	"encoding/json"
 	"errors"
@@ -213,6 +214,54 @@ func TestMishapsAreSortedAndNeverResent(t *testing.T) {
 		if _, err = getter.Get(t.Context(), fabric.Task{ID: "1"}); fabric.OutcomeOf(err) != test.want || count.Load() != 2 {
 			t.Errorf("%s: %v (%v) after %d requests, want %v after 2", name, fabric.OutcomeOf(err), err, count.Load(), test.want)
 		}
+	}
+}
+
+func TestAnAnswerIsReadOnEvidenceAndQuoted(t *testing.T) {
+	const refusal = `{"error":"refused"}`
+	var zipped strings.Builder
+	packer := gzip.NewWriter(&zipped)
+	fmt.Fprint(packer, refusal)
+	must(t, packer.Close())
+	for _, test := range []struct {
+		refused, ok    string
+		status         int
+		encoding, body string
+		want           string
+	}{
+		{"error = refused", "", 200, "gzip", zipped.String(), "refused: HTTP 200: " + refusal},
+		{"says refused", "", 200, "gzip", zipped.String(), "refused: HTTP 200: " + refusal},
+		{"says refused", "", 200, "", zipped.String(), "unknown"},
+		{"says refused", "", 200, "br", "\x0b\x01", "unknown"},
+		{"says refused", "", 200, "", "r\x00e\x00f\x00u\x00s\x00e\x00d\x00", "unknown"},
+		{"error = refusé", "", 200, "", "{\"error\":\"refus\xe9\"}", "unknown"},
+		{"says refused", "", 200, "", `{"error":"ref`, "unknown"},
+		{"says refused", "", 200, "", "done", "ok"},
+		{"409", "", 409, "", "held by w7", "refused: HTTP 409: held by w7"},
+		{"409", "", 200, "", "<html>Log in</html>", "the reply is not JSON: HTTP 200: <html>Log in</html>"},
+		{"409", "200", 200, "", "<done/>", "ok"},
+		{"409", "", 404, "", "page not found", "no effect: HTTP 404 Not Found: page not found"},
+	} {
+		options := exampleOptions(t)
+		if options.Refused = []string{test.refused}; test.ok != "" {
+			options.OK = []string{test.ok}
+		}
+		client := open(t, newDriver(t, serve(t, func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Content-Encoding", test.encoding)
+			w.WriteHeader(test.status)
+			fmt.Fprint(w, test.body)
+		}), options), 0)
+		_, err := client.Complete(t.Context(), fabric.Lease{Task: fabric.Task{ID: "1"}, Token: "1"})
+		if fmt.Sprint(err) != test.want && fabric.OutcomeOf(err).String() != test.want {
+			t.Errorf("%+v: %v", test, err)
+		}
+	}
+}
+
+func TestTheExampleTakesNoWrongPathForAMissingTask(t *testing.T) {
+	getter := open(t, newDriver(t, serve(t, http.NotFound), exampleOptions(t)), 0).(fabric.Getter)
+	if got, err := getter.Get(t.Context(), fabric.Task{ID: "1"}); err == nil {
+		t.Errorf("read as %s", got.Status)
 	}
 }
 

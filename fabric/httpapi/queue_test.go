@@ -65,7 +65,7 @@ func (q *queues) answer(r *http.Request, asked job) (int, any) {
 		q.jobs[name] = jobs
 		return http.StatusOK, nil
 	case !exists || id > len(jobs):
-		return http.StatusNotFound, nil
+		return http.StatusNotFound, map[string]string{"error": "no such job"}
 	case r.Method == http.MethodDelete:
 		delete(q.jobs, name)
 		return http.StatusOK, nil

@@ -31,6 +31,8 @@ type quirks struct {
 	BareList         bool
 	RPCRefusals      bool
 	DeadlineInside   bool
+	// Mirrored wants the domain, the body and the lease in headers too.
+	Mirrored bool
 	// ShowSeconds cuts deadlines in answers, and EnforceSeconds in fact.
 	ShowSeconds, EnforceSeconds bool
 	MinLease, MaxLease          int
@@ -105,6 +107,11 @@ func (f *fake) server() *sdk.Server {
 		properties := object{}
 		if f.V2 && tool == toolHeartbeat {
 			properties["generation"] = object{"type": "integer"}
+		}
+		if f.Mirrored {
+			properties["domain"] = object{"type": "string", "x-mcp-header": "Domain"}
+			properties["body"] = object{"type": "string", "x-mcp-header": "Body"}
+			properties["lease_seconds"] = object{"type": "integer", "x-mcp-header": "Lease"}
 		}
 		server.AddTool(&sdk.Tool{Name: tool, InputSchema: object{"type": "object", "properties": properties}}, f.call)
 	}

@@ -16,9 +16,9 @@ import (
 func TestEveryVariantServesATaskFromStartToEnd(t *testing.T) {
 	t.Parallel()
 	for name, q := range map[string]quirks{
-		"modern JSON":   {},
+		"modern JSON":   {Mirrored: true},
 		"modern events": {Events: true, V2: true, Nested: true, Structured: true, RPCRefusals: true},
-		"legacy JSON":   {Sessions: true, V2: true, DeadlineInside: true, BareList: true},
+		"legacy JSON":   {Sessions: true, Mirrored: true, V2: true, DeadlineInside: true, BareList: true},
 		"legacy events": {Sessions: true, Events: true, RPCRefusals: true, ShowSeconds: true, OnlyDomain: "team"},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -102,6 +102,8 @@ type run struct {
 	redact redactor
 	// pinned is the version that the user asked for, if any.
 	pinned string
+	// mirrors are the arguments that tools/list asked to have repeated in headers.
+	mirrors mcpwire.Mirrors
 	// handoffWord is only in this run's handoff, and sharedWord in both its entries.
 	handoffWord, sharedWord string
 	// replies and faults tally every reply, by whether its era is modern.
@@ -152,7 +154,7 @@ func newRun(config Config) (*run, error) {
 	tag := "conf" + strings.ToLower(rand.Text()[:8])
 	r := &run{
 		Config: config, redact: newRedactor(config), handoffWord: tag + "x", sharedWord: tag + "y",
-		replies: map[bool]int{}, faults: map[bool][]Failure{},
+		replies: map[bool]int{}, faults: map[bool][]Failure{}, mirrors: mcpwire.Mirrors{},
 	}
 	var err error
 	if r.pinned, err = mcpwire.ParseProtocol(config.Protocol); err != nil {

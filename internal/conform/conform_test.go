@@ -1,13 +1,16 @@
 package conform_test
 
 import (
+	"compress/gzip"
 	"context"
 	"encoding/json"
 	"encoding/xml"
 	"errors"
+	"io"
 	"net/http"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -23,6 +26,28 @@ import (
 
 func pinned(protocol string) func(*conform.Config) {
 	return func(config *conform.Config) { config.Protocol = protocol }
+}
+
+func TestAServerThatCompressesAndWantsMirroredArgumentsPasses(t *testing.T) {
+	t.Parallel()
+	strict := func(x *exchange) {
+		if x.modern() && x.request.Header.Get("Mcp-Param-Kind") != gjson.Get(x.sent, "params.arguments.kind").Str {
+			x.reply(http.StatusBadRequest, `"error":{"code":-32020,"message":"no Mcp-Param-Kind"}`)
+		}
+		for i := range gjson.Get(x.forward().body, "result.tools").Array() {
+			x.set("result.tools."+strconv.Itoa(i)+".inputSchema.properties.kind.x-mcp-header", "Kind")
+		}
+		if x.body != "" {
+			var packed strings.Builder
+			packer := gzip.NewWriter(&packed)
+			_, _ = io.WriteString(packer, x.body)
+			packer.Close()
+			x.body = packed.String()
+			x.header.Set("Content-Encoding", "gzip")
+		}
+	}
+	asksForGzip := func(config *conform.Config) { config.Target.Headers = map[string]string{"Accept-Encoding": "gzip"} }
+	expect(t, setup{mutate: strict, configure: asksForGzip}.run(t), "ppppppppp")
 }
 
 func TestTheReferencePassesInEachDialectAndEra(t *testing.T) {

@@ -66,6 +66,14 @@ func (t *trial) callWithSDK(version string, call *mcp.CallToolParams) (string, [
 		return "", nil, err
 	}
 	defer session.Close()
+	if len(t.mirrors[call.Name]) > 0 {
+		// The SDK mirrors arguments only of the tools that it has listed.
+		for _, err := range session.Tools(ctx, nil) {
+			if err != nil {
+				return "", nil, err
+			}
+		}
+	}
 	result, err := session.CallTool(ctx, call)
 	if err != nil {
 		return "", nil, err
@@ -110,6 +118,8 @@ func (w withHeaders) RoundTrip(request *http.Request) (*http.Response, error) {
 	for name, value := range w.headers {
 		request.Header.Set(name, value)
 	}
+	// The transport unpacks an answer only if it has asked for the encoding itself.
+	request.Header.Del("Accept-Encoding")
 	if host := request.Header.Get("Host"); host != "" {
 		request.Host = host
 	}

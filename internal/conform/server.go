@@ -47,6 +47,7 @@ func toolList(t *trial) {
 	tools := map[string]gjson.Result{}
 	for _, tool := range t.listAll("tools/list", "tools") {
 		tools[tool.Get("name").Str] = tool
+		t.mirrors.Add(tool)
 	}
 	fenced := tools["heartbeat"].Get("inputSchema.properties.generation").Exists()
 	if fenced {

@@ -37,7 +37,7 @@ func (t *trial) connect(version string, begin func(*mcpwire.Session, context.Con
 		t.block("%v", err)
 		return mcpwire.Reply{}, nil
 	}
-	t.session.Inspect = true
+	t.session.Inspect, t.session.Mirrors = true, t.mirrors
 	reply, err := begin(t.session, ctx, version)
 	unheard := reply.Status == 0 && reply.Body == ""
 	if errors.Is(err, fabric.ErrUnauthorized) || unheard && errors.Is(err, fabric.ErrFailed) {

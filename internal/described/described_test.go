@@ -104,6 +104,17 @@ func TestOutcomes(t *testing.T) {
 	}
 }
 
+func TestEachEmptyAnswerIsQuotedAsItCame(t *testing.T) {
+	client, transport := answering(t, queue(), 200, "")
+	transport.reply.Unit = "HTTP"
+	for _, body := range []string{`{"task":null}`, `{"task":null}`, `{"paused":true}`} {
+		transport.reply.Body = body
+		if _, err := client.ClaimNext(t.Context(), run.Lease); fmt.Sprint(err) != "nothing to claim: HTTP 200: "+body {
+			t.Errorf("%s: %v", body, err)
+		}
+	}
+}
+
 func TestOKRules(t *testing.T) {
 	spec := queue()
 	spec.Defaults.OK = custom.Rules{"done == true", "410"}

@@ -16,8 +16,6 @@ import (
 // time. A server or proxy that compresses all the same is still understood.
 const acceptedEncoding = "identity"
 
-var errEncoding = errors.New("its Content-Encoding is neither gzip nor deflate")
-
 // readEncoded is [Response.readBody] for a body with a Content-Encoding. It
 // unpacks as it reads, so the limit holds for the unpacked size.
 func (r *Response) readEncoded(reader *bufio.Reader, request *Request, deadline time.Time) (ended bool, err error) {
@@ -52,5 +50,5 @@ func unpack(encoding string, packed io.Reader) (io.Reader, error) {
 	case "deflate":
 		return zlib.NewReader(packed)
 	}
-	return nil, errEncoding
+	return nil, fmt.Errorf("its Content-Encoding %.20q is neither gzip nor deflate", encoding)
 }

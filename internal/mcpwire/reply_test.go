@@ -73,6 +73,8 @@ func TestEachDefectOfAReplyIsNamedAndSorted(t *testing.T) {
 		{200, eventType, goodEvents, "", fabric.OK},
 		{200, eventType, "\ufeffdata:" + goodReply, "", fabric.OK},
 		{200, eventType, "data: oops\n\n" + goodEvents, FaultNotJSON, fabric.OK},
+		{200, eventType, "event: log\ndata: oops\n\ndata: " + rpcError(CodeInternal) + "\nevent: audit\n\ndata: " + goodReply, "", fabric.OK},
+		{200, eventType, "event: error\ndata: " + goodReply + "\n\n", "", fabric.Unknown},
 		{200, eventType, "data:\n\n", "", fabric.Unknown},
 		{200, "text/plain", goodReply, FaultMediaType, fabric.OK},
 		{200, jsonType, "<html>", FaultNotJSON, fabric.Unknown},

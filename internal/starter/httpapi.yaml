@@ -48,7 +48,7 @@ target:
     # status, "has PATH", "no PATH", "PATH = VALUE" or "says TEXT".
     refused: [409, 410]
     empty: 204
-    missing: 404
+    missing: 404 and says no such job # a wrong path is a 404 too
     answer:
       id: id
       key: name

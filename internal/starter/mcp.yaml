@@ -15,6 +15,7 @@ target:
   #   protocol: legacy    # default: auto; also modern, or a version
   #   processes: shared   # stdio only; default: per_agent if that works
   #   connections: 512    # HTTP only; default: one for each agent
+  #   refused: [conflict] # words of a refusal, beside those that are learned
 
 agents: 50
 lease: 10s # whole seconds; the run says so if the server grants another length
