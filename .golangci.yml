@@ -35,6 +35,7 @@ linters:
           list-mode: lax
           allow:
             - github.com/leasesoak/leasesoak/fabric$
+            - github.com/leasesoak/leasesoak/internal/phrase$
           deny:
             - pkg: github.com/leasesoak/leasesoak/
               desc: what makes and records calls knows only the contract
@@ -44,6 +45,7 @@ linters:
           allow:
             - github.com/leasesoak/leasesoak/fabric$
             - github.com/leasesoak/leasesoak/internal/history$
+            - github.com/leasesoak/leasesoak/internal/phrase$
           deny:
             - pkg: github.com/leasesoak/leasesoak/
               desc: the checker knows only the history

@@ -175,11 +175,11 @@ func (b *bench) Release(_ context.Context, held fabric.Lease) (fabric.Answer, er
 	return b.asHolder(held, func(task *fakeTask) { task.deadline = -b.grace })
 }
 
-func (b *bench) unfinished(context.Context) (left []fabric.Task, _ error) {
+func (b *bench) unfinished(context.Context) (left Leftovers, _ error) {
 	b.locked(func() {
 		for index, task := range b.tasks {
 			if !task.done {
-				left = append(left, fabric.Task{ID: strconv.Itoa(index), Key: task.key})
+				left.Tasks = append(left.Tasks, fabric.Task{ID: strconv.Itoa(index), Key: task.key})
 			}
 		}
 	})

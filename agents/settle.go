@@ -15,11 +15,8 @@ import (
 
 // Settling says how a run ends.
 type Settling struct {
-	// Unfinished returns the tasks not known to be finished, going by every
-	// call recorded so far.
-	Unfinished func(ctx context.Context) ([]fabric.Task, error)
-	// Unresolved is when the last call of unknown outcome can have taken effect.
-	Unresolved time.Duration
+	// Unfinished goes by every call recorded so far.
+	Unfinished func(ctx context.Context) (Leftovers, error)
 	// Deadline is when to stop in any case. Zero follows from the guarantees.
 	Deadline time.Duration
 	// Outage is how long the target may give no answer.
@@ -29,12 +26,23 @@ type Settling struct {
 	TestExpiry bool
 }
 
+// Leftovers are the tasks not known to be finished.
+type Leftovers struct {
+	Tasks []fabric.Task
+	// Undecided is how many of them a call may have finished, or a violation names.
+	Undecided int
+	// Unresolved is until when a call of unknown outcome may still change one.
+	Unresolved time.Duration
+}
+
 // Coverage is how much settling accounted for.
 type Coverage struct {
 	// Drained tasks were claimed and finished, ReadBack ones read, and
 	// Unaccounted ones were still unfinished at the end.
 	Drained, ReadBack, Unaccounted int
-	// Cut says that time ran out before the target said it had nothing left.
+	// Undecided is that of the last [Leftovers].
+	Undecided int
+	// Cut says that time ran out while there were still tasks to wait for.
 	Cut bool
 }
 
@@ -53,6 +61,8 @@ type settler struct {
 	failingSince atomic.Int64
 	// cut is whether the target's last word was anything but that it had nothing left.
 	cut bool
+	// losesPolls says that one of the team's own polls had an unknown outcome.
+	losesPolls atomic.Bool
 }
 
 // Settle drains the queue once the load is over, waits for the leases left to
@@ -61,11 +71,14 @@ func (c *Cohort) Settle(ctx context.Context, plan Settling) (Coverage, error) {
 	if plan.TestExpiry && c.config.Load.Mix.Zombie > 0 {
 		c.letLapse(ctx)
 	}
-	now := c.config.Clock.Now()
-	// A task still missing by then has been withheld for longer than promised.
-	patience := max(now, plan.Unresolved) + c.config.Profile.Lease + c.slack() + c.offerWait()
+	left, err := plan.Unfinished(context.WithoutCancel(ctx))
+	if err != nil {
+		return Coverage{}, err
+	}
 	if plan.Deadline == 0 {
-		plan.Deadline = patience + backlogAllowance
+		// There is time to outwait the load's unknown calls, and then one of settling's own.
+		outwait := c.lapseWait() + c.offerWait()
+		plan.Deadline = max(c.config.Clock.Now(), left.Unresolved) + 2*outwait + c.config.Profile.Guarantees.Lifetime() + backlogAllowance
 	}
 	s := c.newSettler(plan)
 	defer s.hangUp()
@@ -73,10 +86,15 @@ func (c *Cohort) Settle(ctx context.Context, plan Settling) (Coverage, error) {
 	defer cancel()
 	defer context.AfterFunc(c.halted, cancel)()
 
-	left, err := s.drainUntil(ctx, patience)
-	coverage := Coverage{Unaccounted: len(left), Cut: s.cut}
+	if len(c.config.Profile.Items) > 0 {
+		// The items of a fixed list are never finished.
+		left = Leftovers{}
+	} else {
+		left, err = s.drainUntilSettled(ctx, left)
+	}
+	coverage := Coverage{Unaccounted: len(left.Tasks), Undecided: left.Undecided, Cut: s.cut}
 	if err == nil && ctx.Err() == nil {
-		s.each(ctx, slices.Values(append(left, s.unlisted(ctx, left)...)), s.clear)
+		s.each(ctx, slices.Values(append(left.Tasks, s.unlisted(ctx, left.Tasks)...)), s.clear)
 	}
 	coverage.Drained, coverage.ReadBack = int(s.drained.Load()), int(s.readBack.Load())
 	if c.halted.Err() != nil {
@@ -129,6 +147,9 @@ func (s *settler) hangUp() {
 	}
 }
 
+// lapseWait is how long a lease that starts now may last.
+func (c *Cohort) lapseWait() time.Duration { return c.config.Profile.Lease + c.slack() }
+
 // offerWait is how long claimers must find nothing for a free task to be overdue.
 func (c *Cohort) offerWait() time.Duration {
 	lease, guarantees := c.config.Profile.Lease, c.config.Profile.Guarantees
@@ -145,60 +166,6 @@ func (s *settler) pollEvery() time.Duration {
 
 func (s *settler) expired(ctx context.Context) bool {
 	return ctx.Err() != nil || s.halted.Err() != nil || s.config.Clock.Now() >= s.plan.Deadline
-}
-
-// drainUntil returns the tasks that are still unfinished when patience runs out.
-func (s *settler) drainUntil(ctx context.Context, patience time.Duration) ([]fabric.Task, error) {
-	if len(s.config.Profile.Items) > 0 {
-		return nil, nil
-	}
-	for round := 0; ; round++ {
-		began := s.config.Clock.Now()
-		drained := s.drained.Load()
-		empty := s.drain(ctx)
-		s.cut = !empty && (round == 0 || s.cut || s.failingSince.Load() != 0 || s.drained.Load() > drained)
-		// While there was a backlog to work through, nothing was being withheld.
-		if s.drained.Load() > drained {
-			patience = max(patience, s.config.Clock.Now()+s.offerWait())
-		}
-		left, err := s.plan.Unfinished(context.WithoutCancel(ctx))
-		if err != nil || empty && (len(left) == 0 || began > patience) || s.expired(ctx) {
-			return left, err
-		}
-		// Reading settles calls of unknown outcome, and finds tasks never admitted.
-		if round%10 == 0 {
-			s.each(ctx, slices.Values(left), func(a *agent, task fabric.Task) {
-				if s.read(a, task) == fabric.StatusProposed && a.needsAdmit() {
-					a.send(Call{Op: fabric.OpAdmit, Task: task}, a.answered)
-				}
-			})
-		}
-		if s.sleepUntil(ctx, began+s.pollEvery()); s.expired(ctx) {
-			return left, nil
-		}
-	}
-}
-
-// drain finishes tasks until none is offered, and reports whether the target
-// said so itself.
-func (s *settler) drain(ctx context.Context) bool {
-	var draining sync.WaitGroup
-	var sawEmpty atomic.Bool
-	for _, a := range s.team {
-		draining.Go(func() {
-			for !s.expired(ctx) {
-				held, granted := a.claimAny(s.config.Clock.Now())
-				s.watch(a)
-				if !granted {
-					sawEmpty.CompareAndSwap(false, errors.Is(a.call.Err, fabric.ErrEmpty))
-					return
-				}
-				s.finishOff(a, &held)
-			}
-		})
-	}
-	draining.Wait()
-	return sawEmpty.Load()
 }
 
 func (s *settler) finishOff(a *agent, held *lease) {
@@ -240,15 +207,21 @@ func (s *settler) clear(a *agent, task fabric.Task) {
 		return
 	case fabric.StatusProposed, fabric.StatusOpen, fabric.StatusClaimed:
 	}
-	if task.ID != "" && a.offers[fabric.OpClaim] {
-		if held, granted := a.claimFor(task, s.config.Clock.Now(), false); granted {
-			s.finishOff(a, &held)
-			return
-		}
-	}
-	if task.ID != "" && a.offers[fabric.OpInvalidate] {
+	if !s.takeByID(a, task) && task.ID != "" && a.offers[fabric.OpInvalidate] {
 		a.send(Call{Op: fabric.OpInvalidate, Task: task}, s.config.Clock.Now())
 	}
+}
+
+// takeByID claims a task and finishes it, and reports whether it was granted.
+func (s *settler) takeByID(a *agent, task fabric.Task) bool {
+	if task.ID == "" || !a.offers[fabric.OpClaim] {
+		return false
+	}
+	held, granted := a.claimFor(task, s.config.Clock.Now(), false)
+	if granted {
+		s.finishOff(a, &held)
+	}
+	return granted
 }
 
 // unlisted returns the run's tasks that the target lists beyond the known ones:

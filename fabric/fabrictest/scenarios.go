@@ -205,6 +205,9 @@ func staleHolderIsRefused(s *stage) {
 	if s.profile.Guarantees.StaleAccepted {
 		s.Skip("stale_holder is accepted")
 	}
+	if s.profile.Guarantees.SharedHolders && !s.profile.Tokens {
+		s.Skip("holders are shared")
+	}
 	zombie, successor := s.actor(), s.actor()
 	task := zombie.freeTask()
 	lapsed := zombie.take(task)

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -14,6 +13,7 @@ import (
 	"github.com/leasesoak/leasesoak/fabric"
 	"github.com/leasesoak/leasesoak/internal/check"
 	"github.com/leasesoak/leasesoak/internal/inprocess"
+	"github.com/leasesoak/leasesoak/internal/result"
 )
 
 // The errors of [Soak] wrap one of these, unless it could not run at all.
@@ -37,8 +37,8 @@ type SoakOptions struct {
 }
 
 // Soak runs agents with every behaviour against the driver, settles, and checks
-// the history. It returns nil only if no invariant was violated and each one
-// that applies was put to the test. It also runs in a testing/synctest bubble.
+// the history. It returns nil only if leasesoak run would pass, going by the
+// same rules. It also runs in a testing/synctest bubble.
 func Soak(ctx context.Context, driver fabric.Driver, options SoakOptions) error {
 	if options.Agents < 0 || options.Lease < 0 || options.Duration < 0 {
 		return errors.New("a soak's agents, lease and duration cannot be negative")
@@ -55,7 +55,7 @@ func Soak(ctx context.Context, driver fabric.Driver, options SoakOptions) error 
 	})
 	err = cmp.Or(err, ctx.Err())
 	if found != nil {
-		err = errors.Join(violations(found.Report), err, doubts(found))
+		err = errors.Join(reasons(found), err)
 	}
 	if err != nil {
 		return fmt.Errorf("soak with seed %d:\n%w", seed, err)
@@ -74,7 +74,7 @@ func violations(report check.Report) error {
 		if i := slices.IndexFunc(report.Witnesses, func(w check.Witness) bool { return w.Invariant == invariant.Name }); i >= 0 {
 			text += ": " + report.Witnesses[i].Sentence
 			for _, call := range report.Witnesses[i].Calls {
-				text += fmt.Sprintf("\n\t%.6f to %.6f s  %s %s %s %s", call.Start, call.End, call.Agent, call.Op, call.Outcome, call.Token)
+				text += fmt.Sprintf("\n\t%.6f to %.6f s  %s %s %s %s %s", call.Start, call.End, call.Agent, call.Op, call.Outcome, call.Token, call.Answer)
 			}
 		}
 		all = errors.Join(all, fmt.Errorf("%w: %s", ErrViolated, text))
@@ -82,18 +82,19 @@ func violations(report check.Report) error {
 	return all
 }
 
-func doubts(found *inprocess.Findings) error {
-	var all error
-	for _, invariant := range found.Invariants {
-		if invariant.Checked == 0 && invariant.Violations == 0 && invariant.NotApplicable == "" {
-			all = errors.Join(all, fmt.Errorf("%w: %s was never put to the test; use more agents, a longer lease or a longer duration", ErrInconclusive, invariant.Name))
-		}
-	}
-	if all == nil {
+// reasons gives a verdict other than a pass as an error.
+func reasons(found *result.Result) error {
+	if found.Verdict == result.Pass {
 		return nil
 	}
-	for _, text := range slices.Sorted(maps.Keys(found.Errors)) {
-		all = errors.Join(all, fmt.Errorf("\t%d calls ended with %q", found.Errors[text], text))
+	all := violations(found.Report)
+	for _, doubt := range found.Doubts {
+		all = errors.Join(all, fmt.Errorf("%w: %s", ErrInconclusive, doubt))
+	}
+	for _, answer := range found.Answers {
+		if answer.Outcome == fabric.Failed || answer.Outcome == fabric.Unknown {
+			all = errors.Join(all, fmt.Errorf("\t%d calls of %s were %s: %s", answer.Count, answer.Call, answer.Outcome, answer.Text))
+		}
 	}
 	return all
 }

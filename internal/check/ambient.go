@@ -1,6 +1,7 @@
 package check
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/leasesoak/leasesoak/fabric"
@@ -24,7 +25,7 @@ type ambient struct {
 	// Disconnected holds the end of each agent's last disconnect.
 	Disconnected agentTimes
 	// Until is the end of all that can change a task's state, and Blocked of
-	// all that can keep a task from claimers.
+	// all that can keep any number of tasks from claimers.
 	Until, Blocked time.Duration
 	// Events and Unnamed are the latest records behind all this, for witnesses.
 	Events, Unnamed []context
@@ -44,12 +45,15 @@ type blindClaims struct {
 	Shortest, Longest time.Duration
 	// Due holds the end of each agent's last such claim, in quiet time.
 	Due agentTimes
+	// Lapses counts them, and Excused lists the tasks that need one to explain an answer.
+	Lapses  lapses
+	Excused []history.TaskID
 }
 
 func newAmbient() ambient {
 	return ambient{
 		Gap: never, Fault: never, Drop: never, Until: never, Blocked: never,
-		Blind:        blindClaims{Until: never, Before: never, End: never, Shortest: forever, Due: newAgentTimes()},
+		Blind:        blindClaims{Until: never, Before: never, End: never, Shortest: forever, Due: newAgentTimes(), Lapses: lapses{Uncounted: never}},
 		Disconnected: newAgentTimes(),
 	}
 }
@@ -82,6 +86,7 @@ func (c *Checker) noteFault(r *history.Record) {
 		if a.Blind.Until >= c.Now {
 			a.Blind.Until = plus(a.Blind.Until, added)
 		}
+		c.delayLapses(r.End, added)
 	}
 	// A fault may break connections, cause an election or pause a sweeper.
 	if c.promised.DisconnectDrops || r.Event == history.Restart && c.promised.OnRestart == fabric.RestartDrops {
@@ -110,11 +115,11 @@ func (c *Checker) noteEvent(r *history.Record) {
 }
 
 func (a *ambient) sum() {
-	a.Until = max(a.Gap, a.Drop, a.Blind.Until)
+	events := max(a.Gap, a.Drop)
 	if len(a.Stalls) > 0 {
-		a.Until = max(a.Until, a.Stalls[len(a.Stalls)-1].End)
+		events = max(events, a.Stalls[len(a.Stalls)-1].End)
 	}
-	a.Blocked = max(a.Until, a.Fault)
+	a.Until, a.Blocked = max(events, a.Blind.Until), max(events, a.Fault)
 }
 
 func (c *Checker) noteDisconnect(r *history.Record) {
@@ -139,6 +144,7 @@ func (c *Checker) noteBlindClaim(r *history.Record) {
 	a.Blind.Shortest, a.Blind.Longest = min(a.Blind.Shortest, r.Lease), max(a.Blind.Longest, r.Lease)
 	a.Blind.End = max(a.Blind.End, r.End)
 	a.Blind.Due.raise(r.Agent, due)
+	a.Blind.Lapses.add(plus(plus(plus(due, a.Faulted), cmp.Or(r.Lease, forever)), c.grace))
 	c.remember(&a.Unnamed, r, due)
 	a.sum()
 }

@@ -6,7 +6,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/leasesoak/leasesoak/fabric"
 	"github.com/leasesoak/leasesoak/internal/check"
+	"github.com/leasesoak/leasesoak/internal/history"
 )
 
 // held gives a a lease that ends between 3 and 3.1.
@@ -45,6 +47,12 @@ var cases = []struct{ name, promises, script, want string }{
 	{"stale complete after the end", "stale_holder=accepted", held + "4 b claim; 5 b complete; 6 a complete", "stale_accepted"},
 	{"a stranger is no past holder", "stale_holder=accepted", held + "2 b complete", "fenced"},
 	{"the live holder is not stale", "stale_holder=accepted", held + "2.9 a heartbeat; 4 b claim", "exclusive"},
+	{"a shared name uses a rival's lease", "holders=shared", held + "4 b claim; 5 a complete; 5.5 b complete refused", "stale_accepted"},
+	{"a shared name, and no live lease", "holders=shared", held + "4 b claim; 6.5 a heartbeat", "expires"},
+	{"a shared name, and no lease at all", "holders=shared", held + "2 a release; 2.5 b complete", "fenced"},
+	{"a shared name completes twice", "holders=shared", held + "2 a complete; 2.5 b complete", "final"},
+	{"a shared name is still owed its lease", "holders=shared", held + "1.5 a heartbeat; 2 a complete refused", "honoured"},
+	{"a shared name does not share tokens", "holders=shared", "new; 1 a claim token=1; 4 b claim token=2; 5 a release token=1", "fenced"},
 
 	{"never freed", "", held + "5 b claim refused; 6 b claim refused", "reclaimable"},
 	{"release without effect", "", held + "2 a release; 2.5 b claim refused", "reclaimable"},
@@ -107,6 +115,16 @@ var cases = []struct{ name, promises, script, want string }{
 	{"for one lease", "request_lifetime=1", "new; 1 a claim_next unknown; 4.1 b claim refused", "reclaimable"},
 	{"and only for its sender", "", held + "3.5 c claim_next unknown; 5 a complete", "expires"},
 	{"but cannot take a live lease", "", held + "1.5 c claim_next unknown; 2 a complete refused", "honoured"},
+	{"a read shows its sender", "", "new; 1 c claim_next unknown; 2 b get claimed holder=c", ""},
+	{"and nobody else", "", "new; 1 c claim_next unknown; 5 b get claimed holder=d", "truthful"},
+	{"it may be why a task is not offered", "request_lifetime=10", held + "3.5 c claim_next unknown; polls 2-19", ""},
+	{"until it must have lapsed", "request_lifetime=10", held + "3.5 c claim_next unknown; polls 2-21", "reclaimable"},
+	{"one does not keep two from claimers", "", held + "0 m create task=2; 0.5 c claim_next unknown; polls 2-9", "reclaimable"},
+	{"two do", "", held + "0 m create task=2; 0.5 c claim_next unknown; 0.6 d claim_next unknown; polls 2-9", ""},
+	{"one does not explain two refusals", "", "new; 0 m create task=2; 1 c claim_next unknown; 2 a claim refused; 3 a claim refused task=2", "reclaimable"},
+	{"nor two reads", "", "new; 0 m create task=2; 1 c claim_next unknown; 2 a get claimed; 3 a get claimed task=2", "truthful"},
+	{"but many refusals of one task", "", "new; 1 c claim_next unknown; 2 a claim refused; 3 a claim refused; 9 b claim refused", ""},
+	{"each explains a refusal in its time", "request_lifetime=1", "new; 0 m create task=2; 1 c claim_next unknown; 2 a claim refused; 8 c claim_next unknown; 9 a claim refused task=2", ""},
 	{"nor hide a second winner", "", "new; 0.2 c claim_next unknown; 0.3 d claim unknown; 9 a claim; 10 b claim", "exclusive"},
 
 	{"gap", "", held + "1.5-2 gap; 2.5 b claim", ""},
@@ -188,12 +206,56 @@ func TestCountsOnlyRealTests(t *testing.T) {
 	}
 }
 
+func TestWhatALostClaimExcusesIsUndecided(t *testing.T) {
+	for text, want := range map[string]check.Invariant{
+		held + "4 b claim_next":                                       {Checked: 1},
+		held + "3.5 c claim_next unknown; polls 4-19":                 {Undecided: 1},
+		held + "3.5 c claim_next unknown; polls 4-9; 10 b claim_next": {Undecided: 1},
+		held + "3.5 c claim_next unknown; 4 b claim refused":          {Undecided: 1},
+	} {
+		want.Name = "reclaimable"
+		if got := judge(script(t, "", text)).Invariants; !slices.Contains(got, want) {
+			t.Errorf("%s: want %+v in %+v", text, want, got)
+		}
+	}
+}
+
+func TestAnswersAreCountedByTheirWords(t *testing.T) {
+	header, records := script(t, "", held+"1.5 b claim refused; 1.6 b claim refused; 1.7 b claim refused; 2 a complete refused")
+	for i, text := range []string{"task 1 is frozen", "task 1 is held by a1", "task 1 is held by a2", "lease lost"} {
+		records[2+i].Answer = text
+	}
+	report := judgeAsFile(t, header, records)
+	want := []check.Answer{
+		{Call: fabric.OpClaim, Outcome: fabric.Refused, Text: "task 1 is held by a1", Count: 2},
+		{Call: fabric.OpClaim, Outcome: fabric.Refused, Text: "task 1 is frozen", Count: 1},
+		{Call: fabric.OpComplete, Outcome: fabric.Refused, Text: "lease lost", Count: 1},
+	}
+	if !slices.Equal(report.Answers, want) {
+		t.Errorf("got %+v", report.Answers)
+	}
+	if calls := report.Witnesses[0].Calls; calls[len(calls)-1].Answer != "lease lost" {
+		t.Errorf("the witness has %+v", calls)
+	}
+}
+
+func TestAnswersInEverNewWordsAreBounded(t *testing.T) {
+	c := check.New(history.Header{})
+	for i := range 1000 {
+		c.Add(&history.Record{Op: fabric.OpGet, Outcome: fabric.Failed, Answer: strings.Repeat("o", i+1)})
+	}
+	if got := c.Report().Answers; len(got) != 17 || got[0].Text != "(other)" || got[0].Count != 984 {
+		t.Errorf("got %d, the first %+v", len(got), got[0])
+	}
+}
+
 func TestNotApplicable(t *testing.T) {
 	for promises, want := range map[string]string{
 		"":                                     "",
 		"lacks=get tokenless":                  "monotonic truthful",
 		"lacks=create tokens=opaque":           "final conserved monotonic",
 		"stale_holder=accepted reads=stale":    "expires fenced truthful",
+		"holders=shared":                       "",
 		"late_holder=accepted":                 "expires",
 		"expiry_slack=unbounded lacks=release": "expires reclaimable",
 		"offer_within=unbounded lacks=claim":   "reclaimable",

@@ -41,6 +41,7 @@ type memory struct {
 	Drought      drought
 	Findings     findings
 	Clock        targetClock
+	Answers      answers
 	// LastPoll is the latest start of an answered claim_next.
 	LastPoll time.Duration
 	// Unpolled counts the tasks finished since the last empty claim_next.
@@ -69,6 +70,9 @@ func withMemory(m memory) *Checker {
 func (c *Checker) Add(r *history.Record) {
 	if r.Event == history.NoEvent {
 		c.Calls++
+	}
+	if r.Answer != "" {
+		c.Answers.count(r)
 	}
 	if r.Start < c.Reached {
 		c.postpone(r)

@@ -163,7 +163,7 @@ func TestCheckpointFixture(t *testing.T) {
 		t.Errorf("got %+v\nwant %+v", got, want)
 	}
 
-	flipped, newer := slices.Clone(data), []byte(strings.Replace(string(data), "checker 1", "checker 2", 1))
+	flipped, newer := slices.Clone(data), []byte(strings.Replace(string(data), "checker 1", "checker 9", 1))
 	flipped[len(data)/2] ^= 1
 	for want, bad := range map[string][]byte{"not a checkpoint": nil, "damaged": flipped, "is damaged": data[:len(data)-9], "another version": newer} {
 		if _, err := check.Restore(bad); err == nil || !strings.Contains(err.Error(), want) {

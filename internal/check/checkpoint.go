@@ -2,6 +2,7 @@ package check
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"encoding/gob"
 	"errors"
@@ -16,7 +17,8 @@ import (
 // goes by field names, so renaming a stored field calls for a new version.
 const (
 	checkpointName    = "leasesoak checker "
-	checkpointVersion = checkpointName + "1\n"
+	checkpointVersion = checkpointName + "2\n"
+	firstVersion      = checkpointName + "1\n"
 )
 
 type checkpoint struct {
@@ -54,7 +56,7 @@ func Restore(data []byte) (*Checker, error) {
 	switch {
 	case end < len(checkpointVersion) || !bytes.HasPrefix(data, []byte(checkpointName)):
 		return nil, errors.New("not a checkpoint of the checker")
-	case !bytes.HasPrefix(data, []byte(checkpointVersion)):
+	case !bytes.HasPrefix(data, []byte(checkpointVersion)) && !bytes.HasPrefix(data, []byte(firstVersion)):
 		return nil, errors.New("the checker's checkpoint is from another version of leasesoak")
 	case crc32.ChecksumIEEE(data[:end]) != binary.BigEndian.Uint32(data[end:]):
 		return nil, errors.New("the checker's checkpoint is damaged")
@@ -64,6 +66,13 @@ func Restore(data []byte) (*Checker, error) {
 		return nil, fmt.Errorf("reading the checker's checkpoint: %w", err)
 	}
 	c := withMemory(saved.Memory)
+	if blind := &c.Ambient.Blind; bytes.HasPrefix(data, []byte(firstVersion)) {
+		// Version 1 did not count its lost claims, so they may hold any number of tasks.
+		blind.Lapses.Uncounted = never
+		if blind.Until != never {
+			blind.Lapses.Uncounted = plus(plus(max(blind.Until, c.Ambient.Fault), cmp.Or(min(blind.Shortest, 1)*c.LongestLease, forever)), c.grace)
+		}
+	}
 	for _, s := range saved.Agenda {
 		k := s.Call
 		if k.Outcome != fabric.Empty {

@@ -43,10 +43,15 @@ func (c *Checker) claimBlindly(t *task, s state, out *stateSet) {
 	if s.Phase == held {
 		since = max(since, minus(s.Earliest, c.promised.Tolerance))
 	}
+	before := s
 	if !c.vacate(t, &s, min(blind.Until, max(c.Now, blind.End))) {
 		return
 	}
-	s.Lease = Lease{Earliest: never, Latest: forever, Since: since, Blind: true}
+	if before.Unnamed {
+		// The new lease stands for the old one too, so a read needs no mark to have seen that.
+		since, s.Last.Claimed = min(since, before.Since), before.Last.Claimed
+	}
+	s.Lease = Lease{Earliest: never, Latest: forever, Since: since, Blind: true, Unnamed: true}
 	if blind.Before < t.Seen {
 		s.Earliest = plus(blind.From, blind.Shortest)
 	}

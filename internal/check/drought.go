@@ -1,7 +1,9 @@
 package check
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/leasesoak/leasesoak/fabric"
@@ -117,33 +119,71 @@ func (c *Checker) endEmpty(k *call) {
 	}
 }
 
-// judgeDrought reports the tasks that have been free since before first.
+// judgeDrought reports the tasks that have been free since before first, but for
+// as many as lost claims can be holding. Those are undecided.
 func (c *Checker) judgeDrought(first *poll, middle trailEntry) {
-	for c.ripening.due(first.Call.Record.Start) {
+	from := first.Call.Record.Start
+	overdue := c.takeOverdue(from)
+	lost := &c.Ambient.Blind.Lapses
+	// A lost claim soon gives its task back, so the latest to go missing are excused.
+	split := len(overdue) - min(lost.holding(from), len(overdue))
+	excused := overdue[split:]
+	for _, t := range overdue[:split] {
+		found := c.explainDrought(t, first, middle, excused)
+		t.Stuck = true
+		c.find(t, c.Drought.Last.Call, found)
+		c.rest(t)
+	}
+	for _, t := range excused {
+		if !t.Overdue {
+			t.Overdue = true
+			c.Findings.Undecided[c.unofferedBreaks(t)]++
+		}
+		// They come up together next time, since only together do they outnumber the claims.
+		c.ripening.push(from, uint64(t.ID), t)
+	}
+}
+
+// takeOverdue removes from the queue the tasks that have been free since before
+// a time, and returns them with the longest free first.
+func (c *Checker) takeOverdue(from time.Duration) (overdue []*task) {
+	for c.ripening.due(from) {
 		t := c.ripening.remove(0)
 		c.catchUp(t)
 		switch free := max(c.freeFrom(t), t.Locked); {
 		case t.Sealed && !c.promised.StaleAccepted:
 			// A violation may have blurred its states, but an answer showed it finished.
-		case free < first.Call.Record.Start:
-			t.Stuck = true
-			c.find(t, c.Drought.Last.Call, c.explainDrought(t, free, first, middle))
+		case free < from:
+			overdue = append(overdue, t)
+			continue
 		case free != forever:
 			c.ripening.push(free, uint64(t.ID), t)
 		}
 		c.rest(t)
 	}
+	slices.SortStableFunc(overdue, func(a, b *task) int { return cmp.Compare(c.freeFrom(a), c.freeFrom(b)) })
+	return overdue
 }
 
-func (c *Checker) explainDrought(t *task, free time.Duration, first *poll, middle trailEntry) account {
-	last := &c.Drought.Last
-	found := account{kind: reclaimable, from: free, to: last.Call.Record.Start, polls: []trailEntry{first.Call, middle}}
+func (c *Checker) unofferedBreaks(t *task) kind {
 	if !t.Granted && c.lacks(fabric.OpGet) {
 		// With no way to read it, a task that never shows is as good as gone.
-		found.kind = conserved
+		return conserved
 	}
+	return reclaimable
+}
+
+func (c *Checker) explainDrought(t *task, first *poll, middle trailEntry, excused []*task) account {
+	last, free := &c.Drought.Last, max(c.freeFrom(t), t.Locked)
+	if len(excused) == 0 {
+		free = max(free, c.Ambient.Blind.Lapses.last())
+	}
+	found := account{kind: c.unofferedBreaks(t), from: free, to: last.Call.Record.Start, polls: []trailEntry{first.Call, middle}, others: excused}
 	found.sentence = fmt.Sprintf(
 		"%s was free from %s, but at least %d claims between %s and %s found nothing, and offer_within is %s.",
 		t.name(), seconds(free), last.Count-first.Count+1, seconds(first.Call.Record.Start), seconds(last.Call.Record.End), seconds(c.offerLimit()))
+	if len(excused) > 0 {
+		found.sentence += " " + tooFewClaims(len(excused), len(excused))
+	}
 	return found
 }

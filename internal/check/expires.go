@@ -53,7 +53,7 @@ func (c *Checker) renew(t *task, s *state, k *call) {
 	if c.promised.RenewalExtends {
 		earliest, latest = max(earliest, s.Earliest), max(latest, s.Latest)
 	}
-	s.Earliest, s.Latest = earliest, latest
+	s.Earliest, s.Latest, s.Unnamed = earliest, latest, false
 }
 
 // lapsedLease returns the longest of the leases that may be the caller's.

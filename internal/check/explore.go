@@ -138,6 +138,11 @@ func (c *Checker) judgeObservation(t *task, k *call) {
 		c.violate(t, k, blameObservation(t, k))
 		return
 	}
+	if needsLostClaim(c.kept.list, k) {
+		t.States = append(t.States[:0], c.kept.list...)
+		c.excuseAnswer(t, k)
+		return
+	}
 	if k.Op == fabric.OpGet {
 		c.tallyRead(t)
 		t.Sealed = t.Sealed || k.Status == fabric.StatusCompleted || k.Status == fabric.StatusInvalidated
@@ -170,7 +175,7 @@ func (c *Checker) noteChange(t *task, k *call) {
 	if !may.has(held) {
 		t.Expiry = never
 	}
-	t.Changed, t.Stuck = c.Now, false
+	t.Changed, t.Stuck, t.Overdue = c.Now, false, false
 }
 
 // violate reports a call that fits no state. The task then goes on from what

@@ -1,5 +1,6 @@
 // Fenced: a heartbeat, release or complete from someone who cannot be the
 // holder is not accepted. The token says who that is, or else the agent's name.
+// Where holders are shared, anyone can be the holder of a task that has one.
 
 package check
 
@@ -32,8 +33,13 @@ func (c *Checker) noteClaimant(t *task, r *history.Record) {
 	}
 }
 
-// mayHold reports whether the caller can be the one whose lease this is.
+// mayHold reports whether the fabric can take the caller for the holder.
 func (c *Checker) mayHold(s *state, k *call) bool {
+	return c.mayOwn(s, k) || c.promised.SharedHolders && s.Phase == held && !(s.HasToken && k.HasToken)
+}
+
+// mayOwn reports whether the caller can be the one whose lease this is.
+func (c *Checker) mayOwn(s *state, k *call) bool {
 	switch {
 	case s.Phase != held:
 		return false
@@ -51,7 +57,12 @@ func (c *Checker) mayHold(s *state, k *call) bool {
 func (c *Checker) actAsHolder(t *task, from *state, k *call, out *stateSet) {
 	if c.mayHold(from, k) {
 		s := *from
-		identify(&s, k)
+		if !c.promised.SharedHolders {
+			identify(&s, k)
+		} else if !c.mayOwn(from, k) {
+			s.Excused |= uint8(k.bit())
+			s.Stale |= uint8(k.bit())
+		}
 		live := c.findLive(&s, k.Start)
 		if !live {
 			s.Excused |= uint8(k.bit())
@@ -81,7 +92,7 @@ func identify(s *state, k *call) {
 		// The claim may have been sent long before it landed.
 		s.Since = never
 	}
-	s.Holder, s.Blind = k.Agent, false
+	s.Holder, s.Blind, s.Unnamed = k.Agent, false, false
 	if k.HasToken {
 		s.Token, s.HasToken = k.Token, true
 	}
@@ -131,7 +142,7 @@ func (c *Checker) mayBePastHolder(t *task, s *state, k *call) bool {
 			leases++
 		}
 	}
-	unlisted := t.AnyClaimant || k.Agent == 0 || c.blindReach(k.Agent) >= t.First
+	unlisted := t.AnyClaimant || c.promised.SharedHolders || k.Agent == 0 || c.blindReach(k.Agent) >= t.First
 	if !mustHold(s, k) {
 		return leases > 0 || unlisted
 	}

@@ -63,6 +63,8 @@ type finding struct {
 	// anybody's and started by Inferred.
 	Agent    history.AgentID
 	Inferred time.Duration
+	// Crowded says that it rests on other tasks too, so any late call could explain it.
+	Crowded bool
 }
 
 type keptWitness struct {
@@ -77,6 +79,8 @@ type account struct {
 	sentence string
 	// polls are calls that belong in the witness but name no task.
 	polls []trailEntry
+	// others are the tasks that use up the lost claims which could explain it.
+	others []*task
 }
 
 func newFindings() findings { return findings{Violators: roaring64.New()} }
@@ -92,10 +96,10 @@ func (f *findings) tally(invariant kind, decided bool) {
 // find records a violation or a hazard that culprit has brought to light.
 func (c *Checker) find(t *task, culprit trailEntry, a account) {
 	all, r := &c.Findings, &culprit.Record
-	f := finding{Task: t.ID, At: c.Now, Kind: a.kind, Inferred: t.Inferred}
+	f := finding{Task: t.ID, At: c.Now, Kind: a.kind, Inferred: t.Inferred, Crowded: len(a.others) > 0}
 	switch {
 	case r.Event != history.NoEvent:
-	case r.Outcome == fabric.Empty, r.Op == fabric.OpGet:
+	case r.Outcome == fabric.Empty, r.Op == fabric.OpGet, t.Excuse != nil, c.promised.SharedHolders:
 		f.Inferred = c.Now
 	case r.Outcome == fabric.OK && needsLease(r.Op):
 		f.Agent = r.Agent
@@ -139,7 +143,7 @@ func (c *Checker) Report() Report {
 	}
 	report := Report{
 		Calls: c.Calls, Tasks: c.Tasks.Count, ViolatingTasks: violators.GetCardinality(),
-		Voided: all.Voided, Witnesses: []Witness{},
+		Voided: all.Voided, Witnesses: []Witness{}, Answers: c.Answers.commonestFirst(),
 	}
 	for k, name := range kindNames {
 		if kind(k) < invariantCount {

@@ -46,7 +46,7 @@ func (c *Checker) admitLate() {
 			c.noteBlindClaim(r)
 			doubtFrom = min(doubtFrom, r.Start)
 		case r.Task != 0 && r.Outcome != fabric.Failed:
-			c.Findings.void(r.Start, func(f *finding) bool { return f.Task == r.Task })
+			c.Findings.void(r.Start, func(f *finding) bool { return f.Task == r.Task || f.Crowded })
 			c.admitLateCall(r)
 		}
 	}
@@ -71,7 +71,7 @@ func (c *Checker) doubt(t *task) {
 	if !t.Sealed || c.promised.StaleAccepted || !phasesOf(t.States).allFinished() {
 		t.States, t.Trail.Lost = c.anyStates(c.Now), max(t.Trail.Lost, c.Now)
 	}
-	t.Judged, t.AnyClaimant, t.Quote = true, true, nil
+	t.Judged, t.AnyClaimant, t.Quote, t.Excuse = true, true, nil, nil
 	c.unwatch(t)
 }
 

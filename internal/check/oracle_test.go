@@ -221,6 +221,10 @@ func (o *oracle) afterLapse(w world, s step) world {
 }
 
 func (o *oracle) call(w world, s step) bool {
+	if o.promised.SharedHolders {
+		// One name stands for everybody, so the name that a read shows says nothing.
+		s.Holder = 0
+	}
 	if s.Outcome == fabric.Refused {
 		return o.refuses(w, s) && o.search(w)
 	}
@@ -295,6 +299,9 @@ func (o *oracle) holderCall(w world, s step) bool {
 	if s.HasToken && w.token != 0 {
 		return s.Token == w.token && o.acts(w, s)
 	}
+	if o.promised.SharedHolders {
+		return o.acts(w, s)
+	}
 	if w.holder != s.Agent && w.holder != stranger || w.blind && s.HasToken && s.Token <= w.topToken {
 		return false
 	}
@@ -321,8 +328,9 @@ func (o *oracle) acts(w world, s step) bool {
 }
 
 func (o *oracle) pastHolderCall(w world, s step) bool {
-	current := w.held() && w.holder == s.Agent
-	earlier := w.past>>s.Agent&1 == 1 && (!current || !s.HasToken || s.Token != w.token)
+	shared := o.promised.SharedHolders
+	current := w.held() && (w.holder == s.Agent || shared)
+	earlier := (w.past>>s.Agent&1 == 1 || shared && w.past != 0) && (!current || !s.HasToken || s.Token != w.token)
 	if w.status == fabric.StatusMissing || w.status == fabric.StatusProposed || !earlier && (!current || !o.lapsed(w, s)) {
 		return false
 	}

@@ -19,7 +19,7 @@ func (c *Checker) mayRefuseClaim(s *state, k *call) bool {
 }
 
 // freeFrom returns the time after which a task must be free, unless another
-// call comes; forever if there is none.
+// call comes or a lost claim has taken it; forever if there is none.
 func (c *Checker) freeFrom(t *task) time.Duration {
 	if t.occupied != 0 || t.Stuck {
 		return forever
@@ -29,7 +29,9 @@ func (c *Checker) freeFrom(t *task) time.Duration {
 		switch s := &t.States[i]; s.Phase {
 		case open:
 		case held:
-			free = max(free, plus(s.Latest, c.grace))
+			if !s.Unnamed {
+				free = max(free, plus(s.Latest, c.grace))
+			}
 		default:
 			return forever
 		}
@@ -41,19 +43,25 @@ func (c *Checker) freeFrom(t *task) time.Duration {
 func (c *Checker) noteGrant(t *task, k *call) {
 	// Had the task stayed away, a claim by id or a drought would have shown it.
 	missed := k.Op == fabric.OpClaim || c.promised.OfferWithin != forever
+	tally := func(decided bool) {
+		// A task that came back overdue has been counted as undecided already.
+		if !t.Overdue {
+			c.Findings.tally(reclaimable, decided)
+		}
+	}
 	switch lapsed := t.Expiry != never && k.End >= t.EarlyExpiry; {
 	case !t.Granted:
-		if t.Trail.Whole && (missed || c.Header.Complete) {
+		if t.Trail.Whole && !t.Overdue && (missed || c.Header.Complete) {
 			c.Findings.Checked[conserved]++
 		}
 	case lapsed:
-		c.Findings.tally(reclaimable, missed && c.grace != forever)
+		tally(missed && c.grace != forever)
 		if c.onReclaim != nil {
 			c.onReclaim(k.End, max(k.End-t.Expiry, 0))
 		}
 	case t.Expiry == never && c.grace == forever:
 		// Where no lease has to lapse, only a release frees a task for certain.
-		c.Findings.tally(reclaimable, missed)
+		tally(missed)
 	}
 	if k.HasToken && !c.promised.OpaqueTokens {
 		if t.Tokened {

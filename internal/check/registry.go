@@ -3,6 +3,7 @@ package check
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
@@ -170,11 +171,31 @@ type Task struct {
 	Doubtful bool
 }
 
+// Unresolved returns the time until which something of unknown effect may still
+// change a task that is waited for: a call that got no answer, a gap or a fault.
+func (c *Checker) Unresolved() time.Duration {
+	until := never
+	for _, t := range c.Tasks.Live {
+		if !t.unfinished() || t.Stuck {
+			continue
+		}
+		until = max(until, c.Ambient.Until, c.Ambient.Fault, t.Changed)
+		for _, k := range t.slots[firstOptional:] {
+			if k != nil {
+				until = max(until, c.reach(k))
+			}
+		}
+	}
+	return until
+}
+
+func (t *task) unfinished() bool { return t.Exists && !phasesOf(t.States).allFinished() }
+
 // Unfinished lists, by id, the tasks that exist and are not known to be finished.
 func (c *Checker) Unfinished() []Task {
 	var tasks []Task
 	for _, t := range c.Tasks.Live {
-		if t.Exists && !phasesOf(t.States).allFinished() {
+		if t.unfinished() {
 			tasks = append(tasks, Task{t.ID, t.TargetTask, t.doubtful() || c.Ambient.Gap >= t.Seen})
 		}
 	}

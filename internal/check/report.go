@@ -20,6 +20,8 @@ type Report struct {
 	Witnesses []Witness `json:"witnesses"`
 	// Voided counts findings withdrawn because a call was reported late.
 	Voided uint64 `json:"voided"`
+	// Answers are the target's words to the calls that were not ok.
+	Answers []Answer `json:"answers,omitempty"`
 }
 
 // Invariant is one rule's tally.
@@ -85,4 +87,6 @@ type WitnessCall struct {
 	Status  string    `json:"status,omitempty"`
 	Request string    `json:"request,omitempty"`
 	Replica string    `json:"replica,omitempty"`
+	// Answer is what the target said to a call that was not ok.
+	Answer string `json:"answer,omitempty"`
 }

@@ -191,7 +191,7 @@ func (f *simulatedFabric) setDeadline(t *simulatedTask, r *history.Record, at in
 
 func (f *simulatedFabric) holderCall(t *simulatedTask, r *history.Record, at instants) bool {
 	caller := holding{r.Agent, r.Token}
-	mine := t.status == fabric.StatusClaimed && (t.holder == caller || !r.HasToken && t.holder.agent == r.Agent)
+	mine := t.status == fabric.StatusClaimed && (t.holder == caller || !r.HasToken && (t.holder.agent == r.Agent || f.promised.SharedHolders))
 	switch {
 	case mine && (f.live(t, at) || f.promised.LateAccepted && f.coin()):
 	case !f.promised.StaleAccepted || !mine && !slices.Contains(t.past, caller):

@@ -105,7 +105,7 @@ func randomGuarantees(random *rand.Rand) fabric.Guarantees {
 	pick := func(values ...time.Duration) time.Duration { return values[random.IntN(len(values))] }
 	return fabric.Guarantees{
 		StaleAccepted: sometimes(), LateAccepted: sometimes(), RenewalExtends: sometimes(), Admission: sometimes(),
-		OpaqueTokens: sometimes(), StaleReads: sometimes(), DisconnectDrops: sometimes(),
+		OpaqueTokens: sometimes(), StaleReads: sometimes(), DisconnectDrops: sometimes(), SharedHolders: sometimes(),
 		ExpirySlack:     pick(0, 0, 0, 0, ticks(1), ticks(4), fabric.Unbounded),
 		OfferWithin:     pick(0, 0, ticks(3), fabric.Unbounded),
 		Tolerance:       pick(0, 0, 0, ticks(1)),

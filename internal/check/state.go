@@ -61,6 +61,9 @@ type Lease struct {
 	// Blind says that the answer to the claim was lost. With no Holder, the
 	// claim was one that named no task.
 	Blind bool
+	// Unnamed says that it is the lease of a claim that named no task, and has
+	// not been renewed, so it counts against the number of those claims.
+	Unnamed bool
 	// Unsized says that its length is unknown, although its end has been bounded.
 	Unsized bool
 }
@@ -172,5 +175,6 @@ func (s *state) join(other *state) state {
 	merged.Last = s.Last.join(other.Last)
 	merged.Done, merged.Excused, merged.Stale = s.Done&other.Done, s.Excused&other.Excused, s.Stale&other.Stale
 	merged.Fell, merged.Unsized = s.Fell && other.Fell, s.Unsized || other.Unsized
+	merged.Unnamed = s.Unnamed && other.Unnamed
 	return merged
 }

@@ -10,14 +10,14 @@ import (
 const maxBystanders = 8
 
 // surroundings returns the events and unnamed claims that may bear on a task's
-// records, which are sorted by start.
-func (c *Checker) surroundings(records []trailEntry) []trailEntry {
+// records, which are sorted by start. It leaves no claim out if their number matters.
+func (c *Checker) surroundings(records []trailEntry, everyClaim bool) []trailEntry {
 	from := records[0].Record.Start
 	var around, bystanders []trailEntry
 	var disconnected []history.AgentID
 	for _, unnamed := range slices.Backward(c.Ambient.Unnamed) {
 		r := &unnamed.Entry.Record
-		involved := r.Agent == 0 || slices.ContainsFunc(records, func(e trailEntry) bool { return e.Record.Agent == r.Agent })
+		involved := r.Agent == 0 || slices.ContainsFunc(records, func(e trailEntry) bool { return e.Record.Agent == r.Agent || e.Record.Holder == r.Agent })
 		switch {
 		case r.Event == history.Disconnect:
 			// A lease from before the first record may end by an earlier disconnect.
@@ -28,7 +28,7 @@ func (c *Checker) surroundings(records []trailEntry) []trailEntry {
 				disconnected = append(disconnected, r.Agent)
 			}
 		case plus(unnamed.Due, c.Ambient.Faulted) < from || c.reachOf(r) < from:
-		case involved:
+		case involved || everyClaim:
 			around = append(around, unnamed.Entry)
 		default:
 			bystanders = append(bystanders, unnamed.Entry)

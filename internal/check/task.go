@@ -37,6 +37,7 @@ type task struct {
 	Claimants []claimant
 	Works     []work
 	Quote     *quote
+	Excuse    *excuse
 	Trail     trail
 
 	// Exists says that some answer showed the task.
@@ -52,8 +53,9 @@ type task struct {
 	AnyClaimant bool
 	// Sealed says that some answer showed it finished, which takes no inference.
 	Sealed bool
-	// Stuck says that it has been reported as unoffered.
-	Stuck bool
+	// Stuck says that it has been reported as unoffered, and Overdue that it
+	// would have been, had no lost claim been there to explain it.
+	Stuck, Overdue bool
 	// Finished and Doubted say that it waits in the registry's line of that name.
 	Finished, Doubted bool
 

@@ -63,15 +63,17 @@ func (c *Checker) log(t *task, r *history.Record, number uint64) {
 }
 
 // thin drops a trail's older records, but for the calls still in a slot, the
-// last grant and the call that finished the task.
+// last grant, the call that finished the task and a read that showed it finished.
 func (c *Checker) thin(t *task) {
 	var changed, others int
-	var grant, finish bool
+	var grant, finish, seenFinished bool
 	entries := t.Trail.Entries
 	for i := len(entries) - 1; i >= 0; i-- {
 		r := &entries[i].Record
 		keep := slices.ContainsFunc(t.slots[:], func(k *call) bool { return k != nil && k.Number == entries[i].Number })
 		switch {
+		case !seenFinished && (r.Status == fabric.StatusCompleted || r.Status == fabric.StatusInvalidated):
+			seenFinished, keep = true, true
 		case !changes(r):
 			others++
 			keep = others <= keptOthers

@@ -8,9 +8,11 @@ package check
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/leasesoak/leasesoak/fabric"
+	"github.com/leasesoak/leasesoak/internal/history"
 )
 
 // mayRead reports whether a get can have shown its status and holder.
@@ -29,13 +31,23 @@ func (c *Checker) mayRead(s *state, k *call) bool {
 		return s.Phase == open || s.Last.Open >= from || s.Phase == held && c.findLapsed(s, k.End)
 	case fabric.StatusClaimed:
 		// Expiry may be lazy, so a lapsed lease may still show.
-		return s.Last.Claimed >= from || s.Phase == held && (k.Holder == 0 || s.Holder == 0 || k.Holder == s.Holder)
+		return s.Last.Claimed >= from || s.Phase == held && c.mayShowHolder(s, k.Holder)
 	case fabric.StatusCompleted:
 		return s.Phase == completed
 	case fabric.StatusInvalidated:
 		return s.Phase == invalidated
 	}
 	return true
+}
+
+func (c *Checker) mayShowHolder(s *state, shown history.AgentID) bool {
+	switch {
+	case shown == 0 || c.promised.SharedHolders:
+		return true
+	case s.Unnamed:
+		return c.blindReach(shown) >= s.Since
+	}
+	return s.Holder == 0 || s.Holder == shown
 }
 
 func (c *Checker) tallyRead(t *task) {
@@ -57,7 +69,7 @@ func (c *Checker) undisturbed(t *task, k *call) bool {
 // judgeGrantAnswer reports a grant that names someone else as the holder. The
 // answer may show a later change, so there must be none that it could show.
 func (c *Checker) judgeGrantAnswer(t *task, k *call) {
-	if grants(k.Op) && k.Holder != 0 && k.Holder != k.Agent && c.undisturbed(t, k) && !c.promised.StaleReads {
+	if grants(k.Op) && k.Holder != 0 && k.Holder != k.Agent && c.undisturbed(t, k) && !c.promised.StaleReads && !c.promised.SharedHolders {
 		c.find(t, k.entry(), account{kind: truthful, from: k.Start, to: k.End, sentence: fmt.Sprintf(
 			"%s was granted %s between %s and %s, but the answer named %s as the holder.",
 			k.AgentName(), t.name(), seconds(k.Start), seconds(k.End), k.HolderName())})
@@ -120,6 +132,9 @@ func (c *Checker) explainTruthful(t *task, k *call) account {
 		if s.Earliest > k.End {
 			truth += " until at least " + seconds(s.Earliest)
 		}
+	}
+	if k.Holder != 0 && slices.ContainsFunc(t.States, func(s state) bool { return s.Unnamed }) {
+		truth += ", and " + k.HolderName() + " had no claim of unknown outcome"
 	}
 	return account{from: k.Start, to: k.End, sentence: fmt.Sprintf(
 		"A get of %s between %s and %s found it %s, but it was %s.", t.name(), seconds(k.Start), seconds(k.End), said, truth)}

@@ -28,6 +28,8 @@ type exhibit struct {
 	calls, fixed []trailEntry
 	// lost is the time until which calls left out may have changed the task.
 	lost time.Duration
+	// crowded says that it holds other tasks' calls too, so every lost claim counts.
+	crowded bool
 }
 
 // witness makes the evidence for a finding that culprit has brought to light.
@@ -50,7 +52,8 @@ func (c *Checker) witness(t *task, culprit trailEntry, f finding, a account) Wit
 	}
 	for i := range w.Records {
 		// The gap for calls yet to come is for the checker: nothing was lost in it.
-		if r := &w.Records[i]; r.Event != history.Gap || r.Start <= c.Now {
+		// The calls on other tasks are too many to read, and are left to the file.
+		if r := &w.Records[i]; (r.Event != history.Gap || r.Start <= c.Now) && (r.Task == 0 || r.Task == t.ID) {
 			w.Calls = append(w.Calls, c.witnessCall(r))
 		}
 	}
@@ -73,7 +76,20 @@ func (c *Checker) exhibit(t *task, culprit trailEntry, a account) exhibit {
 		}
 	}
 	inOrder(e.calls)
+	for _, other := range a.others {
+		e.include(other)
+	}
 	return e
+}
+
+// include adds all that is remembered of another task.
+func (e *exhibit) include(t *task) {
+	e.crowded, e.lost = true, max(e.lost, t.Trail.Lost)
+	e.header.Complete = e.header.Complete && t.Trail.Whole
+	e.fixed = append(e.fixed, t.Trail.Entries...)
+	if t.Excuse != nil && !slices.ContainsFunc(t.Trail.Entries, func(entry trailEntry) bool { return entry.Number == t.Excuse.Call.Number }) {
+		e.fixed = append(e.fixed, t.Excuse.Call)
+	}
 }
 
 // inOrder restores the order of arrival, which settles ties as it did then.
@@ -150,7 +166,7 @@ func (c *Checker) records(e exhibit) []history.Record {
 			until = max(until, r.End)
 		}
 	}
-	entries = append(entries, c.surroundings(entries)...)
+	entries = append(entries, c.surroundings(entries, e.crowded)...)
 	if e.lost >= from {
 		entries = append(entries, trailEntry{Record: history.Record{Event: history.Gap, Start: from, End: e.lost}})
 	}
@@ -169,7 +185,7 @@ func (c *Checker) records(e exhibit) []history.Record {
 func (c *Checker) witnessCall(r *history.Record) WitnessCall {
 	shown := WitnessCall{
 		Agent: r.AgentName(), Op: r.Event.String(), Start: inSeconds(r.Start), End: inSeconds(r.End),
-		Lease: inSeconds(r.Lease), Token: r.TokenText(), Status: r.Status.String(), Replica: r.Replica,
+		Lease: inSeconds(r.Lease), Token: r.TokenText(), Status: r.Status.String(), Replica: r.Replica, Answer: r.Answer,
 	}
 	if r.Event == history.NoEvent {
 		shown.Op, shown.Outcome = r.Op.String(), r.Outcome.String()

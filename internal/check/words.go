@@ -38,6 +38,13 @@ func seconds(d time.Duration) string {
 	return strconv.FormatFloat(float64(d.Round(time.Microsecond).Microseconds())/1e6, 'f', -1, 64) + " s"
 }
 
+func counted(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return strconv.Itoa(n) + " " + noun
+}
+
 func describe(may phases) string {
 	var names []string
 	for p, name := range []string{"not yet created", "proposed", "open", "claimed", "completed", "invalidated"} {

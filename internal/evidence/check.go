@@ -90,9 +90,10 @@ func checkFolder(runDir string) (*result.Result, error) {
 	}
 	if noResult {
 		r.Assumptions = []string{result.FileName + " is missing, so the run's load and thresholds were not judged"}
-		for _, name := range r.Untested() {
-			r.Doubts = append(r.Doubts, name+" was never put to the test")
-		}
+	}
+	// An earlier release's pass must meet today's rules too.
+	if noResult || r.Verdict == result.Pass && r.Settling != nil {
+		r.DoubtCoverage()
 	}
 	r.Guarantees = s.opening.Header.Guarantees
 	r.History = &result.History{Bytes: s.bytes, DroppedCalls: s.opening.Calls, Digest: s.progress.Digest}

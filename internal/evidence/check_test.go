@@ -187,7 +187,9 @@ func TestFormatOneStillReads(t *testing.T) {
 	want, err := os.ReadFile(run + ".jsonl")
 	ok(t, err)
 	var got bytes.Buffer
-	if ok(t, Export(run, &got)); !bytes.Equal(got.Bytes(), want) {
+	// The header is written with every guarantee that there is now.
+	_, calls, _ := bytes.Cut(want, []byte("\n"))
+	if ok(t, Export(run, &got)); !bytes.HasSuffix(got.Bytes(), calls) || !bytes.Contains(got.Bytes(), []byte(`"request_lifetime":"1s"`)) {
 		t.Errorf("exported as\n%s", &got)
 	}
 	if r, err := Check(run); err != nil || r.Verdict != result.Fail || r.Calls != 11 || r.ViolatingTasks != 1 {

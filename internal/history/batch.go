@@ -9,8 +9,8 @@ import (
 // A batch is a version byte, a count and that many records. A record is a byte
 // for its op and outcome, its flags, its times and its agent, then whichever
 // fields the flags announce. A field that the batch's earlier records predict
-// takes no room.
-const batchVersion = 1
+// takes no room. Version 2 added the answer, so it reads version 1 as it is.
+const batchVersion = 2
 
 type flags uint64
 
@@ -33,6 +33,7 @@ const (
 	isEvent
 	newReplica
 	hasNames
+	newAnswer
 	flagsEnd
 )
 
@@ -48,6 +49,7 @@ const (
 type predictor struct {
 	start, deadline, step time.Duration
 	leases                [fabric.OpGet + 1]time.Duration
+	answers               [fabric.OpGet + 1][fabric.Failed + 1]string
 	token                 uint64
 	agentSource           uint64
 	taskSource            uint64

@@ -30,6 +30,7 @@ var anyRecord = rapid.Custom(func(t *rapid.T) Record {
 		Status:     fabric.Status(rapid.IntRange(0, int(fabric.StatusMissing)).Draw(t, "status")),
 		TargetTask: text.Draw(t, "target"),
 		Replica:    text.Draw(t, "replica"),
+		Answer:     text.Draw(t, "answer"),
 	}
 	if r.HasToken = rapid.Bool().Draw(t, "has token"); r.HasToken {
 		r.Token = number.Draw(t, "token")

@@ -18,8 +18,8 @@ func DecodeRecords(data []byte, into []Record) ([]Record, error) {
 	if len(data) == 0 {
 		return into, errDamagedBatch
 	}
-	if data[0] != batchVersion {
-		return into, fmt.Errorf("the batch of records has format %d, and this leasesoak reads %d", data[0], batchVersion)
+	if data[0] == 0 || data[0] > batchVersion {
+		return into, fmt.Errorf("the batch of records has format %d, and this leasesoak reads up to %d", data[0], batchVersion)
 	}
 	d := decoder{data: data[1:]}
 	count := int(d.upTo(uint64(len(data) / minRecordBytes)))
@@ -73,6 +73,7 @@ func (d *decoder) record(r *Record) {
 		d.rareFields(r, f, last)
 	}
 	r.Task, r.Token, r.Replica = last.task, bit(last.token, r.HasToken), last.replica
+	r.Answer = d.answers[r.Op][r.Outcome]
 }
 
 func (d *decoder) times(r *Record, f flags) {
@@ -144,6 +145,9 @@ func (d *decoder) rareFields(r *Record, f flags, last *agentMemory) {
 	}
 	if f&hasNames != 0 {
 		r.Names = &Names{Agent: d.text(), Task: d.text(), Holder: d.text(), Token: d.text()}
+	}
+	if f&newAnswer != 0 {
+		d.answers[r.Op][r.Outcome] = d.text()
 	}
 }
 

@@ -64,7 +64,8 @@ func (e *encoder) flagsOf(r *Record, last *agentMemory) flags {
 		bit(hasHolder, r.Holder != 0) |
 		bit(isEvent, r.Event != NoEvent) |
 		bit(newReplica, r.Replica != last.replica) |
-		bit(hasNames, r.Names != nil)
+		bit(hasNames, r.Names != nil) |
+		bit(newAnswer, r.Answer != e.answers[r.Op][r.Outcome])
 	if r.DeadlineStep > 0 {
 		f |= hasDeadline | bit(newStep, r.DeadlineStep != e.step) |
 			bit(offStepDeadline, (r.Deadline-e.deadline)%r.DeadlineStep != 0)
@@ -154,6 +155,10 @@ func (e *encoder) rareFields(r *Record, f flags, last *agentMemory) {
 		e.text(r.Names.Task)
 		e.text(r.Names.Holder)
 		e.text(r.Names.Token)
+	}
+	if f&newAnswer != 0 {
+		e.text(r.Answer)
+		e.answers[r.Op][r.Outcome] = r.Answer
 	}
 }
 

@@ -12,6 +12,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/leasesoak/leasesoak/internal/phrase"
 )
 
 // field is a key of a line.
@@ -33,6 +35,7 @@ const (
 	fieldTargetTask
 	fieldRequest
 	fieldReplica
+	fieldAnswer
 	fieldReported
 	fieldEvent
 	fieldVersion
@@ -41,7 +44,7 @@ const (
 
 var fieldNames = [fieldCount]string{
 	"agent", "op", "task", "start", "end", "outcome", "lease", "token", "status", "holder",
-	"deadline", "deadline_step", "target_task", "request", "replica", "reported", "event", "leasesoak_history",
+	"deadline", "deadline_step", "target_task", "request", "replica", "answer", "reported", "event", "leasesoak_history",
 }
 
 func (f field) String() string { return fieldNames[f] }
@@ -89,6 +92,9 @@ func normalKey(key string) string { return strings.ToLower(strings.TrimSpace(key
 func (f *fields) set(key field, value gjson.Result) {
 	switch {
 	case value.Type == gjson.Null:
+	case key == fieldAnswer:
+		// It is only ever shown, so any value will do, of any length.
+		f.values[key] = phrase.Clip(value.String())
 	case f.has(key):
 		f.fail(fmt.Errorf("%q is given twice", key))
 	case value.Type == gjson.Number:

@@ -64,6 +64,9 @@ func parseCall(f *fields, r *Record) {
 	f.need("a call", fieldAgent, fieldStart, fieldEnd, fieldOutcome)
 	f.word(fieldOutcome, &r.Outcome)
 	r.Lease = f.length(fieldLease)
+	if r.Outcome != fabric.OK {
+		r.Answer = f.name(fieldAnswer)
+	}
 	if needsTask(r) {
 		f.need("this call", fieldTask)
 	}

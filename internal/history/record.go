@@ -63,6 +63,8 @@ type Record struct {
 	// grants and the reads of settling.
 	TargetTask string
 	Replica    string
+	// Answer is what the target said to a call that was not ok, as one short line.
+	Answer string
 	// Names is set where the record came from a user's file.
 	Names *Names
 }

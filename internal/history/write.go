@@ -105,6 +105,7 @@ func (w *LineWriter) answer(r *Record) {
 		w.raw(fieldRequest, strconv.FormatUint(uint64(r.Request), 10))
 	}
 	w.text(fieldReplica, clip(r.Replica))
+	w.text(fieldAnswer, r.Answer)
 }
 
 // clip keeps a target's text within what can be read back.

@@ -11,6 +11,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/leasesoak/leasesoak/fabric"
+	"github.com/leasesoak/leasesoak/internal/phrase"
 )
 
 // runRecord is any record that a run could make.
@@ -29,6 +30,9 @@ var runRecord = rapid.Custom(func(t *rapid.T) Record {
 	}
 	if r.Event != NoEvent {
 		r.Op, r.Outcome, r.Status = 0, 0, 0
+	}
+	if r.Answer = phrase.Clip(r.Answer); r.Outcome == fabric.OK || r.Event != NoEvent {
+		r.Answer = ""
 	}
 	if r.Outcome == fabric.Empty {
 		r.Op = fabric.OpClaimNext

@@ -30,7 +30,7 @@ func (s *Strategy) Conclude(dir string, rounds [][]search.Trial, stopped bool) (
 		},
 		Hunt: &result.Hunt{Budget: s.budget.Seconds(), Searched: c.searching.watch.spent.Seconds(), Trials: c.trials, Shown: shown.Folder},
 	}
-	r.Witnesses = witnesses(shown)
+	r.Witnesses, r.Answers = witnesses(shown), shown.Result.Answers
 	found := c.searching.found
 	if found == nil {
 		r.Doubts = c.doubts(stopped)

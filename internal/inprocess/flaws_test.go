@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/leasesoak/leasesoak/agents"
+	"github.com/leasesoak/leasesoak/fabric"
 	"github.com/leasesoak/leasesoak/fabric/reference"
 	"github.com/leasesoak/leasesoak/internal/check"
 	"github.com/leasesoak/leasesoak/internal/evidence"
@@ -25,7 +26,7 @@ func loadWithRaces(lease time.Duration) agents.Load {
 }
 
 func TestCorrectServerPassesWithEveryInvariantTested(t *testing.T) {
-	found := soakReference(t, loadWithRaces)
+	found := trial{seed: 1, load: loadWithRaces}.soak(t)
 	for _, invariant := range found.Invariants {
 		if invariant.Violations > 0 || invariant.Checked == 0 {
 			t.Errorf("%+v", invariant)
@@ -34,8 +35,9 @@ func TestCorrectServerPassesWithEveryInvariantTested(t *testing.T) {
 	for _, witness := range found.Witnesses {
 		t.Error(witness.Sentence)
 	}
-	if found.Coverage.Unaccounted > 0 || len(found.Errors) > 0 {
-		t.Errorf("coverage %+v, errors %v", found.Coverage, found.Errors)
+	isError := func(a check.Answer) bool { return a.Outcome == fabric.Failed || a.Outcome == fabric.Unknown }
+	if found.Verdict != result.Pass || found.Settling.Unaccounted > 0 || slices.ContainsFunc(found.Answers, isError) {
+		t.Errorf("%v, settling %+v, answers %v", found.Reasons, found.Settling, found.Answers)
 	}
 }
 
@@ -72,7 +74,7 @@ func TestEachFlawIsCaughtUnderAnInvariantThatItBreaks(t *testing.T) {
 	for flaw, allowed := range broken {
 		t.Run(flaw, func(t *testing.T) {
 			t.Parallel()
-			found := soakReference(t, loadWithRaces, flaw+rates[flaw])
+			found := trial{seed: 1, load: loadWithRaces, flaws: []string{flaw + rates[flaw]}}.soak(t)
 			if found.ViolatingTasks == 0 || len(found.Witnesses) == 0 {
 				t.Errorf("not caught: %+v", found.Invariants)
 			}

@@ -6,6 +6,7 @@ package inprocess
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -14,7 +15,10 @@ import (
 	"github.com/leasesoak/leasesoak/internal/check"
 	"github.com/leasesoak/leasesoak/internal/clock"
 	"github.com/leasesoak/leasesoak/internal/history"
+	"github.com/leasesoak/leasesoak/internal/judge/health"
+	"github.com/leasesoak/leasesoak/internal/latency"
 	"github.com/leasesoak/leasesoak/internal/record"
+	"github.com/leasesoak/leasesoak/internal/result"
 )
 
 // Config describes a soak.
@@ -23,14 +27,8 @@ type Config struct {
 	Seed uint64
 	// Load is given the lease that the target really grants.
 	Load func(lease time.Duration) agents.Load
-}
-
-// Findings are what a soak found.
-type Findings struct {
-	check.Report
-	Coverage agents.Coverage
-	// Errors counts the causes of failed and unknown calls.
-	Errors record.Texts
+	// Restart, if set, restarts the target halfway through the load, within restartLimit.
+	Restart func()
 }
 
 // UsualLoad is ten leases of every behaviour, by the given number of agents.
@@ -45,10 +43,14 @@ func UsualLoad(count int) func(lease time.Duration) agents.Load {
 	}
 }
 
-const judgeEvery = 100 * time.Millisecond
+const (
+	judgeEvery   = 100 * time.Millisecond
+	restartLimit = 100 * time.Millisecond
+)
 
-// Soak prepares the target, applies the load, settles and cleans up.
-func Soak(ctx context.Context, driver fabric.Driver, config Config) (*Findings, error) {
+// Soak prepares the target, applies the load, settles and cleans up. Its verdict
+// follows the same rules as a run's.
+func Soak(ctx context.Context, driver fabric.Driver, config Config) (*result.Result, error) {
 	run := config.Run
 	profile, err := driver.Prepare(ctx, run)
 	if err != nil {
@@ -66,6 +68,7 @@ func Soak(ctx context.Context, driver fabric.Driver, config Config) (*Findings, 
 
 	source, now := history.Source{Cohort: 1}, clock.StartingAt(0)
 	j := &judge{checker: check.New(header), recorder: record.New(record.Config{Source: source, Header: header, Clock: now, Timeout: load.Timeout})}
+	j.seconds = make([]latency.Second, (load.Duration()-1)/time.Second+1)
 	j.recorder.Permit(record.Forever)
 	j.recorder.Measure(0)
 	cohort := agents.New(agents.Config{
@@ -77,26 +80,51 @@ func Soak(ctx context.Context, driver fabric.Driver, config Config) (*Findings, 
 		},
 	})
 	stopJudging := j.keepUp()
+	if config.Restart != nil {
+		defer time.AfterFunc(load.Duration()/2, func() {
+			j.recorder.Event(history.Record{Event: history.Restart}, 0, restartLimit)
+			config.Restart()
+		}).Stop()
+	}
+	found := &result.Result{Format: result.Format, Guarantees: header.Guarantees}
 	if err = cohort.Run(ctx); err == nil {
 		j.recorder.Measure(record.Forever)
-		j.findings.Coverage, err = j.settle(ctx, cohort, run.ID)
+		found.Settling, err = j.settle(ctx, cohort, run.ID)
 	}
 	stopJudging()
 	j.catchUp(true)
 	j.checker.Finish()
-	j.findings.Report = j.checker.Report()
-	return &j.findings, errors.Join(err, driver.Cleanup(ctx, run, profile))
+	found.Report = j.checker.Report()
+	if err != nil {
+		found.Doubts = []string{"the soak was cut short"}
+	} else {
+		found.Doubts = j.health(profile, load).Doubts(found.Answers)
+		found.DoubtCoverage()
+	}
+	found.Decide()
+	return found, errors.Join(err, driver.Cleanup(ctx, run, profile))
 }
 
 // judge feeds one recorder's batches to a checker.
 type judge struct {
 	recorder *record.Recorder
 
-	mutex      sync.Mutex
-	checker    *check.Checker
-	queue      record.Queue
-	unresolved time.Duration
-	findings   Findings
+	mutex   sync.Mutex
+	checker *check.Checker
+	queue   record.Queue
+	seconds []latency.Second
+}
+
+func (j *judge) health(profile fabric.Profile, load agents.Load) *health.Health {
+	h := health.New(profile, load.Poll)
+	for index := range j.seconds {
+		second := &j.seconds[index]
+		second.At = time.Duration(index) * time.Second
+		phase, _ := load.At(second.At + time.Second/2)
+		second.Rate = phase.Rate * min(load.Duration()-second.At, time.Second).Seconds()
+		h.Observe(second, false)
+	}
+	return &h
 }
 
 func (j *judge) keepUp() (stop func()) {
@@ -121,8 +149,10 @@ func (j *judge) catchUp(last bool) {
 	j.mutex.Lock()
 	defer j.mutex.Unlock()
 	batch := j.recorder.Take()
-	j.findings.Errors.Merge(batch.Errors)
-	j.unresolved = max(j.unresolved, batch.Unresolved)
+	for _, measured := range batch.Tallies {
+		// The last second also takes the calls that ended after the load.
+		j.seconds[min(measured.Second, len(j.seconds)-1)].Merge(measured.Tally)
+	}
 	if last {
 		batch.Watermark = record.Forever
 	}
@@ -133,21 +163,27 @@ func (j *judge) catchUp(last bool) {
 	j.checker.Advance(batch.Watermark)
 }
 
-func (j *judge) settle(ctx context.Context, cohort *agents.Cohort, runID string) (agents.Coverage, error) {
-	j.catchUp(false)
-	j.mutex.Lock()
-	plan := agents.Settling{Unresolved: j.unresolved, Outage: 10 * time.Second}
-	j.mutex.Unlock()
+func (j *judge) settle(ctx context.Context, cohort *agents.Cohort, runID string) (*result.Settling, error) {
+	began := time.Now()
 	j.recorder.Event(history.Record{Event: history.Settle}, 0, 0)
-	plan.Unfinished = func(context.Context) ([]fabric.Task, error) {
+	judged := func(read func()) {
 		// The watermark must pass the calls that have only just ended.
 		time.Sleep(time.Millisecond)
 		j.catchUp(false)
 		j.mutex.Lock()
 		defer j.mutex.Unlock()
-		return record.Tasks(runID, j.checker.Unfinished()), nil
+		read()
 	}
-	return cohort.Settle(ctx, plan)
+	plan := agents.Settling{Outage: 10 * time.Second}
+	judged(func() {
+		plan.TestExpiry = slices.Contains((&result.Result{Report: j.checker.Report()}).Untested(), "expires")
+	})
+	plan.Unfinished = func(context.Context) (left agents.Leftovers, _ error) {
+		judged(func() { left = record.Leftovers(runID, j.checker) })
+		return left, nil
+	}
+	coverage, err := cohort.Settle(ctx, plan)
+	return new(record.Settled(coverage, time.Since(began))), err
 }
 
 // sleeper awaits by sleeping, since spinning would stop virtual time for good.

@@ -10,11 +10,13 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/leasesoak/leasesoak/fabric"
 	"github.com/leasesoak/leasesoak/internal/atomicfile"
 	"github.com/leasesoak/leasesoak/internal/bus"
 	"github.com/leasesoak/leasesoak/internal/clock"
 	"github.com/leasesoak/leasesoak/internal/evidence"
 	"github.com/leasesoak/leasesoak/internal/history"
+	"github.com/leasesoak/leasesoak/internal/judge/health"
 	"github.com/leasesoak/leasesoak/internal/latency"
 	"github.com/leasesoak/leasesoak/internal/record"
 	"github.com/leasesoak/leasesoak/internal/result"
@@ -44,7 +46,9 @@ type state struct {
 	Total      latency.Tally
 	CPUSeconds float64
 	Log        timeline.Place
-	Health     health
+	Health     health.Health
+	// Warned lists the kinds of call that have been reported as failing.
+	Warned []fabric.Op
 
 	Errors, WireFaults     record.Texts
 	LastError              string
@@ -66,13 +70,12 @@ type state struct {
 }
 
 func newState(terms Terms) state {
-	load := terms.Load
 	return state{
 		Terms:          terms,
 		Roll:           roll{Members: map[history.Source]*member{}, Joined: map[int]int{}},
 		Seconds:        map[int]*latency.Second{},
 		IncidentTotals: map[string]uint64{},
-		Health:         health{Window: max(terms.Profile.Lease, load.Poll*5/4, time.Second), Paced: len(terms.Profile.Items) == 0},
+		Health:         health.New(terms.Profile, terms.Load.Poll),
 	}
 }
 
@@ -161,7 +164,7 @@ func (j *Judge) restore(ctx context.Context) (*checkpoint, error) {
 	}
 	// Decoding leaves alone the maps that were stored empty.
 	saved := &checkpoint{State: newState(Terms{})}
-	saved.State.Health = health{}
+	saved.State.Health = health.Health{}
 	if err := gob.NewDecoder(bytes.NewReader(data)).Decode(saved); err != nil {
 		return nil, err
 	}

@@ -11,9 +11,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/leasesoak/leasesoak/agents"
 	"github.com/leasesoak/leasesoak/fabric"
 	"github.com/leasesoak/leasesoak/internal/bus"
-	"github.com/leasesoak/leasesoak/internal/check"
 	"github.com/leasesoak/leasesoak/internal/faults"
 	"github.com/leasesoak/leasesoak/internal/history"
 	"github.com/leasesoak/leasesoak/internal/latency"
@@ -46,13 +46,13 @@ func (j *Judge) awaitNow(ctx context.Context) error {
 }
 
 // Unfinished returns the tasks that no call so far has shown to be finished.
-func (j *Judge) Unfinished(ctx context.Context) ([]check.Task, error) {
+func (j *Judge) Unfinished(ctx context.Context, runID string) (agents.Leftovers, error) {
 	if err := j.awaitNow(ctx); err != nil {
-		return nil, err
+		return agents.Leftovers{}, err
 	}
 	j.mutex.Lock()
 	defer j.mutex.Unlock()
-	return j.evidence.Checker().Unfinished(), nil
+	return record.Leftovers(runID, j.evidence.Checker()), nil
 }
 
 // Untested reports whether an applicable invariant has yet to be put to the test.
@@ -131,15 +131,11 @@ func (j *Judge) Finish() *result.Result {
 	}
 	found := j.snapshot()
 	if !j.Aborted {
-		if thin := j.Health.doubt(); thin != "" {
-			found.Doubts = append(found.Doubts, thin)
-		}
+		found.Doubts = append(found.Doubts, j.Health.Doubts(found.Answers)...)
 		if _, due := faults.Next(j.config.Scenario, j.Profile.Lease, 0, nil); due && j.Strike == nil {
 			found.Doubts = append(found.Doubts, "the load was over before any of its faults struck")
 		}
-		for _, name := range found.Untested() {
-			found.Doubts = append(found.Doubts, fmt.Sprintf("%s was never put to the test: %s", name, check.Advice(name)))
-		}
+		found.DoubtCoverage()
 	}
 	found.Decide()
 	return found

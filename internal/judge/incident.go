@@ -57,7 +57,7 @@ func (j *Judge) BeginFault(ctx context.Context, fault faults.Planned) (bool, err
 	j.beginEvent(event)
 	incident := result.Incident{Kind: string(fault.Kind), Detail: fault.String(), Start: elapsed.Seconds(), End: elapsed.Seconds()}
 	j.Strike = &strike{Fault: fault, Incident: j.noteIncident(incident)}
-	j.Health.excuse(elapsed, fabric.Unbounded)
+	j.Health.Excuse(elapsed, fabric.Unbounded)
 	if j.fail(j.checkpoint(ctx)); j.broken != nil {
 		return false, j.broken
 	}
@@ -100,7 +100,7 @@ func (j *Judge) EndFault(ctx context.Context, heal func(faults.Planned) error) e
 	defer j.mutex.Unlock()
 	j.endEvent()
 	current.Healed = true
-	j.Health.excuse(elapsed, healed)
+	j.Health.Excuse(elapsed, healed)
 	if current.Incident >= 0 {
 		j.Incidents[current.Incident].End = elapsed.Seconds()
 	}

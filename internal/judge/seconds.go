@@ -3,8 +3,10 @@ package judge
 import (
 	"fmt"
 	"path/filepath"
+	"slices"
 	"time"
 
+	"github.com/leasesoak/leasesoak/fabric"
 	"github.com/leasesoak/leasesoak/internal/bus"
 	"github.com/leasesoak/leasesoak/internal/gate"
 	"github.com/leasesoak/leasesoak/internal/latency"
@@ -124,7 +126,7 @@ func (j *Judge) closeSecond() error {
 }
 
 func (j *Judge) watchHealth(second *latency.Second) {
-	outage := j.Health.observe(second, j.roster.standing().loadStart+second.At < j.GapEnd)
+	outage := j.Health.Observe(second, j.roster.standing().loadStart+second.At < j.GapEnd)
 	limit := time.Duration(j.config.Scenario.MaxOutage)
 	if going := j.Health.Outage; going != nil && going.To-going.From >= limit && !j.Aborted {
 		outage = going
@@ -132,6 +134,29 @@ func (j *Judge) watchHealth(second *latency.Second) {
 	}
 	if outage != nil {
 		j.noteIncident(result.Incident{Kind: result.IncidentOutage, Detail: j.LastError, Start: outage.From.Seconds(), End: outage.To.Seconds()})
+	}
+	j.watchCalls()
+}
+
+// watchCalls warns of a kind of call that mostly fails, and ends a load in which
+// one never works, since that load cannot pass however long it runs.
+func (j *Judge) watchCalls() {
+	describe := func(op fabric.Op) string { return j.Health.Describe(op, j.evidence.Checker().Report().Answers) }
+	for _, op := range j.Health.Failing() {
+		if !slices.Contains(j.Warned, op) && j.config.OnIncident != nil {
+			j.Warned = append(j.Warned, op)
+			j.config.OnIncident("failing calls", describe(op))
+		}
+	}
+	for _, op := range j.Health.Broken() {
+		switch {
+		case j.Aborted:
+		case op == fabric.OpClaimNext || op == fabric.OpComplete:
+			// Settling needs both of these.
+			j.abort(describe(op))
+		default:
+			j.stop(op.String() + " never worked")
+		}
 	}
 }
 

@@ -37,6 +37,14 @@ type Calls struct {
 	Outcomes          [Outcomes]uint64
 }
 
+// Answered counts the calls that the target answered as a working fabric does.
+func (c *Calls) Answered() uint64 {
+	return c.Outcomes[fabric.OK] + c.Outcomes[fabric.Refused] + c.Outcomes[fabric.Empty]
+}
+
+// Errors counts the calls that failed or whose outcome is unknown.
+func (c *Calls) Errors() uint64 { return c.Outcomes[fabric.Failed] + c.Outcomes[fabric.Unknown] }
+
 // Merge adds other's measurements.
 func (t *Tally) Merge(other *Tally) {
 	for op := range t.Calls {

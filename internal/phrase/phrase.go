@@ -3,6 +3,7 @@
 package phrase
 
 import (
+	"slices"
 	"strings"
 	"unicode"
 )
@@ -30,16 +31,18 @@ func Clip(text string) string {
 
 // Mask puts # in the place of every word with a digit in it, which is how ids,
 // numbers, times and addresses look. Answers that differ only in those then read
-// the same. The quotes, brackets and punctuation around such a word stay.
+// the same. The quotes, brackets and punctuation around such a word stay, and so
+// does a code that says what kind of answer it is, as in "HTTP 404".
 func Mask(text string) string {
 	var masked strings.Builder
+	var previous string
 	for len(text) > 0 {
 		end := strings.IndexFunc(text, separates)
 		if end < 0 {
 			end = len(text)
 		}
 		word := strings.TrimRight(text[:end], ".:!?")
-		if strings.ContainsAny(word, "0123456789") {
+		if strings.ContainsAny(word, "0123456789") && !slices.Contains(beforeCodes, previous) {
 			// A number in JSON follows its key's colon with no space.
 			masked.WriteString(word[:len(word)-len(strings.TrimLeft(word, ":"))] + "#")
 		} else {
@@ -47,9 +50,11 @@ func Mask(text string) string {
 		}
 		end = min(end+1, len(text))
 		masked.WriteString(text[len(word):end])
-		text = text[end:]
+		text, previous = text[end:], word
 	}
 	return masked.String()
 }
+
+var beforeCodes = []string{"HTTP", "SQLSTATE", "status", "code"}
 
 func separates(r rune) bool { return strings.ContainsRune(" \t\r\n\"'`()[]{}<>,;=", r) }

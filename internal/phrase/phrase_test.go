@@ -12,9 +12,10 @@ func TestMaskBlanksIdsAndNumbersOnly(t *testing.T) {
 	for text, want := range map[string]string{
 		"task t1-82 is held by agent:c1.a5 until 14:31:47.290Z.": "task # is held by # until #.",
 		`{"error":"lease lost","id":"9f3a","attempt":3}`:         `{"error":"lease lost","id":"#","attempt":#}`,
-		"shard 3 is moving":            "shard # is moving",
-		"tâche 12: déjà prise (essai)": "tâche #: déjà prise (essai)",
-		"":                             "",
+		"HTTP 404: no task 17":                                   "HTTP 404: no task #",
+		"shard 3 is moving":                                      "shard # is moving",
+		"tâche 12: déjà prise (essai)":                           "tâche #: déjà prise (essai)",
+		"":                                                       "",
 	} {
 		if got := phrase.Mask(text); got != want {
 			t.Errorf("Mask(%q) = %q, want %q", text, got, want)

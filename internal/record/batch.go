@@ -2,9 +2,7 @@ package record
 
 import (
 	"cmp"
-	"regexp"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/leasesoak/leasesoak/internal/history"
@@ -76,24 +74,14 @@ func (q *Queue) Release(watermark time.Duration) []history.Record {
 type Texts map[string]uint64
 
 const (
-	maxTexts      = 32
-	maxTextLength = 300
-	otherTexts    = "(other)"
+	maxTexts   = 32
+	otherTexts = "(other)"
 )
-
-// localAddress is the ever-changing first half of Go's "read tcp A->B".
-var localAddress = regexp.MustCompile(`\S+:\d+->`)
 
 // Add counts a text, or "(other)" once there are too many.
 func (t *Texts) Add(text string, count uint64) {
 	if *t == nil {
 		*t = Texts{}
-	}
-	if strings.Contains(text, "->") {
-		text = localAddress.ReplaceAllString(text, "")
-	}
-	if len(text) > maxTextLength {
-		text = strings.ToValidUTF8(text[:maxTextLength], "")
 	}
 	if _, known := (*t)[text]; !known && len(*t) >= maxTexts {
 		text = otherTexts

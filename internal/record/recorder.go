@@ -15,6 +15,7 @@ import (
 	"github.com/leasesoak/leasesoak/internal/clock"
 	"github.com/leasesoak/leasesoak/internal/history"
 	"github.com/leasesoak/leasesoak/internal/latency"
+	"github.com/leasesoak/leasesoak/internal/phrase"
 )
 
 const (
@@ -54,6 +55,7 @@ type Recorder struct {
 	flights   []flight
 	watermark time.Duration
 	batch     Batch
+	quotes    quotes
 	// asleep is how long the machine has been suspended, and slept its last reading.
 	asleep func() time.Duration
 	slept  time.Duration
@@ -134,6 +136,13 @@ func (r *Recorder) End(who agents.Identity, call *agents.Call) {
 
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
+	if call.Err != nil {
+		said := r.quotes.of(call, r.config.Redact)
+		if entry.Answer = said.answer; entry.Outcome == fabric.Failed || entry.Outcome == fabric.Unknown {
+			r.batch.LastError = said.whole
+			r.batch.Errors.Add(phrase.Mask(said.whole), 1)
+		}
+	}
 	sent := r.flights[who.Index]
 	r.flights[who.Index].active = false
 	r.add(entry, sent.earliest, latest)
@@ -142,7 +151,7 @@ func (r *Recorder) End(who agents.Identity, call *agents.Call) {
 	r.measure(call, entry.Outcome, latest, service)
 
 	guarantees := r.config.Header.Guarantees
-	if entry.Outcome == fabric.Unknown {
+	if entry.Outcome == fabric.Unknown && call.Op != fabric.OpGet {
 		r.batch.Unresolved = max(r.batch.Unresolved, sent.earliest+guarantees.Lifetime())
 		// A frozen agent may have sent long after its start, which the request's
 		// lifetime is counted from.
@@ -214,10 +223,6 @@ func (r *Recorder) measure(call *agents.Call, outcome fabric.Outcome, at, servic
 	if call.Answer.WireFault != "" {
 		r.batch.WireFaults.Add(call.Answer.WireFault, 1)
 	}
-	if outcome == fabric.Failed || outcome == fabric.Unknown {
-		r.batch.LastError = r.describe(call)
-		r.batch.Errors.Add(r.batch.LastError, 1)
-	}
 	tally := r.tallyAt(at)
 	if tally == nil {
 		return
@@ -243,14 +248,6 @@ func (r *Recorder) measure(call *agents.Call, outcome fabric.Outcome, at, servic
 			tally.Throttled++
 		}
 	}
-}
-
-func (r *Recorder) describe(call *agents.Call) string {
-	text := call.Err.Error()
-	if r.config.Redact != nil {
-		text = r.config.Redact(text)
-	}
-	return text
 }
 
 // tallyAt is nil while latency is not being measured.

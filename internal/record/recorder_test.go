@@ -2,7 +2,9 @@ package record
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -10,6 +12,7 @@ import (
 	"github.com/leasesoak/leasesoak/agents"
 	"github.com/leasesoak/leasesoak/fabric"
 	"github.com/leasesoak/leasesoak/internal/history"
+	"github.com/leasesoak/leasesoak/internal/phrase"
 )
 
 // vague is a clock that knows the time to within a millisecond.
@@ -95,17 +98,42 @@ func TestAnAgentFrozenInMidCallLeavesAGap(t *testing.T) {
 }
 
 func TestErrorTextsAreBoundedWithAnExactTotal(t *testing.T) {
-	var texts Texts
+	r := newRecorder()
+	r.Permit(Forever)
 	for port := range 1000 {
-		texts.Add(fmt.Sprintf("read tcp 127.0.0.1:%d->127.0.0.1:80: reset", port), 1)
-		texts.Add(fmt.Sprint("task ", port), 1)
+		for _, err := range []error{fmt.Errorf("read tcp 127.0.0.1:%d->127.0.0.1:80: reset", port), errors.New(strings.Repeat("o", port+1))} {
+			r.Begin(first)
+			r.End(first, &agents.Call{Op: fabric.OpGet, Err: err})
+		}
 	}
+	texts := r.Take().Errors
 	var total uint64
 	for _, count := range texts {
 		total += count
 	}
-	if len(texts) > maxTexts+1 || total != 2000 || texts["read tcp 127.0.0.1:80: reset"] != 1000 {
+	if len(texts) > maxTexts+1 || total != 2000 || texts["read tcp #>#: reset"] != 1000 {
 		t.Errorf("%d in all: %v", total, texts)
+	}
+}
+
+func TestACallThatIsNotOKKeepsTheTargetsWords(t *testing.T) {
+	r := New(Config{Clock: vague{time.Now()}, Timeout: time.Minute, Redact: strings.NewReplacer("hunter2", "***").Replace})
+	r.Permit(Forever)
+	// The secret straddles the limit, so clipping first would leave its start.
+	padding := strings.Repeat("x", phrase.MaxBytes-6)
+	for err, want := range map[error]string{
+		nil:             "",
+		fabric.ErrEmpty: "",
+		fmt.Errorf("%w: task 7 is\r\nheld", fabric.ErrRefused): "task 7 is held",
+		fmt.Errorf("%w: HTTP 429", fabric.ErrThrottled):        "throttled: HTTP 429",
+		errors.New("refused connection with hunter2"):          "refused connection with ***",
+		errors.New(padding + "hunter2"):                        padding + "***",
+	} {
+		r.Begin(first)
+		r.End(first, &agents.Call{Op: fabric.OpClaimNext, Err: err})
+		if got := r.Take().Records[0].Answer; got != want {
+			t.Errorf("%v is kept as %q", err, got)
+		}
 	}
 }
 

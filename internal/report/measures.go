@@ -122,7 +122,34 @@ func recovery(incident result.Incident) cell {
 	return cell{"not seen", doubtful}
 }
 
-func callErrors(r *result.Result, d depth) section { return commonest("Errors", "cause", r.Errors, d) }
+// answersShown is how many wordings are listed for each call and outcome.
+var answersShown = map[depth]int{brief: 2, full: 8}
+
+func answers(r *result.Result, d depth) section {
+	if len(r.Answers) == 0 {
+		// A history need not quote the target, but its run still counted the errors.
+		return commonest("Errors", "cause", r.Errors, d)
+	}
+	var rows [][]cell
+	rank := 0
+	for i, answer := range r.Answers {
+		if rank++; i == 0 || answer.Call != r.Answers[i-1].Call || answer.Outcome != r.Answers[i-1].Outcome {
+			rank = 0
+		}
+		outcome := say(answer.Outcome.String())
+		if answer.Outcome == fabric.Failed || answer.Outcome == fabric.Unknown {
+			outcome.Tone = doubtful
+		}
+		if rank < answersShown[d] {
+			rows = append(rows, []cell{say(answer.Call.String()), outcome, say(count(answer.Count)), say(answer.Text)})
+		}
+	}
+	s := section{Title: "Answers other than ok", Table: newTable([]column{words("call"), words("outcome"), numbers("count"), words("the target said")}, rows)}
+	if more := len(r.Answers) - len(rows); more > 0 {
+		s.Remarks = []string{fmt.Sprintf("%d more in %s.", more, result.FileName)}
+	}
+	return s
+}
 
 func wireFaults(r *result.Result, d depth) section {
 	return commonest("Protocol faults", "rule broken", r.WireFaults, d)

@@ -60,7 +60,7 @@ func sections(r *result.Result, d depth) []section {
 	var present []section
 	for _, build := range []func(*result.Result, depth) section{
 		capacity, invariants, hazards, thresholds, witnesses, reproducer, hunt, latencies, course, trends,
-		incidents, callErrors, wireFaults, assumptions, evidence,
+		incidents, answers, wireFaults, assumptions, evidence,
 	} {
 		if s := build(r, d); !s.empty() {
 			present = append(present, s)

@@ -93,5 +93,8 @@ func particulars(call check.WitnessCall) string {
 			parts = append(parts, field[0]+" "+field[1])
 		}
 	}
+	if call.Answer != "" {
+		parts = append(parts, "“"+call.Answer+"”")
+	}
 	return strings.Join(parts, ", ")
 }

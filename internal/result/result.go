@@ -99,6 +99,8 @@ type Settling struct {
 	Unaccounted uint64 `json:"unaccounted"`
 	// Undecided is how many of those may have been finished, going by the history.
 	Undecided uint64 `json:"undecided,omitempty"`
+	// OutOfTime says that the deadline came while there were still tasks to wait for.
+	OutOfTime bool `json:"out_of_time,omitempty"`
 }
 
 // Amnesia compares what every task read before and after a disturbance.

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/leasesoak/leasesoak/internal/check"
 )
 
 // Verdict is the answer. Its zero value is not a pass.
@@ -78,6 +80,27 @@ func (r *Result) Decide() {
 		r.Reasons = []string{fmt.Sprintf("no violation in %d calls; %d of %d invariants were put to the test", r.Calls, len(tested), len(r.Invariants))}
 		if untested := r.Untested(); len(untested) > 0 {
 			r.Reasons = append(r.Reasons, "not tested: "+strings.Join(untested, ", "))
+		}
+	}
+}
+
+// DoubtCoverage adds, for a run that came to its end, a doubt for each thing that it
+// left untested or unexplained. Calling it again adds nothing.
+func (r *Result) DoubtCoverage() {
+	var doubts []string
+	switch settling := r.Settling; {
+	case settling == nil:
+	case settling.OutOfTime:
+		doubts = append(doubts, fmt.Sprintf("settling ran out of time with %d tasks unfinished: raise settle.deadline, or lower the rate", settling.Unaccounted))
+	case settling.Unaccounted > settling.Undecided:
+		doubts = append(doubts, fmt.Sprintf("%d tasks were neither finished nor offered again, and no call can have finished them", settling.Unaccounted-settling.Undecided))
+	}
+	for _, name := range r.Untested() {
+		doubts = append(doubts, fmt.Sprintf("%s was never put to the test: %s", name, check.Advice(name)))
+	}
+	for _, doubt := range doubts {
+		if !slices.Contains(r.Doubts, doubt) {
+			r.Doubts = append(r.Doubts, doubt)
 		}
 	}
 }

@@ -2,14 +2,11 @@ package run
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	"github.com/leasesoak/leasesoak/agents"
-	"github.com/leasesoak/leasesoak/fabric"
 	"github.com/leasesoak/leasesoak/internal/judge"
 	"github.com/leasesoak/leasesoak/internal/record"
-	"github.com/leasesoak/leasesoak/internal/result"
 )
 
 // hurriedSettling is what is left for draining after a SIGTERM.
@@ -45,8 +42,8 @@ func (s *soak) drain(j *judge.Judge) error {
 	}()
 
 	began, terms := time.Now(), j.Terms()
-	var settled result.Settling
-	err = s.run.host().Settle(ctx, s.id, terms.Cohorts+1, func(settlers *agents.Cohort, clock agents.Clock) error {
+	var coverage agents.Coverage
+	err = s.run.host().Settle(ctx, s.id, terms.Cohorts+1, func(settlers *agents.Cohort, clock agents.Clock) (err error) {
 		if testsMemory(s.live) && !j.Disturbed() {
 			// The two readings can only be compared once nothing else may change a task.
 			if err := waitUntil(ctx, func() bool { return clock.Now() > unresolved }); err != nil {
@@ -56,30 +53,16 @@ func (s *soak) drain(j *judge.Judge) error {
 				return err
 			}
 		}
-		unfinished := func(context.Context) ([]fabric.Task, error) {
-			known, err := j.Unfinished(life)
-			settled.Undecided = 0
-			for _, task := range known {
-				if task.Doubtful {
-					settled.Undecided++
-				}
-			}
-			return record.Tasks(s.id, known), err
-		}
-		plan := agents.Settling{Unfinished: unfinished, Unresolved: unresolved, Outage: time.Duration(s.live.MaxOutage), TestExpiry: j.Untested("expires")}
+		unfinished := func(context.Context) (agents.Leftovers, error) { return j.Unfinished(life, s.id) }
+		plan := agents.Settling{Unfinished: unfinished, Outage: time.Duration(s.live.MaxOutage), TestExpiry: j.Untested("expires")}
 		if limit := s.live.Settle.Deadline.Of(terms.Profile.Lease); limit > 0 {
 			plan.Deadline = clock.Now() + limit
 		}
-		coverage, err := settlers.Settle(ctx, plan)
-		if coverage.Cut && err == nil {
-			j.Doubt(fmt.Sprintf("settling ran out of time with %d tasks unfinished, before the target had none to offer: raise settle.deadline, or lower the rate", coverage.Unaccounted))
-		}
-		settled.Drained, settled.ReadBack, settled.Unaccounted = uint64(coverage.Drained), uint64(coverage.ReadBack), uint64(coverage.Unaccounted)
+		coverage, err = settlers.Settle(ctx, plan)
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	settled.Seconds = time.Since(began).Seconds()
-	return j.EndSettling(life, settled)
+	return j.EndSettling(life, record.Settled(coverage, time.Since(began)))
 }

@@ -1,37 +1,48 @@
-package judge
+// Package health decides whether a run's load was really there. It goes by the
+// counts of each second, and does not know how they were gathered.
+package health
 
 import (
 	"fmt"
 	"time"
 
 	"github.com/leasesoak/leasesoak/fabric"
+	"github.com/leasesoak/leasesoak/internal/check"
 	"github.com/leasesoak/leasesoak/internal/latency"
 )
 
-// health decides whether the load was really there: it finds outages, and
-// counts the windows in which too few calls were answered to test anything.
-type health struct {
+// Health finds outages and kinds of call that do not work, and counts the windows
+// in which too few calls were answered to test anything.
+type Health struct {
 	// Window is long enough for even a slow load to make a call.
 	Window time.Duration
 	// Paced says that the creates asked for can be counted on.
 	Paced bool
 	// Excused lists the recent stretches under a fault.
-	Excused []stretch
+	Excused []Stretch
 	Current window
 	// Good, Thin and Faulted count seconds; those in a gap count as Faulted.
 	Good, Thin, Faulted uint64
 	// Turned counts the thin seconds that were so because of 401s and 429s.
 	Turned uint64
 	// Outage is the stretch without an answer that is still going on.
-	Outage *stretch
+	Outage *Stretch
+	Calls  callCounts
 }
 
-type stretch struct{ From, To time.Duration }
+// New returns the health of a load that has yet to start.
+func New(profile fabric.Profile, poll time.Duration) Health {
+	return Health{Window: max(profile.Lease, poll*5/4, time.Second), Paced: len(profile.Items) == 0}
+}
+
+// Stretch is a stretch of time under load.
+type Stretch struct{ From, To time.Duration }
 
 type window struct {
 	Seconds, Answered, Errors, Turned, Creates uint64
 	Asked                                      float64
 	Faulted, InGap                             bool
+	Calls                                      callCounts
 }
 
 const (
@@ -46,24 +57,24 @@ const (
 	fewestAsked = 10
 )
 
-// excuse marks a stretch as under a fault, or gives the latest one its end.
-func (h *health) excuse(from, to time.Duration) {
+// Excuse marks a stretch as under a fault, or gives the latest one its end.
+func (h *Health) Excuse(from, to time.Duration) {
 	if last := len(h.Excused) - 1; last >= 0 && h.Excused[last].To == fabric.Unbounded {
 		h.Excused[last].To = to
 		return
 	}
-	h.Excused = append(h.Excused, stretch{from, to})
+	h.Excused = append(h.Excused, Stretch{from, to})
 }
 
-func (h *health) underFault(second time.Duration) bool {
+func (h *Health) underFault(second time.Duration) bool {
 	for len(h.Excused) > 0 && h.Excused[0].To < second {
 		h.Excused = h.Excused[1:]
 	}
 	return len(h.Excused) > 0 && h.Excused[0].From < second+time.Second
 }
 
-// observe takes the next second, and returns an outage that has just ended.
-func (h *health) observe(second *latency.Second, inGap bool) *stretch {
+// Observe takes the next second, and returns an outage that has just ended.
+func (h *Health) Observe(second *latency.Second, inGap bool) *Stretch {
 	faulted := h.underFault(second.At)
 	w := &h.Current
 	w.Seconds++
@@ -73,11 +84,14 @@ func (h *health) observe(second *latency.Second, inGap bool) *stretch {
 	w.Creates += second.Calls[fabric.OpCreate].Outcomes[fabric.OK]
 	w.Asked += second.Rate
 	w.Faulted, w.InGap = w.Faulted || faulted, w.InGap || inGap
+	if w.Calls.observe(second); !faulted {
+		h.Calls.observe(second)
+	}
 	if time.Duration(w.Seconds)*time.Second >= h.Window {
 		h.closeWindow()
 	}
 
-	var ended *stretch
+	var ended *Stretch
 	switch {
 	case faulted:
 		h.Outage = nil
@@ -85,7 +99,7 @@ func (h *health) observe(second *latency.Second, inGap bool) *stretch {
 		ended, h.Outage = h.Outage, nil
 	case second.Errors() > 0:
 		if h.Outage == nil {
-			h.Outage = &stretch{From: max(second.At-longestService(second), 0)}
+			h.Outage = &Stretch{From: max(second.At-longestService(second), 0)}
 		}
 		h.Outage.To = second.At + time.Second
 	}
@@ -101,7 +115,7 @@ func longestService(second *latency.Second) time.Duration {
 	return longest.Truncate(time.Second)
 }
 
-func (h *health) closeWindow() {
+func (h *Health) closeWindow() {
 	w := h.Current
 	h.Current = window{}
 	turned := float64(w.Turned) > maxTurnedShare*float64(w.Answered+w.Errors)
@@ -110,7 +124,7 @@ func (h *health) closeWindow() {
 	case w.InGap:
 		// However well its calls went, the checker can decide little of them.
 		h.Faulted += w.Seconds
-	case w.Answered > w.Errors && !turned && !starved:
+	case w.Answered > w.Errors && !turned && !starved && len(w.Calls.kinds(callHealth.failing)) == 0:
 		h.Good += w.Seconds
 	case w.Faulted:
 		h.Faulted += w.Seconds
@@ -122,8 +136,18 @@ func (h *health) closeWindow() {
 	}
 }
 
-// doubt says why the load was too thin for a pass, or is empty.
-func (h health) doubt() string {
+// Doubts says why the load cannot earn a pass, quoting from the target's answers.
+func (h *Health) Doubts(answers []check.Answer) (doubts []string) {
+	for _, op := range h.Calls.kinds(callHealth.failing) {
+		doubts = append(doubts, h.Describe(op, answers))
+	}
+	if thin := h.thinness(); thin != "" {
+		doubts = append(doubts, thin)
+	}
+	return doubts
+}
+
+func (h Health) thinness() string {
 	if h.Good+h.Thin+h.Faulted == 0 {
 		h.closeWindow()
 	}
@@ -133,7 +157,7 @@ func (h health) doubt() string {
 		if h.Turned > h.Thin/2 {
 			return fmt.Sprintf("for %d of %d seconds the target turned calls away as unauthorized or throttled: fix the credentials or the quota", h.Turned, total)
 		}
-		return fmt.Sprintf("%d of %d seconds carried too little load (most calls failed, or under half the tasks asked for were created): lower the rate or the agents, or look at the errors", h.Thin, total)
+		return fmt.Sprintf("%d of %d seconds carried too little load (most calls of some kind failed, or under half the tasks asked for were created): lower the rate or the agents, or look at the errors", h.Thin, total)
 	case float64(h.Good) < minGoodShare*float64(total):
 		return fmt.Sprintf("only %d of %d seconds carried a working load outside faults and gaps: run longer, or leave more time between the faults", h.Good, total)
 	}

@@ -1,0 +1,105 @@
+package agents
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/leasesoak/leasesoak/fabric"
+)
+
+// sparsePolls is how many polls span the wait for an offer when polls get lost.
+const sparsePolls = 5
+
+// drainUntilSettled finishes tasks until none is left, or those left should have
+// been offered by now, whatever became of the calls of unknown outcome.
+func (s *settler) drainUntilSettled(ctx context.Context, left Leftovers) (_ Leftovers, err error) {
+	now := s.config.Clock.Now
+	// stirred is when a task was last granted, or a call was last seen to be lost.
+	stirred, read := now(), now()-s.config.Profile.Lease
+	patience, empty := now()+s.lapseWait()+s.offerWait(), false
+	for round := 0; ; round++ {
+		began, drained, unresolved := now(), s.drained.Load(), left.Unresolved
+		team := s.team
+		if empty && s.losesPolls.Load() {
+			team = team[:1]
+		}
+		empty = s.drain(ctx, team)
+		progressed := s.drained.Load() > drained
+		s.cut = !empty && (round == 0 || s.cut || s.failingSince.Load() != 0 || progressed)
+		if left, err = s.plan.Unfinished(context.WithoutCancel(ctx)); err != nil || empty && len(left.Tasks) == 0 {
+			return left, err
+		}
+		if progressed || left.Unresolved > unresolved {
+			stirred = now()
+		}
+		// While there was a backlog to work through, nothing was being withheld.
+		if progressed {
+			patience = max(patience, now()+s.offerWait())
+		}
+		free := max(left.Unresolved, 0) + s.lapseWait()
+		if empty && began > max(patience, free+s.offerWait())+s.roundEvery() {
+			return left, nil
+		}
+		if began >= read+s.config.Profile.Lease {
+			read = began
+			s.each(ctx, slices.Values(left.Tasks), s.pursue)
+		}
+		next := began + s.roundEvery()
+		if s.losesPolls.Load() && now() > stirred+s.lapseWait()+s.offerWait() {
+			// Each further poll may be lost too, and excuse the missing tasks anew.
+			next = max(next, free+4*s.config.Profile.Guarantees.Tolerance+s.pollEvery())
+		}
+		if s.sleepUntil(ctx, min(next, s.plan.Deadline)); s.expired(ctx) {
+			s.cut = s.cut || len(left.Tasks) > 0
+			return left, nil
+		}
+	}
+}
+
+// roundEvery is the time between rounds of polls. A lost poll may have taken a
+// task, which starts the wait again, so a target that loses them gets few.
+func (s *settler) roundEvery() time.Duration {
+	if s.losesPolls.Load() {
+		return s.offerWait() / sparsePolls
+	}
+	return s.pollEvery()
+}
+
+// drain finishes tasks until none is offered, and reports whether the target
+// said so itself.
+func (s *settler) drain(ctx context.Context, team []*agent) bool {
+	var draining sync.WaitGroup
+	var sawEmpty atomic.Bool
+	for _, a := range team {
+		draining.Go(func() {
+			for !s.expired(ctx) {
+				held, granted := a.claimAny(s.config.Clock.Now())
+				s.watch(a)
+				if !granted {
+					sawEmpty.CompareAndSwap(false, errors.Is(a.call.Err, fabric.ErrEmpty))
+					s.losesPolls.CompareAndSwap(false, fabric.OutcomeOf(a.call.Err) == fabric.Unknown)
+					return
+				}
+				s.finishOff(a, &held)
+			}
+		})
+	}
+	draining.Wait()
+	return sawEmpty.Load()
+}
+
+// pursue goes after a task that has not been offered. Reading it settles calls of
+// unknown outcome, and finds a task that was never admitted.
+func (s *settler) pursue(a *agent, task fabric.Task) {
+	switch status := s.read(a, task); {
+	case status == fabric.StatusProposed && a.needsAdmit():
+		a.send(Call{Op: fabric.OpAdmit, Task: task}, a.answered)
+	case s.config.Profile.Guarantees.OfferWithin == fabric.Unbounded:
+		// The fabric never promised to offer it, so asking for it hides nothing.
+		s.takeByID(a, task)
+	}
+}
