@@ -44,6 +44,8 @@ type survey struct {
 	names []string
 	// failedControls counts, for each tool, the controls that have failed in a row.
 	failedControls map[string]int
+	// heard has the wordings that need no more trials, by whether they came from get_task.
+	heard map[bool][]wording
 	// unlearned is an answer that stood for a refusal, but says too little to be taken for one.
 	unlearned string
 }
@@ -52,9 +54,11 @@ type survey struct {
 func (d *driver) PreparationTime() time.Duration { return 3 * longestLapse }
 
 func (d *driver) Prepare(ctx context.Context, run fabric.Run) (fabric.Profile, error) {
-	s := &survey{driver: d, run: run, tools: map[string]gjson.Result{}, grants: map[string]grant{}, failedControls: map[string]int{}}
-	s.surface.Mirrors = mcpwire.Mirrors{}
-	s.names = []string{hostAgent.Name, firstProbe.Name, holderProbes[probeOther].Name}
+	s := &survey{
+		driver: d, run: run, surface: surface{Mirrors: mcpwire.Mirrors{}},
+		names: []string{hostAgent.Name, firstProbe.Name, holderProbes[probeOther].Name},
+		tools: map[string]gjson.Result{}, grants: map[string]grant{}, failedControls: map[string]int{}, heard: map[bool][]wording{},
+	}
 	defer s.close(ctx)
 	for _, step := range []func(context.Context) error{
 		s.connect, s.learnTools, s.learnDomain, s.learnHandoff, s.learnProcesses,

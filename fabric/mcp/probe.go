@@ -134,11 +134,13 @@ func (s *survey) discard(ctx context.Context, id string) error {
 	}
 	got, err := s.claimProbe(ctx, s.first, id, wholeSeconds(s.run.Lease))
 	if err != nil && s.has(toolGet) {
-		// The task may be ours already, by a claim whose answer was lost.
+		// One of the two may hold the task already, by a claim whose answer was lost.
 		view, _ := s.use(ctx, s.first, toolGet, bare(id))
 		got.held.Token = view.token()
 	}
-	_, err = s.use(ctx, s.first, toolComplete, got.held)
+	if _, err = s.use(ctx, s.first, toolComplete, got.held); err != nil && s.stranger != nil {
+		_, err = s.use(ctx, s.stranger, toolComplete, got.held)
+	}
 	return err
 }
 
@@ -162,12 +164,14 @@ func (s *survey) listProbes(ctx context.Context) (ids []string, err error) {
 }
 
 // finishLeftovers finishes every probe task. The list adds those whose create
-// went unanswered, and those of an interrupted Prepare of this run.
+// went unanswered, and those of an interrupted Prepare of this run. One that
+// cannot be finished stops nothing: an agent that is given it will complete it.
 func (s *survey) finishLeftovers(ctx context.Context) error {
 	listed, err := s.listProbes(ctx)
 	if err != nil {
 		return err
 	}
+	failures := 0
 	for _, id := range slices.Compact(slices.Sorted(slices.Values(append(listed, s.unfinished...)))) {
 		err := persist(ctx, func() error {
 			err := s.discard(ctx, id)
@@ -178,10 +182,14 @@ func (s *survey) finishLeftovers(ctx context.Context) error {
 			}
 			return err
 		})
-		if err != nil {
-			return fmt.Errorf("finishing a probe task: %w", err)
+		if err == nil {
+			s.forget(id)
+		} else if failures++; failures == patientTimes {
+			break
 		}
-		s.forget(id)
 	}
-	return nil
+	if failures > 0 {
+		s.note("Some probe tasks could not be finished before the load.")
+	}
+	return ctx.Err()
 }

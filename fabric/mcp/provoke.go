@@ -15,7 +15,7 @@ const (
 	repeats = 5
 	// trials bounds the attempts to get one call's refusal.
 	trials = 12
-	// patientTimes is how often a call may be accepted, or a tool fail its control, before it is left alone.
+	// patientTimes is how often a call may be accepted, or a step be given up, before it is left alone.
 	patientTimes = 3
 )
 
@@ -101,6 +101,9 @@ func (s *survey) provoke(ctx context.Context, task staged, tool string) finding 
 		return found
 	}
 	words := s.wordingFor(task, said)
+	if slices.ContainsFunc(s.heard[tool == toolGet], words.fits) {
+		return settled
+	}
 	before := s.read(ctx, task, tool)
 	for i := range repeats {
 		if i == repeats/2 && !s.control(ctx, tool, words) {
@@ -114,9 +117,11 @@ func (s *survey) provoke(ctx context.Context, task staged, tool string) finding 
 			return doubtful
 		}
 	}
-	switch {
-	case s.read(ctx, task, tool) != before:
+	if s.read(ctx, task, tool) != before {
 		return doubtful
+	}
+	s.heard[tool == toolGet] = append(s.heard[tool == toolGet], words)
+	switch {
 	case !words.telling() || neverRan(tool, said.verbatim):
 		s.unlearned = said.shown
 	case tool == toolGet:

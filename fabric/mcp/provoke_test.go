@@ -16,6 +16,7 @@ import (
 	"testing"
 	"time"
 
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/tidwall/gjson"
 
 	"github.com/leasesoak/leasesoak/fabric"
@@ -169,6 +170,36 @@ func TestAServerThatHidesItsReasonsNeedsTheOption(t *testing.T) {
 		_, err := p.open(t, "a.2", 2).Complete(t.Context(), fabric.Lease{Task: task})
 		if fabric.OutcomeOf(err) != want || strings.Contains(p.notes(), "Invalid params") != (want == fabric.Unknown) {
 			t.Errorf("%v, want %s; notes %q", err, want, p.notes())
+		}
+	}
+}
+
+func TestWaitsOutOnlyTheShortestLease(t *testing.T) {
+	t.Parallel()
+	for minLease, waits := range map[int]bool{1: true, 600: false} {
+		p := prepare(t, serve(t, (&fake{quirks: quirks{MinLease: minLease}}).handler()), Options{}, time.Hour)
+		if strings.Contains(p.notes(), "too long to wait out") == waits {
+			t.Errorf("shortest lease %d s: notes %q", minLease, p.notes())
+		}
+	}
+}
+
+func TestLearnsThroughAMessWithoutTheOptionalTools(t *testing.T) {
+	t.Parallel()
+	f := new(fake)
+	server := f.server()
+	server.RemoveTools(toolInvalidate, toolRelease)
+	handler := sdk.NewStreamableHTTPHandler(func(*http.Request) *sdk.Server { return server }, &sdk.StreamableHTTPOptions{Stateless: true})
+	p := prepare(t, serve(t, messy(handler, 1, 0.1)), Options{}, time.Minute)
+	if refusals, _ := p.learned(t); !slices.Contains(refusals, "task # is completed") {
+		t.Errorf("learned %q", refusals)
+	}
+	defer f.lock()()
+	for _, task := range f.tasks {
+		// A lease stays with a session that has ended, and without invalidate_task nothing can cut it short.
+		stuck := task.Status == "claimed" && (task.Holder == "probe.first" || task.Holder == "probe.third")
+		if task.Status != "completed" && (!stuck || !strings.Contains(p.notes(), "could not be finished")) {
+			t.Errorf("left behind: %+v, with notes %q", task, p.notes())
 		}
 	}
 }
