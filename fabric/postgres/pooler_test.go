@@ -27,6 +27,7 @@ func TestBehindPgBouncer(t *testing.T) {
 			s.keepsTheContract(t, 1)
 			t.Run("round trips", func(t *testing.T) { s.countRoundTrips(t, 2, 4) })
 			t.Run("refused SQL", s.sqlThatWouldEscapeIsRefused)
+			t.Run("dropped settings", s.droppedSettingsAreNoticed)
 			t.Run("small pool", serverAt(direct.BehindPgBouncer(t, mode, "default_pool_size = 2")).workersShareASmallPool)
 			t.Run("other clients", serverAt(direct.BehindPgBouncer(t, mode, "default_pool_size = 1",
 				"ignore_startup_parameters = search_path, default_transaction_isolation, statement_timeout, idle_in_transaction_session_timeout")).otherClientsSeeNothing)
@@ -90,6 +91,22 @@ func (s server) sqlThatWouldEscapeIsRefused(t *testing.T) {
 		}
 	}
 	s.check(t, completion{sql: Statements{"CALL halfway(@id)"}, refused: []string{"P0001"}, want: fabric.Failed, words: "cannot commit"})
+}
+
+func (s server) droppedSettingsAreNoticed(t *testing.T) {
+	run, built := fabric.Run{ID: "dropped"}, s.driver(t, Options{Isolation: "serializable"}).(*driver)
+	for _, dropped := range []string{searchPath, defaultIsolation} {
+		settings := built.settings(run)
+		delete(settings, dropped)
+		conn, err := connect(t.Context(), s.target, fabric.Agent{}, settings)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if err := built.checkSettings(t.Context(), conn, run); err == nil || !strings.Contains(err.Error(), "set "+dropped) {
+			t.Errorf("got %v, want %s to be missed", err, dropped)
+		}
+		conn.close()
+	}
 }
 
 // workersShareASmallPool has two workers each want more connections than the pooler has.
