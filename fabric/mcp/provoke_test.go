@@ -157,7 +157,7 @@ func TestWordsThatAreNoRefusalAreNotLearned(t *testing.T) {
 
 func TestAServerThatHidesItsReasonsNeedsTheOption(t *testing.T) {
 	t.Parallel()
-	target := serve(t, meddle(new(fake).handler(), func(w http.ResponseWriter, _ gjson.Result, pass func(http.ResponseWriter)) string {
+	target := serve(t, meddle(new(fake).handler(), func(_ http.ResponseWriter, _ gjson.Result, pass func(http.ResponseWriter)) string {
 		inner := httptest.NewRecorder()
 		if pass(inner); gjson.Get(inner.Body.String(), "result.isError").Bool() {
 			return `"error":{"code":-32602,"message":"Invalid params"}`

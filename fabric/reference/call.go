@@ -9,7 +9,6 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/leasesoak/leasesoak/fabric"
 	"github.com/leasesoak/leasesoak/fabric/reference/internal/flaw"
 	"github.com/leasesoak/leasesoak/fabric/reference/internal/ledger"
 	"github.com/leasesoak/leasesoak/fabric/reference/internal/memory"
@@ -106,7 +105,11 @@ func (s *Server) result(answer any, err error) (*mcp.CallToolResult, error) {
 // declareGuarantees adds what the server promises to its list of tools. A flawed
 // server promises the same.
 func declareGuarantees(next mcp.MethodHandler) mcp.MethodHandler {
-	guarantees := fabric.Guarantees{Admission: true, RequestLifetime: ledger.RequestLifetime}
+	// The defaults are left out, so that a client need not know every guarantee.
+	guarantees := struct {
+		Admission       bool   `json:"admission"`
+		RequestLifetime string `json:"request_lifetime"`
+	}{true, ledger.RequestLifetime.String()}
 	return func(ctx context.Context, method string, request mcp.Request) (mcp.Result, error) {
 		result, err := next(ctx, method, request)
 		if tools, listed := result.(*mcp.ListToolsResult); listed && err == nil {
