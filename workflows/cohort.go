@@ -16,11 +16,15 @@ const (
 	pickupTimeout  = 5 * time.Second
 	restartPause   = 200 * time.Millisecond
 	rememberedDeaf = 8
+	// patiencePerCohort stretches the timeouts of a soak with hundreds of cohorts.
+	// Their tasks queue up, and each heartbeat is a write to Temporal's database.
+	patiencePerCohort = 40 * time.Millisecond
 )
 
 // keepCohort keeps one incarnation of a cohort running until the load is over.
 // Temporal's own retries would send each to the same worker, so they are off.
 func keepCohort(ctx workflow.Context, cohort orders.Cohort) error {
+	patience := time.Duration(cohort.Among) * patiencePerCohort
 	for range turnsPerHistory {
 		var placement orders.Placement
 		if err := control(ctx, orders.Place, cohort).Get(ctx, &placement); err != nil || placement.Queue == "" {
@@ -28,9 +32,9 @@ func keepCohort(ctx workflow.Context, cohort orders.Cohort) error {
 		}
 		err := workflow.ExecuteActivity(workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
 			TaskQueue:              placement.Queue,
-			ScheduleToStartTimeout: pickupTimeout,
+			ScheduleToStartTimeout: max(pickupTimeout, patience),
 			StartToCloseTimeout:    longestActivity,
-			HeartbeatTimeout:       heartbeatTimeout,
+			HeartbeatTimeout:       max(heartbeatTimeout, patience),
 			RetryPolicy:            &temporal.RetryPolicy{MaximumAttempts: 1},
 		}), orders.RunCohort, cohort).Get(ctx, nil)
 		if err == nil {

@@ -53,7 +53,7 @@ func load(ctx workflow.Context, order orders.Order, shape orders.Shape, progress
 	var cohorts []workflow.Future
 	for number := 1; number <= shape.Cohorts; number++ {
 		id := fmt.Sprintf("%s-cohort-%d", idOf(order), number)
-		cohorts = append(cohorts, child(ctx, cohortWorkflow, id, orders.Cohort{Order: order, Number: number}))
+		cohorts = append(cohorts, child(ctx, cohortWorkflow, id, orders.Cohort{Order: order, Number: number, Among: shape.Cohorts}))
 	}
 	if shape.Faults {
 		faultsCtx, stopFaults := workflow.WithCancel(ctx)

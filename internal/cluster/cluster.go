@@ -140,7 +140,11 @@ func dial(ctx context.Context, options client.Options) (client.Client, error) {
 	}
 }
 
-const heartbeatEvery = time.Second
+const (
+	heartbeatEvery = time.Second
+	// beatsPerTimeout spaces the heartbeats of an activity with a long timeout.
+	beatsPerTimeout = 8
+)
 
 // NewWorker returns a Temporal worker for one of our task queues.
 func NewWorker(temporal client.Client, queue string, workflows bool) worker.Worker {
@@ -162,7 +166,7 @@ func NewWorker(temporal client.Client, queue string, workflows bool) worker.Work
 func Heartbeat(ctx context.Context) (stop func()) {
 	beating, stop := context.WithCancel(ctx)
 	go func() {
-		ticker := time.NewTicker(heartbeatEvery)
+		ticker := time.NewTicker(max(heartbeatEvery, activity.GetInfo(ctx).HeartbeatTimeout/beatsPerTimeout))
 		defer ticker.Stop()
 		for {
 			select {

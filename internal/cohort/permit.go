@@ -11,6 +11,9 @@ const (
 	renewEvery = 500 * time.Millisecond
 	// renewEagerly is the pace while the agents are kept waiting.
 	renewEagerly = 50 * time.Millisecond
+	// renewalGap and batchGap are the least mean times between any two of a run's
+	// renewals and batches, so that hundreds of cohorts do not swamp the judge.
+	renewalGap, batchGap = 500 * time.Microsecond, 1500 * time.Microsecond
 	// firstSyncs is how many round trips the first estimate of the clock rests on.
 	firstSyncs = 8
 	// judgePatience is how long a cohort waits for a permit, whether the judge
@@ -19,6 +22,11 @@ const (
 )
 
 var errDismissed = errors.New("the judge has given this incarnation up")
+
+// spaced is how often this cohort may do what all together do once in a gap.
+func (in *incarnation) spaced(usual, gap time.Duration) time.Duration {
+	return max(usual, time.Duration(in.plan.Cohorts)*gap)
+}
 
 // renew makes one round trip, which sets the clock as well as the permit.
 func (in *incarnation) renew(ready bool) (bus.Permit, error) {
@@ -64,7 +72,7 @@ func (in *incarnation) keepPermit() {
 		case <-ready:
 			ready = nil
 		case <-in.listener.Nudges():
-		case <-time.After(pace):
+		case <-time.After(in.spaced(pace, renewalGap)):
 		}
 	}
 }

@@ -25,7 +25,7 @@ func (in *incarnation) ship() {
 	defer giveUp()
 	go in.giveUpAfterClosing(ctx, giveUp)
 
-	ticker := time.NewTicker(shipEvery)
+	ticker := time.NewTicker(in.spaced(shipEvery, batchGap))
 	defer ticker.Stop()
 	cpu := newCPUMeter()
 	next := bus.Envelope{Source: in.plan.Source}
@@ -75,7 +75,7 @@ func (in *incarnation) publish(ctx context.Context, envelope *bus.Envelope) erro
 			if errors.Is(err, bus.ErrTooLarge) {
 				return err
 			}
-			time.Sleep(renewEagerly)
+			time.Sleep(in.spaced(renewEagerly, renewalGap))
 		}
 		envelope.Sequence++
 	}

@@ -73,6 +73,8 @@ type Watched struct {
 type Cohort struct {
 	Order
 	Number int
+	// Among is how many cohorts the soak has.
+	Among int `json:",omitempty"`
 	// Deaf lists the task queues whose workers were there but did not take it.
 	Deaf []string `json:",omitempty"`
 }

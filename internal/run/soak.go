@@ -181,6 +181,8 @@ const (
 	saveEvery = 10 * time.Second
 	// barrierPatience is how long the cohorts may take to gather.
 	barrierPatience = 5 * time.Minute
+	// overrunEvery is how often, until then, Temporal is asked if it has refused them.
+	overrunEvery = 3 * time.Second
 	// brokenPatience is how long the workflow gets to end a run that cannot record.
 	brokenPatience = 5 * time.Second
 )
@@ -190,25 +192,26 @@ func (s *soak) supervise() {
 	judge := s.judge.Load()
 	ticker := time.NewTicker(time.Second)
 	defer ticker.Stop()
-	for began, saved := time.Now(), (time.Time{}); s.run.life.Err() == nil; <-ticker.C {
+	for began, asked, saved := time.Now(), time.Now(), (time.Time{}); s.run.life.Err() == nil; <-ticker.C {
 		if time.Since(saved) > saveEvery {
 			if saved = time.Now(); !s.saveInterim() {
 				return
 			}
 		}
-		if _, started, over := judge.Elapsed(); !started && !over {
-			if err := cluster.EndIfOverrun(s.run.life, s.run.temporal, s.run.folder.Cluster.Namespace, "leasesoak-"+s.id); err != nil {
-				judge.Abort(err.Error())
-				return
-			}
-			if time.Since(began) > barrierPatience {
-				judge.Abort(fmt.Sprintf("the cohorts did not all start within %v: see the workers' logs", barrierPatience))
+		if _, started, over := judge.Elapsed(); !started && time.Since(asked) > overrunEvery {
+			asked = time.Now()
+			cluster.EndIfOverrun(s.run.life, s.run.temporal, s.run.folder.Cluster.Namespace, "leasesoak-"+s.id, judge.Abort)
+			if !over && time.Since(began) > barrierPatience {
+				judge.Abort(fmt.Sprintf("the %d cohorts did not all start within %v: see the workers' logs, or use fewer cohorts", judge.Terms().Cohorts, barrierPatience))
 			}
 		}
 		if err := judge.Broken(); err != nil {
 			// The full disk that stopped the history may stop an embedded Temporal too.
 			time.Sleep(brokenPatience)
-			s.run.giveUp(fmt.Errorf("the history could not be recorded: %w", err))
+			select {
+			case s.run.stuck <- fmt.Errorf("the history could not be recorded: %w", err):
+			default:
+			}
 			return
 		}
 		s.saving.Lock()
@@ -216,14 +219,6 @@ func (s *soak) supervise() {
 			judge.Abort("the target died: " + s.redact(err.Error()))
 		}
 		s.saving.Unlock()
-	}
-}
-
-// giveUp ends the run without waiting for its workflow.
-func (r *Run) giveUp(cause error) {
-	select {
-	case r.stuck <- cause:
-	default:
 	}
 }
 
