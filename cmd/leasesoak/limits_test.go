@@ -22,6 +22,10 @@ func TestMoreCohortsThanTemporalAllowsEndTheRun(t *testing.T) {
 	u.start("run", "--temporal", address, "--cohorts", "4").exits(3, "more cohorts than Temporal allows")
 }
 
+func TestTooManyCohortsForTheEmbeddedTemporalAreRefused(t *testing.T) {
+	newUser(t).start("run", "--agents", "300", "--cohorts", "201").exits(2, "201 is past the 200")
+}
+
 func TestAScenarioLargerThanAMessageRuns(t *testing.T) {
 	u := newUser(t)
 	var scenario strings.Builder

@@ -27,11 +27,18 @@ import (
 	"github.com/leasesoak/leasesoak/internal/target"
 )
 
+// maxEmbeddedCohorts is low because that server writes through one SQLite
+// connection, and shares its cores with every cohort.
+const maxEmbeddedCohorts = 200
+
 // CheckSetup says what would keep the scenario from running with these servers
 // from this process, as far as that shows without starting anything.
 func CheckSetup(s *scenario.Scenario, access cluster.Access) error {
 	if s.Workers > 1 && !access.Shared() {
 		return fmt.Errorf("the scenario needs %d workers, which takes both --temporal and --nats", s.Workers)
+	}
+	if s.Cohorts > maxEmbeddedCohorts && access.Temporal == "" {
+		return fmt.Errorf("cohorts: %d is past the %d that the embedded Temporal can keep up with: lower it, or give --temporal", s.Cohorts, maxEmbeddedCohorts)
 	}
 	return errors.Join(s.CheckEnvironment(), access.Check())
 }
