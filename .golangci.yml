@@ -12,14 +12,14 @@ linters:
           list-mode: strict
           allow: [$gostd]
         temporal-server:
-          files: [$all, "!**/internal/embedded/*.go"]
+          files: [$all, "!**/internal/cluster/embedded/*.go"]
           deny:
             - pkg: go.temporal.io/server
-              desc: it takes minutes to build, so only internal/embedded imports it
+              desc: it takes minutes to build, so only internal/cluster/embedded imports it
         embedded:
-          files: [$all, "!**/cmd/leasesoak/*.go", "!**/internal/embedded/*.go"]
+          files: [$all, "!**/cmd/leasesoak/*.go", "!**/internal/cluster/embedded/*.go"]
           deny:
-            - pkg: github.com/leasesoak/leasesoak/internal/embedded
+            - pkg: github.com/leasesoak/leasesoak/internal/cluster/embedded
               desc: only cmd wires servers together
         pure:
           files: ["**/agents/*.go", "**/internal/check/*.go", "**/internal/history/*.go", "**/internal/latency/*.go", "**/fabric/fabrictest/*.go"]
@@ -35,7 +35,7 @@ linters:
           list-mode: lax
           allow:
             - github.com/leasesoak/leasesoak/fabric$
-            - github.com/leasesoak/leasesoak/internal/phrase$
+            - github.com/leasesoak/leasesoak/internal/sys/phrase$
           deny:
             - pkg: github.com/leasesoak/leasesoak/
               desc: what makes and records calls knows only the contract
@@ -45,7 +45,7 @@ linters:
           allow:
             - github.com/leasesoak/leasesoak/fabric$
             - github.com/leasesoak/leasesoak/internal/history$
-            - github.com/leasesoak/leasesoak/internal/phrase$
+            - github.com/leasesoak/leasesoak/internal/sys/phrase$
           deny:
             - pkg: github.com/leasesoak/leasesoak/
               desc: the checker knows only the history
@@ -67,8 +67,8 @@ linters:
             - github.com/leasesoak/leasesoak/fabric$
             - github.com/leasesoak/leasesoak/internal/check$
             - github.com/leasesoak/leasesoak/internal/history$
-            - github.com/leasesoak/leasesoak/internal/secrets$
-            - github.com/leasesoak/leasesoak/internal/spelling$
+            - github.com/leasesoak/leasesoak/internal/sys/secrets$
+            - github.com/leasesoak/leasesoak/internal/sys/spelling$
           deny:
             - pkg: github.com/leasesoak/leasesoak/
               desc: a scenario knows the names and limits that it must keep to, and nothing that runs it
@@ -79,7 +79,7 @@ linters:
               desc: a driver is usable without a run
             - pkg: github.com/leasesoak/leasesoak/internal/scenario
               desc: a driver is given its options
-            - pkg: github.com/leasesoak/leasesoak/internal/bus
+            - pkg: github.com/leasesoak/leasesoak/internal/cluster/bus
               desc: a driver is usable without a run
         drivers:
           files: ["**/agents/*.go", "**/workflows/*.go", "**/internal/check/*.go", "**/internal/judge/*.go", "**/internal/scenario/*.go", "!$test"]

@@ -19,9 +19,9 @@ import (
 	"go.temporal.io/sdk/worker"
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/leasesoak/leasesoak/internal/bus"
-	"github.com/leasesoak/leasesoak/internal/faults"
-	"github.com/leasesoak/leasesoak/internal/orders"
+	"github.com/leasesoak/leasesoak/internal/cluster/bus"
+	"github.com/leasesoak/leasesoak/internal/cluster/orders"
+	"github.com/leasesoak/leasesoak/internal/target/faults"
 )
 
 var quiet = temporallog.NewStructuredLogger(slog.New(slog.DiscardHandler))

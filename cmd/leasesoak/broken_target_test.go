@@ -10,7 +10,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/leasesoak/leasesoak/internal/testenv"
+	"github.com/leasesoak/leasesoak/internal/dev/testenv"
 )
 
 var impatient = []string{"--set", "timeout=2s", "--set", "max_outage=4s", "--duration", "1h"}

@@ -3,11 +3,11 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/leasesoak/leasesoak/internal/capacity"
-	"github.com/leasesoak/leasesoak/internal/orders"
+	"github.com/leasesoak/leasesoak/internal/cluster/orders"
 	"github.com/leasesoak/leasesoak/internal/run"
 	"github.com/leasesoak/leasesoak/internal/scenario"
 	"github.com/leasesoak/leasesoak/internal/search"
+	"github.com/leasesoak/leasesoak/internal/search/capacity"
 )
 
 // capacityFlags each set the key of their own name in the scenario's capacity block.

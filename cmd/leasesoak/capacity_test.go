@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/leasesoak/leasesoak/internal/dev/testenv"
 	"github.com/leasesoak/leasesoak/internal/result"
-	"github.com/leasesoak/leasesoak/internal/testenv"
 )
 
 // What the built-in profile asks for, worked out from its mix in docs/capacity.md.

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/leasesoak/leasesoak/internal/evidence"
+	"github.com/leasesoak/leasesoak/internal/judge/evidence"
 	"github.com/leasesoak/leasesoak/internal/report"
 	"github.com/leasesoak/leasesoak/internal/result"
 )

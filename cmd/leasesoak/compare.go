@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/leasesoak/leasesoak/internal/compare"
 	"github.com/leasesoak/leasesoak/internal/report"
+	"github.com/leasesoak/leasesoak/internal/report/compare"
 )
 
 func newCompareCommand() *cobra.Command {

@@ -10,10 +10,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/leasesoak/leasesoak/internal/bus"
+	"github.com/leasesoak/leasesoak/internal/cluster/bus"
+	"github.com/leasesoak/leasesoak/internal/dev/testenv"
 	"github.com/leasesoak/leasesoak/internal/result"
 	"github.com/leasesoak/leasesoak/internal/run"
-	"github.com/leasesoak/leasesoak/internal/testenv"
 )
 
 // server is a process that can be killed and started again.

@@ -6,8 +6,8 @@ import (
 	"strconv"
 	"testing"
 
+	"github.com/leasesoak/leasesoak/internal/dev/testenv"
 	"github.com/leasesoak/leasesoak/internal/result"
-	"github.com/leasesoak/leasesoak/internal/testenv"
 )
 
 // assertDecisive fails a run that passed only by leaving most cases undecided.

@@ -14,11 +14,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/leasesoak/leasesoak/internal/bus"
-	"github.com/leasesoak/leasesoak/internal/process"
+	"github.com/leasesoak/leasesoak/internal/cluster/bus"
+	"github.com/leasesoak/leasesoak/internal/dev/testenv"
 	"github.com/leasesoak/leasesoak/internal/result"
 	"github.com/leasesoak/leasesoak/internal/run"
-	"github.com/leasesoak/leasesoak/internal/testenv"
+	"github.com/leasesoak/leasesoak/internal/sys/process"
 )
 
 // actAsCommand makes the test binary be leasesoak, so that the end-to-end tests

@@ -6,11 +6,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/leasesoak/leasesoak/internal/hunt"
-	"github.com/leasesoak/leasesoak/internal/orders"
+	"github.com/leasesoak/leasesoak/internal/cluster/orders"
 	"github.com/leasesoak/leasesoak/internal/run"
 	"github.com/leasesoak/leasesoak/internal/scenario"
 	"github.com/leasesoak/leasesoak/internal/search"
+	"github.com/leasesoak/leasesoak/internal/search/hunt"
 )
 
 func newHuntCommand() *cobra.Command {

@@ -9,10 +9,10 @@ import (
 	"time"
 
 	"github.com/leasesoak/leasesoak/fabric/reference"
-	"github.com/leasesoak/leasesoak/internal/evidence"
+	"github.com/leasesoak/leasesoak/internal/dev/testenv"
 	"github.com/leasesoak/leasesoak/internal/history"
+	"github.com/leasesoak/leasesoak/internal/judge/evidence"
 	"github.com/leasesoak/leasesoak/internal/result"
-	"github.com/leasesoak/leasesoak/internal/testenv"
 )
 
 func TestHuntFindsEachFlawAndReproducesIt(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/leasesoak/leasesoak/internal/scenario"
-	"github.com/leasesoak/leasesoak/internal/starter"
+	"github.com/leasesoak/leasesoak/internal/scenario/starter"
 )
 
 func newInitCommand() *cobra.Command {

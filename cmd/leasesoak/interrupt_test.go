@@ -10,9 +10,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/leasesoak/leasesoak/internal/bus"
+	"github.com/leasesoak/leasesoak/internal/cluster/bus"
+	"github.com/leasesoak/leasesoak/internal/dev/testenv"
 	"github.com/leasesoak/leasesoak/internal/result"
-	"github.com/leasesoak/leasesoak/internal/testenv"
 )
 
 // startOwnTarget starts an endless run of a target that the run itself starts,

@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/leasesoak/leasesoak/internal/orders"
+	"github.com/leasesoak/leasesoak/internal/cluster/orders"
 	"github.com/leasesoak/leasesoak/internal/run"
 	"github.com/leasesoak/leasesoak/internal/scenario"
 )

@@ -11,10 +11,10 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/spf13/cobra"
 
-	"github.com/leasesoak/leasesoak/internal/embedded"
-	"github.com/leasesoak/leasesoak/internal/metrics"
-	"github.com/leasesoak/leasesoak/internal/orders"
+	"github.com/leasesoak/leasesoak/internal/cluster/embedded"
+	"github.com/leasesoak/leasesoak/internal/cluster/orders"
 	"github.com/leasesoak/leasesoak/internal/report"
+	"github.com/leasesoak/leasesoak/internal/report/metrics"
 	"github.com/leasesoak/leasesoak/internal/result"
 	"github.com/leasesoak/leasesoak/internal/run"
 	"github.com/leasesoak/leasesoak/internal/scenario"

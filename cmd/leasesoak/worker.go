@@ -12,8 +12,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/leasesoak/leasesoak/internal/cohort"
-	"github.com/leasesoak/leasesoak/internal/worker"
+	"github.com/leasesoak/leasesoak/internal/load/cohort"
+	"github.com/leasesoak/leasesoak/internal/load/worker"
 )
 
 func newWorkerCommand() *cobra.Command {

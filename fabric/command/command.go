@@ -17,9 +17,9 @@ import (
 	"strings"
 
 	"github.com/leasesoak/leasesoak/fabric"
-	"github.com/leasesoak/leasesoak/internal/described"
-	"github.com/leasesoak/leasesoak/internal/httpconn"
-	"github.com/leasesoak/leasesoak/internal/process"
+	"github.com/leasesoak/leasesoak/internal/sys/process"
+	"github.com/leasesoak/leasesoak/internal/wire/described"
+	"github.com/leasesoak/leasesoak/internal/wire/httpconn"
 )
 
 // New returns a driver for the target's command.

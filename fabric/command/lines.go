@@ -9,7 +9,7 @@ import (
 
 	"github.com/leasesoak/leasesoak/fabric"
 	"github.com/leasesoak/leasesoak/fabric/custom"
-	"github.com/leasesoak/leasesoak/internal/described"
+	"github.com/leasesoak/leasesoak/internal/wire/described"
 )
 
 // protocol is the version of the line protocol.

@@ -8,7 +8,7 @@ import (
 	"github.com/google/shlex"
 
 	"github.com/leasesoak/leasesoak/fabric/custom"
-	"github.com/leasesoak/leasesoak/internal/described"
+	"github.com/leasesoak/leasesoak/internal/wire/described"
 )
 
 // Options describe the calls of a program that is run once for each. With no

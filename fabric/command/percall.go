@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"github.com/leasesoak/leasesoak/fabric"
-	"github.com/leasesoak/leasesoak/internal/described"
-	"github.com/leasesoak/leasesoak/internal/httpconn"
-	"github.com/leasesoak/leasesoak/internal/process"
+	"github.com/leasesoak/leasesoak/internal/sys/process"
+	"github.com/leasesoak/leasesoak/internal/wire/described"
+	"github.com/leasesoak/leasesoak/internal/wire/httpconn"
 )
 
 var (

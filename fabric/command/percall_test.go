@@ -13,7 +13,7 @@ import (
 	"github.com/leasesoak/leasesoak/fabric"
 	"github.com/leasesoak/leasesoak/fabric/fabrictest"
 	"github.com/leasesoak/leasesoak/fabric/internal/testserver"
-	"github.com/leasesoak/leasesoak/internal/testenv"
+	"github.com/leasesoak/leasesoak/internal/dev/testenv"
 )
 
 var run = fabric.Run{ID: "r1", Lease: time.Second}

@@ -13,9 +13,9 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/leasesoak/leasesoak/fabric"
-	"github.com/leasesoak/leasesoak/internal/described"
-	"github.com/leasesoak/leasesoak/internal/httpconn"
-	"github.com/leasesoak/leasesoak/internal/process"
+	"github.com/leasesoak/leasesoak/internal/sys/process"
+	"github.com/leasesoak/leasesoak/internal/wire/described"
+	"github.com/leasesoak/leasesoak/internal/wire/httpconn"
 )
 
 // message is a line to the program.

@@ -11,7 +11,7 @@ import (
 	"github.com/leasesoak/leasesoak/fabric/fabrictest"
 	"github.com/leasesoak/leasesoak/fabric/internal/driverkit"
 	"github.com/leasesoak/leasesoak/fabric/internal/testserver"
-	"github.com/leasesoak/leasesoak/internal/testenv"
+	"github.com/leasesoak/leasesoak/internal/dev/testenv"
 )
 
 // startServer runs an etcd that asks for TLS and a password, and whose least TTL is a second.

@@ -12,8 +12,8 @@ import (
 	"github.com/leasesoak/leasesoak/agents"
 	"github.com/leasesoak/leasesoak/fabric"
 	"github.com/leasesoak/leasesoak/internal/check"
-	"github.com/leasesoak/leasesoak/internal/inprocess"
 	"github.com/leasesoak/leasesoak/internal/result"
+	"github.com/leasesoak/leasesoak/internal/run/inprocess"
 )
 
 // The errors of [Soak] wrap one of these, unless it could not run at all.

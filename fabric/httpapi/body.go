@@ -6,7 +6,7 @@ import (
 	"regexp"
 	"time"
 
-	"github.com/leasesoak/leasesoak/internal/described"
+	"github.com/leasesoak/leasesoak/internal/wire/described"
 )
 
 var jsonNumber = regexp.MustCompile(`^-?(0|[1-9][0-9]*)(\.[0-9]+)?$`)

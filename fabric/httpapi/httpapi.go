@@ -15,8 +15,8 @@ import (
 	"sync"
 
 	"github.com/leasesoak/leasesoak/fabric"
-	"github.com/leasesoak/leasesoak/internal/described"
-	"github.com/leasesoak/leasesoak/internal/httpconn"
+	"github.com/leasesoak/leasesoak/internal/wire/described"
+	"github.com/leasesoak/leasesoak/internal/wire/httpconn"
 )
 
 type driver struct {

@@ -22,8 +22,8 @@ import (
 	"github.com/leasesoak/leasesoak/fabric"
 	"github.com/leasesoak/leasesoak/fabric/fabrictest"
 	"github.com/leasesoak/leasesoak/fabric/internal/testserver"
-	"github.com/leasesoak/leasesoak/internal/described"
-	"github.com/leasesoak/leasesoak/internal/testenv"
+	"github.com/leasesoak/leasesoak/internal/dev/testenv"
+	"github.com/leasesoak/leasesoak/internal/wire/described"
 )
 
 var run = fabric.Run{ID: "r1", Lease: time.Second}

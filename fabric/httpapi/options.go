@@ -4,7 +4,7 @@ import (
 	"fmt"
 
 	"github.com/leasesoak/leasesoak/fabric/custom"
-	"github.com/leasesoak/leasesoak/internal/described"
+	"github.com/leasesoak/leasesoak/internal/wire/described"
 )
 
 // Options describe the API.

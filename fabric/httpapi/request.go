@@ -14,8 +14,8 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/leasesoak/leasesoak/fabric"
-	"github.com/leasesoak/leasesoak/internal/described"
-	"github.com/leasesoak/leasesoak/internal/httpconn"
+	"github.com/leasesoak/leasesoak/internal/wire/described"
+	"github.com/leasesoak/leasesoak/internal/wire/httpconn"
 )
 
 // request is a parsed [Call].

@@ -13,7 +13,7 @@ import (
 
 	"github.com/leasesoak/leasesoak/fabric"
 	"github.com/leasesoak/leasesoak/fabric/internal/testserver"
-	"github.com/leasesoak/leasesoak/internal/testenv"
+	"github.com/leasesoak/leasesoak/internal/dev/testenv"
 )
 
 // driverFor starts the system's NATS with the given settings.

@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/leasesoak/leasesoak/fabric"
-	"github.com/leasesoak/leasesoak/internal/httpconn"
-	"github.com/leasesoak/leasesoak/internal/mcpwire"
+	"github.com/leasesoak/leasesoak/internal/wire/httpconn"
+	"github.com/leasesoak/leasesoak/internal/wire/mcpwire"
 )
 
 const (

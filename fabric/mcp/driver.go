@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/leasesoak/leasesoak/fabric"
-	"github.com/leasesoak/leasesoak/internal/mcpwire"
+	"github.com/leasesoak/leasesoak/internal/wire/mcpwire"
 )
 
 type driver struct {

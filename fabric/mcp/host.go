@@ -8,7 +8,7 @@ import (
 	"sync"
 
 	"github.com/leasesoak/leasesoak/fabric"
-	"github.com/leasesoak/leasesoak/internal/mcpwire"
+	"github.com/leasesoak/leasesoak/internal/wire/mcpwire"
 )
 
 // hostAgent names the host: the one server process that all agents share.

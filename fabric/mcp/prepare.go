@@ -10,8 +10,8 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/leasesoak/leasesoak/fabric"
-	"github.com/leasesoak/leasesoak/internal/httpconn"
-	"github.com/leasesoak/leasesoak/internal/mcpwire"
+	"github.com/leasesoak/leasesoak/internal/wire/httpconn"
+	"github.com/leasesoak/leasesoak/internal/wire/mcpwire"
 )
 
 // firstProbe names the client that makes the probe tasks, on stdio.

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/leasesoak/leasesoak/fabric"
-	"github.com/leasesoak/leasesoak/internal/mcpwire"
+	"github.com/leasesoak/leasesoak/internal/wire/mcpwire"
 )
 
 func TestEveryVariantServesATaskFromStartToEnd(t *testing.T) {

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/leasesoak/leasesoak/fabric"
-	"github.com/leasesoak/leasesoak/internal/mcpwire"
+	"github.com/leasesoak/leasesoak/internal/wire/mcpwire"
 )
 
 // errNoSuchTask is an answer to get_task which says that the task does not exist.

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/leasesoak/leasesoak/fabric"
-	"github.com/leasesoak/leasesoak/internal/mcpwire"
+	"github.com/leasesoak/leasesoak/internal/wire/mcpwire"
 )
 
 // surfaceKey carries the version of the encoding below.

@@ -6,7 +6,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/leasesoak/leasesoak/internal/phrase"
+	"github.com/leasesoak/leasesoak/internal/sys/phrase"
 )
 
 // wording is an error's words without what differs from call to call: # stands

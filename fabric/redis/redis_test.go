@@ -9,7 +9,7 @@ import (
 	"github.com/leasesoak/leasesoak/fabric"
 	"github.com/leasesoak/leasesoak/fabric/fabrictest"
 	"github.com/leasesoak/leasesoak/fabric/internal/testserver"
-	"github.com/leasesoak/leasesoak/internal/testenv"
+	"github.com/leasesoak/leasesoak/internal/dev/testenv"
 )
 
 // server is a Redis that asks for TLS and a password.

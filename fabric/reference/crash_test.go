@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/leasesoak/leasesoak/fabric/reference/internal/ledger"
-	"github.com/leasesoak/leasesoak/internal/process"
+	"github.com/leasesoak/leasesoak/internal/sys/process"
 )
 
 // TestMain, given "churn DIR", creates tasks until it is killed, and prints the

@@ -6,7 +6,7 @@ import (
 
 	"github.com/leasesoak/leasesoak/fabric"
 	"github.com/leasesoak/leasesoak/internal/history"
-	"github.com/leasesoak/leasesoak/internal/phrase"
+	"github.com/leasesoak/leasesoak/internal/sys/phrase"
 )
 
 const (

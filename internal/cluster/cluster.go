@@ -19,7 +19,7 @@ import (
 	temporallog "go.temporal.io/sdk/log"
 	"go.temporal.io/sdk/worker"
 
-	"github.com/leasesoak/leasesoak/internal/bus"
+	"github.com/leasesoak/leasesoak/internal/cluster/bus"
 	"github.com/leasesoak/leasesoak/internal/scenario"
 	"github.com/leasesoak/leasesoak/internal/target"
 )

@@ -16,9 +16,9 @@ import (
 	"time"
 
 	"github.com/leasesoak/leasesoak/fabric"
-	"github.com/leasesoak/leasesoak/internal/mcpwire"
-	"github.com/leasesoak/leasesoak/internal/process"
 	"github.com/leasesoak/leasesoak/internal/result"
+	"github.com/leasesoak/leasesoak/internal/sys/process"
+	"github.com/leasesoak/leasesoak/internal/wire/mcpwire"
 )
 
 // maxLeaseSeconds is a third of the surface's ceiling, since a heartbeat asks

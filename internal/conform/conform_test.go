@@ -20,8 +20,8 @@ import (
 	"github.com/leasesoak/leasesoak/fabric"
 	"github.com/leasesoak/leasesoak/fabric/reference"
 	"github.com/leasesoak/leasesoak/internal/conform"
+	"github.com/leasesoak/leasesoak/internal/dev/testenv"
 	"github.com/leasesoak/leasesoak/internal/result"
-	"github.com/leasesoak/leasesoak/internal/testenv"
 )
 
 func pinned(protocol string) func(*conform.Config) {

@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"fmt"
 
-	"github.com/leasesoak/leasesoak/internal/junit"
+	"github.com/leasesoak/leasesoak/internal/report/junit"
 )
 
 // JUnit returns a test case for each step. A blocked step is an error, since CI

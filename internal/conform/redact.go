@@ -8,7 +8,7 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/leasesoak/leasesoak/internal/secrets"
+	"github.com/leasesoak/leasesoak/internal/sys/secrets"
 )
 
 const (

@@ -13,8 +13,8 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/leasesoak/leasesoak/internal/mcpwire"
-	"github.com/leasesoak/leasesoak/internal/process"
+	"github.com/leasesoak/leasesoak/internal/sys/process"
+	"github.com/leasesoak/leasesoak/internal/wire/mcpwire"
 )
 
 // view is what a client understood of a tool's result.

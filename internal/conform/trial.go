@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/leasesoak/leasesoak/internal/mcpwire"
+	"github.com/leasesoak/leasesoak/internal/wire/mcpwire"
 )
 
 // trial is one scenario being played. Once it has stopped, its methods do

@@ -13,7 +13,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/leasesoak/leasesoak/internal/phrase"
+	"github.com/leasesoak/leasesoak/internal/sys/phrase"
 )
 
 // field is a key of a line.

@@ -11,7 +11,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/leasesoak/leasesoak/fabric"
-	"github.com/leasesoak/leasesoak/internal/phrase"
+	"github.com/leasesoak/leasesoak/internal/sys/phrase"
 )
 
 // runRecord is any record that a run could make.

@@ -11,16 +11,16 @@ import (
 	"time"
 
 	"github.com/leasesoak/leasesoak/fabric"
-	"github.com/leasesoak/leasesoak/internal/atomicfile"
-	"github.com/leasesoak/leasesoak/internal/bus"
-	"github.com/leasesoak/leasesoak/internal/clock"
-	"github.com/leasesoak/leasesoak/internal/evidence"
+	"github.com/leasesoak/leasesoak/internal/cluster/bus"
 	"github.com/leasesoak/leasesoak/internal/history"
+	"github.com/leasesoak/leasesoak/internal/judge/evidence"
 	"github.com/leasesoak/leasesoak/internal/judge/health"
+	"github.com/leasesoak/leasesoak/internal/judge/timeline"
 	"github.com/leasesoak/leasesoak/internal/latency"
-	"github.com/leasesoak/leasesoak/internal/record"
+	"github.com/leasesoak/leasesoak/internal/load/clock"
+	"github.com/leasesoak/leasesoak/internal/load/record"
 	"github.com/leasesoak/leasesoak/internal/result"
-	"github.com/leasesoak/leasesoak/internal/timeline"
+	"github.com/leasesoak/leasesoak/internal/sys/atomicfile"
 )
 
 const (

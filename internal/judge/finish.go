@@ -13,12 +13,12 @@ import (
 
 	"github.com/leasesoak/leasesoak/agents"
 	"github.com/leasesoak/leasesoak/fabric"
-	"github.com/leasesoak/leasesoak/internal/bus"
-	"github.com/leasesoak/leasesoak/internal/faults"
+	"github.com/leasesoak/leasesoak/internal/cluster/bus"
 	"github.com/leasesoak/leasesoak/internal/history"
 	"github.com/leasesoak/leasesoak/internal/latency"
-	"github.com/leasesoak/leasesoak/internal/record"
+	"github.com/leasesoak/leasesoak/internal/load/record"
 	"github.com/leasesoak/leasesoak/internal/result"
+	"github.com/leasesoak/leasesoak/internal/target/faults"
 )
 
 // BeginSettling waits for every cohort to close or be lost. It reports whether

@@ -14,17 +14,17 @@ import (
 
 	"github.com/leasesoak/leasesoak/agents"
 	"github.com/leasesoak/leasesoak/fabric"
-	"github.com/leasesoak/leasesoak/internal/bus"
 	"github.com/leasesoak/leasesoak/internal/check"
-	"github.com/leasesoak/leasesoak/internal/clock"
-	"github.com/leasesoak/leasesoak/internal/evidence"
-	"github.com/leasesoak/leasesoak/internal/gate"
+	"github.com/leasesoak/leasesoak/internal/cluster/bus"
 	"github.com/leasesoak/leasesoak/internal/history"
+	"github.com/leasesoak/leasesoak/internal/judge/evidence"
+	"github.com/leasesoak/leasesoak/internal/judge/gate"
+	"github.com/leasesoak/leasesoak/internal/judge/timeline"
 	"github.com/leasesoak/leasesoak/internal/latency"
-	"github.com/leasesoak/leasesoak/internal/metrics"
-	"github.com/leasesoak/leasesoak/internal/record"
+	"github.com/leasesoak/leasesoak/internal/load/clock"
+	"github.com/leasesoak/leasesoak/internal/load/record"
+	"github.com/leasesoak/leasesoak/internal/report/metrics"
 	"github.com/leasesoak/leasesoak/internal/scenario"
-	"github.com/leasesoak/leasesoak/internal/timeline"
 )
 
 // Terms are fixed when a run is prepared.

@@ -7,9 +7,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/leasesoak/leasesoak/internal/bus"
-	"github.com/leasesoak/leasesoak/internal/faults"
+	"github.com/leasesoak/leasesoak/internal/cluster/bus"
 	"github.com/leasesoak/leasesoak/internal/history"
+	"github.com/leasesoak/leasesoak/internal/target/faults"
 )
 
 const (

@@ -4,9 +4,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/leasesoak/leasesoak/internal/bus"
+	"github.com/leasesoak/leasesoak/internal/cluster/bus"
 	"github.com/leasesoak/leasesoak/internal/history"
-	"github.com/leasesoak/leasesoak/internal/record"
+	"github.com/leasesoak/leasesoak/internal/load/record"
 )
 
 const (

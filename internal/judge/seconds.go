@@ -7,11 +7,11 @@ import (
 	"time"
 
 	"github.com/leasesoak/leasesoak/fabric"
-	"github.com/leasesoak/leasesoak/internal/bus"
-	"github.com/leasesoak/leasesoak/internal/gate"
+	"github.com/leasesoak/leasesoak/internal/cluster/bus"
+	"github.com/leasesoak/leasesoak/internal/judge/gate"
+	"github.com/leasesoak/leasesoak/internal/judge/timeline"
 	"github.com/leasesoak/leasesoak/internal/latency"
 	"github.com/leasesoak/leasesoak/internal/result"
-	"github.com/leasesoak/leasesoak/internal/timeline"
 )
 
 // logIntervals bounds the length of latency.hlog.

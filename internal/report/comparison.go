@@ -5,7 +5,7 @@ import (
 	"io"
 	"strings"
 
-	"github.com/leasesoak/leasesoak/internal/compare"
+	"github.com/leasesoak/leasesoak/internal/report/compare"
 	"github.com/leasesoak/leasesoak/internal/result"
 )
 

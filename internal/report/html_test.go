@@ -15,8 +15,8 @@ import (
 	"github.com/chromedp/chromedp"
 
 	"github.com/leasesoak/leasesoak/internal/check"
+	"github.com/leasesoak/leasesoak/internal/dev/testenv"
 	"github.com/leasesoak/leasesoak/internal/result"
-	"github.com/leasesoak/leasesoak/internal/testenv"
 )
 
 // week is a seven-day run with more of everything than a page shows.

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/leasesoak/leasesoak/internal/check"
-	"github.com/leasesoak/leasesoak/internal/junit"
+	"github.com/leasesoak/leasesoak/internal/report/junit"
 	"github.com/leasesoak/leasesoak/internal/result"
 )
 

@@ -7,8 +7,8 @@ import (
 	"io"
 	"path/filepath"
 
-	"github.com/leasesoak/leasesoak/internal/atomicfile"
 	"github.com/leasesoak/leasesoak/internal/result"
+	"github.com/leasesoak/leasesoak/internal/sys/atomicfile"
 )
 
 // The reports' names in a run folder.

@@ -8,7 +8,7 @@ import (
 	"go.temporal.io/sdk/worker"
 
 	"github.com/leasesoak/leasesoak/internal/cluster"
-	"github.com/leasesoak/leasesoak/internal/orders"
+	"github.com/leasesoak/leasesoak/internal/cluster/orders"
 )
 
 // registerActivities serves the workflows. Whatever goes wrong with the run

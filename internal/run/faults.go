@@ -5,10 +5,10 @@ import (
 	"io"
 	"time"
 
-	"github.com/leasesoak/leasesoak/internal/faults"
-	"github.com/leasesoak/leasesoak/internal/orders"
-	"github.com/leasesoak/leasesoak/internal/process"
+	"github.com/leasesoak/leasesoak/internal/cluster/orders"
 	"github.com/leasesoak/leasesoak/internal/scenario"
+	"github.com/leasesoak/leasesoak/internal/sys/process"
+	"github.com/leasesoak/leasesoak/internal/target/faults"
 )
 
 const (

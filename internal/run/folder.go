@@ -12,10 +12,10 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/leasesoak/leasesoak/internal/atomicfile"
 	"github.com/leasesoak/leasesoak/internal/cluster"
 	"github.com/leasesoak/leasesoak/internal/result"
 	"github.com/leasesoak/leasesoak/internal/scenario"
+	"github.com/leasesoak/leasesoak/internal/sys/atomicfile"
 )
 
 // The files and folders of a run folder that this package owns.

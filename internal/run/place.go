@@ -8,8 +8,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/leasesoak/leasesoak/internal/bus"
-	"github.com/leasesoak/leasesoak/internal/orders"
+	"github.com/leasesoak/leasesoak/internal/cluster/bus"
+	"github.com/leasesoak/leasesoak/internal/cluster/orders"
 )
 
 const (

@@ -4,8 +4,8 @@ import (
 	"maps"
 	"testing"
 
-	"github.com/leasesoak/leasesoak/internal/bus"
-	"github.com/leasesoak/leasesoak/internal/orders"
+	"github.com/leasesoak/leasesoak/internal/cluster/bus"
+	"github.com/leasesoak/leasesoak/internal/cluster/orders"
 )
 
 func TestCohortsAreSpreadEvenlyAndAwayFromDeafWorkers(t *testing.T) {

@@ -19,16 +19,16 @@ import (
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/temporal"
 
-	"github.com/leasesoak/leasesoak/internal/bus"
 	"github.com/leasesoak/leasesoak/internal/cluster"
-	"github.com/leasesoak/leasesoak/internal/cohort"
+	"github.com/leasesoak/leasesoak/internal/cluster/bus"
+	"github.com/leasesoak/leasesoak/internal/cluster/orders"
 	"github.com/leasesoak/leasesoak/internal/judge"
-	"github.com/leasesoak/leasesoak/internal/metrics"
-	"github.com/leasesoak/leasesoak/internal/orders"
+	"github.com/leasesoak/leasesoak/internal/load/cohort"
+	"github.com/leasesoak/leasesoak/internal/load/worker"
+	"github.com/leasesoak/leasesoak/internal/report/metrics"
 	"github.com/leasesoak/leasesoak/internal/result"
 	"github.com/leasesoak/leasesoak/internal/scenario"
 	"github.com/leasesoak/leasesoak/internal/search"
-	"github.com/leasesoak/leasesoak/internal/worker"
 	"github.com/leasesoak/leasesoak/workflows"
 )
 

@@ -6,7 +6,7 @@ import (
 
 	"github.com/leasesoak/leasesoak/agents"
 	"github.com/leasesoak/leasesoak/internal/judge"
-	"github.com/leasesoak/leasesoak/internal/record"
+	"github.com/leasesoak/leasesoak/internal/load/record"
 )
 
 // hurriedSettling is what is left for draining after a SIGTERM.

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/leasesoak/leasesoak/internal/bus"
+	"github.com/leasesoak/leasesoak/internal/cluster/bus"
 )
 
 func (r *Run) openSoaks() []*soak {

@@ -12,12 +12,12 @@ import (
 	"github.com/leasesoak/leasesoak/fabric"
 	"github.com/leasesoak/leasesoak/internal/check"
 	"github.com/leasesoak/leasesoak/internal/cluster"
-	"github.com/leasesoak/leasesoak/internal/cohort"
-	"github.com/leasesoak/leasesoak/internal/faults"
+	"github.com/leasesoak/leasesoak/internal/cluster/orders"
 	"github.com/leasesoak/leasesoak/internal/judge"
-	"github.com/leasesoak/leasesoak/internal/orders"
+	"github.com/leasesoak/leasesoak/internal/load/cohort"
 	"github.com/leasesoak/leasesoak/internal/scenario"
 	"github.com/leasesoak/leasesoak/internal/target"
+	"github.com/leasesoak/leasesoak/internal/target/faults"
 )
 
 // soak is one scenario carried out once: a plain run, or a trial of a search.

@@ -12,11 +12,11 @@ import (
 	"time"
 
 	"github.com/leasesoak/leasesoak/fabric"
-	"github.com/leasesoak/leasesoak/internal/faults"
-	"github.com/leasesoak/leasesoak/internal/freeport"
 	"github.com/leasesoak/leasesoak/internal/judge"
-	"github.com/leasesoak/leasesoak/internal/record"
+	"github.com/leasesoak/leasesoak/internal/load/record"
 	"github.com/leasesoak/leasesoak/internal/scenario"
+	"github.com/leasesoak/leasesoak/internal/sys/freeport"
+	"github.com/leasesoak/leasesoak/internal/target/faults"
 )
 
 // startTarget starts the scenario's processes. The reference server becomes one

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/leasesoak/leasesoak/internal/spelling"
+	"github.com/leasesoak/leasesoak/internal/sys/spelling"
 )
 
 // What a capacity search can vary.

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/leasesoak/leasesoak/internal/spelling"
+	"github.com/leasesoak/leasesoak/internal/sys/spelling"
 )
 
 var faultKinds = []string{

@@ -13,7 +13,7 @@ import (
 	"unicode"
 
 	"github.com/leasesoak/leasesoak/fabric"
-	"github.com/leasesoak/leasesoak/internal/spelling"
+	"github.com/leasesoak/leasesoak/internal/sys/spelling"
 )
 
 func checkTarget(s *Scenario) *KeyError {

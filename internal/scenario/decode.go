@@ -11,7 +11,7 @@ import (
 	"github.com/google/shlex"
 	"go.yaml.in/yaml/v3"
 
-	"github.com/leasesoak/leasesoak/internal/spelling"
+	"github.com/leasesoak/leasesoak/internal/sys/spelling"
 )
 
 // shorthands names the key that a lone text stands for: "target: URL".

@@ -11,7 +11,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/leasesoak/leasesoak/fabric"
-	"github.com/leasesoak/leasesoak/internal/spelling"
+	"github.com/leasesoak/leasesoak/internal/sys/spelling"
 )
 
 // Driver is a kind of target that a scenario can name. [NewDriver] makes one.

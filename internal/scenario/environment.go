@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/leasesoak/leasesoak/internal/secrets"
+	"github.com/leasesoak/leasesoak/internal/sys/secrets"
 )
 
 // reference matches ${NAME}, and its escaped form $${NAME}. Any other dollar

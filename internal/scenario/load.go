@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"github.com/leasesoak/leasesoak/configs"
-	"github.com/leasesoak/leasesoak/internal/spelling"
+	"github.com/leasesoak/leasesoak/internal/sys/spelling"
 )
 
 // Check is a rule of the caller's own, for what this package must not know.

@@ -9,7 +9,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/leasesoak/leasesoak/internal/spelling"
+	"github.com/leasesoak/leasesoak/internal/sys/spelling"
 )
 
 // Override changes one value of a scenario.

@@ -11,7 +11,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/leasesoak/leasesoak/internal/secrets"
+	"github.com/leasesoak/leasesoak/internal/sys/secrets"
 )
 
 // secretPrefix starts the name of each reference that stands for a typed secret.

@@ -13,7 +13,7 @@ import (
 
 	"github.com/leasesoak/leasesoak/fabric"
 	"github.com/leasesoak/leasesoak/internal/check"
-	"github.com/leasesoak/leasesoak/internal/spelling"
+	"github.com/leasesoak/leasesoak/internal/sys/spelling"
 )
 
 // Threshold is a limit that the run must keep.

@@ -15,8 +15,8 @@ import (
 	"unicode"
 
 	"github.com/leasesoak/leasesoak/fabric"
-	"github.com/leasesoak/leasesoak/internal/process"
 	"github.com/leasesoak/leasesoak/internal/scenario"
+	"github.com/leasesoak/leasesoak/internal/sys/process"
 )
 
 const (

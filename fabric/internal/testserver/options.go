@@ -5,7 +5,7 @@ import (
 
 	"github.com/leasesoak/leasesoak/fabric"
 	"github.com/leasesoak/leasesoak/internal/scenario"
-	"github.com/leasesoak/leasesoak/internal/starter"
+	"github.com/leasesoak/leasesoak/internal/scenario/starter"
 )
 
 // StarterOptions returns the options of the scenario that init writes for a driver.

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/leasesoak/leasesoak/internal/testenv"
+	"github.com/leasesoak/leasesoak/internal/dev/testenv"
 )
 
 // Postgres is a PostgreSQL, or a pooler in front of one. It offers TLS, and

@@ -7,7 +7,7 @@ import (
 
 	"github.com/leasesoak/leasesoak/fabric"
 	"github.com/leasesoak/leasesoak/fabric/fabrictest"
-	"github.com/leasesoak/leasesoak/internal/testenv"
+	"github.com/leasesoak/leasesoak/internal/dev/testenv"
 )
 
 // Soak wants the checker to find no fault with the driver's outcomes and

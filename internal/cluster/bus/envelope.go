@@ -1,0 +1,124 @@
+package bus
+
+import (
+	"bytes"
+	"encoding/gob"
+	"fmt"
+	"maps"
+
+	"github.com/leasesoak/leasesoak/internal/history"
+	"github.com/leasesoak/leasesoak/internal/latency"
+	"github.com/leasesoak/leasesoak/internal/load/record"
+	"github.com/leasesoak/leasesoak/internal/sys/phrase"
+)
+
+// Envelope is one batch on its way to the judge.
+type Envelope struct {
+	Source history.Source
+	// Sequence counts a source's batches from 0, so that the judge can tell
+	// repeats and holes.
+	Sequence uint64
+	// Last says that the source has closed and every call is reported.
+	Last bool
+	// CPU is the sending process's share of its cores since the batch before.
+	CPU float64
+	record.Batch
+}
+
+// wireEnvelope carries the records in history's compact form, not gob's.
+type wireEnvelope struct {
+	Format   int
+	Envelope Envelope
+	Records  []byte
+}
+
+func encode(envelope Envelope) ([]byte, error) {
+	wire := wireEnvelope{Format: Format, Envelope: envelope, Records: history.AppendRecords(nil, envelope.Records)}
+	wire.Envelope.Records = nil
+	var data bytes.Buffer
+	err := gob.NewEncoder(&data).Encode(wire)
+	return data.Bytes(), err
+}
+
+// decode reads earlier formats too, which an interrupted run may have left in its stream.
+func decode(data []byte, reuse []history.Record) (envelope Envelope, err error) {
+	var wire wireEnvelope
+	if err := gob.NewDecoder(bytes.NewReader(data)).Decode(&wire); err != nil {
+		return envelope, err
+	}
+	if wire.Format < 1 || wire.Format > Format {
+		return envelope, fmt.Errorf("it has format %d", wire.Format)
+	}
+	wire.Envelope.Records, err = history.DecodeRecords(wire.Records, reuse[:0])
+	return wire.Envelope, err
+}
+
+// Pack encodes an envelope as messages that the server will take. They count on
+// from the envelope's sequence, and only the last makes its promises.
+func (r Run) Pack(envelope Envelope) ([][]byte, error) {
+	data, err := encode(envelope)
+	if err != nil || len(data) <= r.bus.partBytes() {
+		return [][]byte{data}, err
+	}
+	first := Envelope{Source: envelope.Source, Sequence: envelope.Sequence, CPU: envelope.CPU}
+	var divisible bool
+	if first.Batch, envelope.Batch, divisible = halve(envelope.Batch); !divisible {
+		envelope.LastError = phrase.Clip(envelope.LastError)
+		if data, err = encode(envelope); err == nil && len(data) > r.bus.messageBytes() {
+			err = fmt.Errorf("a batch of history that cannot be split takes %d bytes, and there is room for %d: %w", len(data), r.bus.messageBytes(), ErrTooLarge)
+		}
+		return [][]byte{data}, err
+	}
+	earlier, err := r.Pack(first)
+	if err != nil {
+		return nil, err
+	}
+	envelope.Sequence += uint64(len(earlier))
+	later, err := r.Pack(envelope)
+	return append(earlier, later...), err
+}
+
+// halve moves some of a batch's records or measurements to a batch before it.
+func halve(batch record.Batch) (first, rest record.Batch, divisible bool) {
+	rest = batch
+	switch records, tallies := batch.Records, batch.Tallies; {
+	case len(records) > 1:
+		first.Records, rest.Records = records[:len(records)/2], records[len(records)/2:]
+	case len(tallies) > 1:
+		first.Tallies, rest.Tallies = tallies[:len(tallies)/2], tallies[len(tallies)/2:]
+	case len(tallies) == 1:
+		moved, kept := new(latency.Tally), *tallies[0].Tally
+		if !moveHalf(histogramsOf(&kept), histogramsOf(moved)) {
+			return first, rest, false
+		}
+		first.Tallies = []record.SecondTally{{Second: tallies[0].Second, Tally: moved}}
+		rest.Tallies = []record.SecondTally{{Second: tallies[0].Second, Tally: &kept}}
+	default:
+		return first, rest, false
+	}
+	return first, rest, true
+}
+
+func histogramsOf(tally *latency.Tally) []*latency.Histogram {
+	all := []*latency.Histogram{&tally.StartLag, &tally.PoolWait, &tally.RaceSkew, &tally.Reclaim}
+	for op := range tally.Calls {
+		all = append(all, &tally.Calls[op].Response, &tally.Calls[op].Service)
+	}
+	return all
+}
+
+// moveHalf moves half of each histogram's buckets, and reports whether there were any to move.
+func moveHalf(from, to []*latency.Histogram) (moved bool) {
+	for i, histogram := range from {
+		whole := histogram.Counts
+		histogram.Counts, to[i].Counts = maps.Clone(whole), map[int64]uint64{}
+		for bucket, count := range whole {
+			if len(to[i].Counts) == len(whole)/2 {
+				break
+			}
+			to[i].Counts[bucket], moved = count, true
+			delete(histogram.Counts, bucket)
+		}
+	}
+	return moved
+}

@@ -1,0 +1,129 @@
+package embedded
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"strconv"
+
+	"go.temporal.io/server/common/authorization"
+	"go.temporal.io/server/common/cluster"
+	"go.temporal.io/server/common/config"
+	"go.temporal.io/server/common/dynamicconfig"
+	"go.temporal.io/server/common/log"
+	"go.temporal.io/server/common/membership/static"
+	"go.temporal.io/server/common/metrics"
+	sqliteplugin "go.temporal.io/server/common/persistence/sql/sqlplugin/sqlite"
+	"go.temporal.io/server/common/primitives"
+	"go.temporal.io/server/schema/sqlite"
+	"go.temporal.io/server/temporal"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+
+	"github.com/leasesoak/leasesoak/internal/result"
+	"github.com/leasesoak/leasesoak/internal/sys/freeport"
+)
+
+const (
+	clusterName = "active"
+	storeName   = "sqlite"
+)
+
+var services = []primitives.ServiceName{primitives.FrontendService, primitives.HistoryService, primitives.MatchingService, primitives.WorkerService}
+
+// Temporal starts a server with one namespace, and returns its address. It runs
+// until the process ends: its state is safe against that at any moment, and an
+// orderly stop would take seconds.
+func Temporal(stateDir, logFile, namespace string) (string, error) {
+	store, err := openStore(stateDir, namespace)
+	if err != nil {
+		return "", fmt.Errorf("embedded Temporal: %w", err)
+	}
+	settings := &config.Config{
+		Services: map[string]config.Service{},
+		Persistence: config.Persistence{
+			DefaultStore: storeName, VisibilityStore: storeName, NumHistoryShards: 1,
+			DataStores: map[string]config.DataStore{storeName: {SQL: store}},
+		},
+	}
+	settings.Global.Membership.BroadcastAddress = loopback
+	hosts := map[primitives.ServiceName]static.Hosts{}
+	var names []string
+	for _, service := range services {
+		port, err := freeport.Find()
+		if err != nil {
+			return "", err
+		}
+		settings.Services[string(service)] = config.Service{RPC: config.RPC{GRPCPort: port, BindOnLocalHost: true}}
+		hosts[service] = static.SingleLocalHost(net.JoinHostPort(loopback, strconv.Itoa(port)))
+		// The system worker needs an address, but a server that lives for one
+		// run has no use for its housekeeping.
+		if service != primitives.WorkerService {
+			names = append(names, string(service))
+		}
+	}
+	address := hosts[primitives.FrontendService].Self
+	settings.PublicClient.HostPort = address
+	settings.ClusterMetadata = &cluster.Config{
+		FailoverVersionIncrement: 10, MasterClusterName: clusterName, CurrentClusterName: clusterName,
+		ClusterInformation: map[string]cluster.ClusterInformation{clusterName: {Enabled: true, InitialFailoverVersion: 1, RPCAddress: address}},
+	}
+
+	server, err := temporal.NewServer(
+		temporal.WithConfig(settings),
+		temporal.ForServices(names),
+		temporal.WithStaticHosts(hosts),
+		temporal.WithLogger(log.NewZapLogger(log.BuildZapLogger(log.Config{Level: "warn", OutputFile: logFile}).WithOptions(zap.WithFatalHook(couldNotRun{logFile})))),
+		temporal.WithCustomMetricsHandler(metrics.NoopMetricsHandler),
+		temporal.WithAuthorizer(authorization.NewNoopAuthorizer()),
+		temporal.WithDynamicConfigClient(dynamicconfig.StaticClient{
+			// With one poller, further partitions only make tasks wait.
+			dynamicconfig.MatchingNumTaskqueueReadPartitions.Key():  1,
+			dynamicconfig.MatchingNumTaskqueueWritePartitions.Key(): 1,
+		}),
+	)
+	if err == nil {
+		err = server.Start()
+	}
+	if err != nil {
+		return "", fmt.Errorf("embedded Temporal: %w", err)
+	}
+	return address, nil
+}
+
+// couldNotRun replaces the silent exit status 1 of the server's fatal errors,
+// which would read as a violation.
+type couldNotRun struct{ logFile string }
+
+func (c couldNotRun) OnWrite(entry *zapcore.CheckedEntry, _ []zapcore.Field) {
+	fmt.Fprintf(os.Stderr, "leasesoak: embedded Temporal: %s; see %s, and resume the run\n", entry.Message, c.logFile)
+	os.Exit(result.Inconclusive.ExitStatus())
+}
+
+// openStore makes the database unless an earlier process finished doing so.
+func openStore(dir, namespace string) (*config.SQL, error) {
+	store := &config.SQL{
+		PluginName: sqliteplugin.PluginName, DatabaseName: filepath.Join(dir, "temporal.db"),
+		ConnectAttributes: map[string]string{"mode": "rwc", "journal_mode": "wal", "synchronous": "normal"},
+	}
+	made := filepath.Join(dir, "ready")
+	if _, err := os.Stat(made); err == nil {
+		return store, nil
+	}
+	if err := errors.Join(os.RemoveAll(dir), os.MkdirAll(dir, 0o700)); err != nil {
+		return nil, err
+	}
+	if err := sqlite.SetupSchema(store); err != nil {
+		return nil, err
+	}
+	settings, err := sqlite.NewNamespaceConfig(clusterName, namespace, false, nil)
+	if err != nil {
+		return nil, err
+	}
+	if err := sqlite.CreateNamespaces(store, settings); err != nil {
+		return nil, err
+	}
+	return store, os.WriteFile(made, nil, 0o600)
+}

@@ -1,0 +1,312 @@
+// Package record turns what a cohort's agents do into batches of history and
+// latency, each closed by a watermark. It does not know where batches go.
+package record
+
+import (
+	"errors"
+	"hash/fnv"
+	"math"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/leasesoak/leasesoak/agents"
+	"github.com/leasesoak/leasesoak/fabric"
+	"github.com/leasesoak/leasesoak/internal/history"
+	"github.com/leasesoak/leasesoak/internal/latency"
+	"github.com/leasesoak/leasesoak/internal/load/clock"
+	"github.com/leasesoak/leasesoak/internal/sys/phrase"
+)
+
+const (
+	// Forever is a permit that never ends, and the watermark of a closed source.
+	Forever = time.Duration(math.MaxInt64)
+	// lateAfter is how far behind its intended start a call counts as late.
+	lateAfter = 10 * time.Millisecond
+	// maxPending is how many records may wait to be taken before agents are held back.
+	maxPending = 200_000
+	// timeoutOverrun is how long after its timeout a call may return before its
+	// agent is taken to have been frozen.
+	timeoutOverrun = 500 * time.Millisecond
+	// shortestSleep is the least jump of the wall clock that is taken for a suspend.
+	shortestSleep = 500 * time.Millisecond
+)
+
+// Config describes a recorder's cohort.
+type Config struct {
+	Source  history.Source
+	Header  history.Header
+	Clock   clock.Clock
+	Timeout time.Duration
+	// Redact takes secrets out of a driver's error text. It may be nil.
+	Redact func(string) string
+}
+
+// Recorder is an [agents.Recorder]. Agents may send only under its permit.
+type Recorder struct {
+	config Config
+
+	mutex   sync.Mutex
+	changed sync.Cond
+	permit  time.Duration
+	revoked bool
+	// loadStart is the run clock's time at which seconds under load count from.
+	loadStart time.Duration
+	flights   []flight
+	watermark time.Duration
+	batch     Batch
+	quotes    quotes
+	// asleep is how long the machine has been suspended, and slept its last reading.
+	asleep func() time.Duration
+	slept  time.Duration
+}
+
+type flight struct {
+	active bool
+	// earliest and latest bound when the call was sent.
+	earliest, latest time.Duration
+}
+
+// New returns a recorder with no permit yet.
+func New(config Config) *Recorder {
+	r := &Recorder{config: config, permit: -Forever, loadStart: Forever, asleep: clock.StartingAt(0).Asleep}
+	r.changed.L = &r.mutex
+	return r
+}
+
+// Permit lets agents send until the given time on the run clock.
+func (r *Recorder) Permit(until time.Duration) {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	r.permit = until
+	r.changed.Broadcast()
+}
+
+// Revoke stops all sending for good.
+func (r *Recorder) Revoke() {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	r.revoked = true
+	r.changed.Broadcast()
+}
+
+// Measure has latency tallied, by seconds from the given time on the run clock.
+func (r *Recorder) Measure(loadStart time.Duration) {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	r.loadStart = loadStart
+}
+
+// Begin implements [agents.Recorder].
+func (r *Recorder) Begin(who agents.Identity) bool {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	for !r.revoked {
+		r.noticeSleep()
+		if earliest, latest := r.config.Clock.Bounds(); latest < r.permit && len(r.batch.Records) < maxPending {
+			for who.Index >= len(r.flights) {
+				r.flights = append(r.flights, flight{})
+			}
+			r.flights[who.Index] = flight{true, earliest, latest}
+			return true
+		}
+		r.changed.Wait()
+	}
+	return false
+}
+
+// noticeSleep makes up for a suspended machine, in which leases ran out while
+// its clock stood still: neither its times nor its permit can be believed.
+func (r *Recorder) noticeSleep() {
+	before := r.slept
+	if r.slept = r.asleep(); r.slept-before < shortestSleep {
+		return
+	}
+	_, now := r.config.Clock.Bounds()
+	r.add(history.Record{Event: history.Gap}, r.watermark, now+r.config.Header.Guarantees.Lifetime())
+	if r.permit != Forever {
+		r.permit = -Forever
+	}
+}
+
+// End implements [agents.Recorder].
+func (r *Recorder) End(who agents.Identity, call *agents.Call) {
+	earliest, latest := r.config.Clock.Bounds()
+	entry := r.recordOf(who, call)
+
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	if call.Err != nil {
+		said := r.quotes.of(call, r.config.Redact)
+		if entry.Answer = said.answer; entry.Outcome == fabric.Failed || entry.Outcome == fabric.Unknown {
+			r.batch.LastError = said.whole
+			r.batch.Errors.Add(phrase.Mask(said.whole), 1)
+		}
+	}
+	sent := r.flights[who.Index]
+	r.flights[who.Index].active = false
+	r.add(entry, sent.earliest, latest)
+	r.batch.ClockError = max(r.batch.ClockError, (latest-earliest)/2)
+	service := (earliest + latest - sent.earliest - sent.latest) / 2
+	r.measure(call, entry.Outcome, latest, service)
+
+	guarantees := r.config.Header.Guarantees
+	if entry.Outcome == fabric.Unknown && call.Op != fabric.OpGet {
+		r.batch.Unresolved = max(r.batch.Unresolved, sent.earliest+guarantees.Lifetime())
+		// A frozen agent may have sent long after its start, which the request's
+		// lifetime is counted from.
+		if latest-sent.earliest > r.config.Timeout+timeoutOverrun {
+			r.add(history.Record{Event: history.Gap}, sent.earliest, latest+guarantees.Lifetime())
+		}
+	}
+	if guarantees.DisconnectDrops && (entry.Outcome == fabric.Unknown || errors.Is(call.Err, fabric.ErrClientLost)) {
+		r.add(history.Record{Event: history.Disconnect, Agent: entry.Agent}, sent.earliest, latest)
+	}
+}
+
+// add widens to whole microseconds. Moving a start up to the watermark is
+// sound: the watermark was a lower bound of the time before the call was sent.
+func (r *Recorder) add(entry history.Record, start, end time.Duration) {
+	entry.Start = max(start.Truncate(time.Microsecond), r.watermark)
+	entry.End = max((end + time.Microsecond - 1).Truncate(time.Microsecond), entry.Start)
+	r.batch.Records = append(r.batch.Records, entry)
+}
+
+func (r *Recorder) recordOf(who agents.Identity, call *agents.Call) history.Record {
+	answer := &call.Answer
+	entry := history.Record{
+		Agent: r.agent(who), Task: history.TaskID(call.Task.Key.Number), Op: call.Op, Outcome: fabric.OutcomeOf(call.Err),
+		Lease: call.Lease, Request: answer.Request, Replica: answer.Replica,
+	}
+	token := call.Token
+	if entry.Outcome == fabric.OK {
+		switch call.Op {
+		case fabric.OpClaim, fabric.OpClaimNext:
+			token, entry.TargetTask = answer.Token, call.Task.ID
+		case fabric.OpCreate:
+			entry.TargetTask = call.Task.ID
+		case fabric.OpGet:
+			entry.Status = answer.Status
+			if answer.Holder != "" {
+				entry.Holder = history.ParseAgent(answer.Holder)
+			}
+		default:
+		}
+		if answer.Lease > 0 && call.Lease > 0 {
+			entry.Lease = answer.Lease
+		}
+		if !answer.Deadline.IsZero() {
+			entry.Deadline = answer.Deadline.Sub(r.config.Header.Origin).Truncate(time.Microsecond)
+			entry.DeadlineStep = max(answer.DeadlineStep, time.Microsecond)
+		}
+	}
+	if token != "" {
+		entry.Token, entry.HasToken = tokenNumber(token), true
+	}
+	return entry
+}
+
+func tokenNumber(token string) uint64 {
+	if number, err := strconv.ParseUint(token, 10, 64); err == nil {
+		return number
+	}
+	hash := fnv.New64a()
+	hash.Write([]byte(token))
+	return hash.Sum64()
+}
+
+func (r *Recorder) agent(who agents.Identity) history.AgentID {
+	return r.config.Source.Agent(who.Index, who.Session)
+}
+
+func (r *Recorder) measure(call *agents.Call, outcome fabric.Outcome, at, service time.Duration) {
+	if call.Answer.WireFault != "" {
+		r.batch.WireFaults.Add(call.Answer.WireFault, 1)
+	}
+	tally := r.tallyAt(at)
+	if tally == nil {
+		return
+	}
+	calls := &tally.Calls[call.Op]
+	calls.Outcomes[outcome]++
+	calls.Service.Record(service)
+	calls.Response.Record(service + max(call.Behind, 0))
+	tally.StartLag.Record(call.Lag)
+	if call.Behind > lateAfter {
+		tally.Late++
+	}
+	if call.Cued {
+		tally.RaceSkew.Record(call.Behind.Abs())
+	}
+	if call.Answer.Waited > 0 {
+		tally.PoolWait.Record(call.Answer.Waited)
+	}
+	if outcome == fabric.Failed {
+		if errors.Is(call.Err, fabric.ErrUnauthorized) {
+			tally.Unauthorized++
+		} else if errors.Is(call.Err, fabric.ErrThrottled) {
+			tally.Throttled++
+		}
+	}
+}
+
+// tallyAt is nil while latency is not being measured.
+func (r *Recorder) tallyAt(at time.Duration) *latency.Tally {
+	if r.loadStart == Forever {
+		return nil
+	}
+	second := int(max(at-r.loadStart, 0) / time.Second)
+	tallies := r.batch.Tallies
+	if len(tallies) == 0 || tallies[len(tallies)-1].Second < second {
+		r.batch.Tallies = append(tallies, SecondTally{Second: second, Tally: new(latency.Tally)})
+	}
+	return r.batch.Tallies[len(r.batch.Tallies)-1].Tally
+}
+
+// Disconnecting implements [agents.Recorder].
+func (r *Recorder) Disconnecting(who agents.Identity) {
+	r.Event(history.Record{Event: history.Disconnect, Agent: r.agent(who)}, 0, r.config.Timeout)
+}
+
+// Overworked implements [agents.Recorder].
+func (r *Recorder) Overworked(who agents.Identity, task fabric.Task, past time.Duration) {
+	r.Event(history.Record{Event: history.Work, Agent: r.agent(who), Task: history.TaskID(task.Key.Number)}, past, 0)
+}
+
+// Event records something that spans from before now until after it. The part
+// before the watermark is cut off.
+func (r *Recorder) Event(event history.Record, before, after time.Duration) {
+	earliest, latest := r.config.Clock.Bounds()
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	r.add(event, earliest-before, latest+after)
+}
+
+// Missed implements [agents.Recorder].
+func (r *Recorder) Missed(calls int) {
+	_, now := r.config.Clock.Bounds()
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	if tally := r.tallyAt(now); tally != nil {
+		tally.Late += uint64(calls)
+	}
+}
+
+// Take returns what has been recorded since the last batch.
+func (r *Recorder) Take() Batch {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	r.noticeSleep()
+	watermark, _ := r.config.Clock.Bounds()
+	for _, flight := range r.flights {
+		if flight.active {
+			watermark = min(watermark, flight.earliest)
+		}
+	}
+	r.watermark = max(r.watermark, watermark.Truncate(time.Microsecond))
+	batch := r.batch
+	batch.Watermark = r.watermark
+	r.batch = Batch{Records: make([]history.Record, 0, len(batch.Records)*9/8)}
+	r.changed.Broadcast()
+	return batch
+}

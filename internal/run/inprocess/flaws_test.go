@@ -1,0 +1,109 @@
+package inprocess_test
+
+import (
+	"bytes"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/leasesoak/leasesoak/agents"
+	"github.com/leasesoak/leasesoak/fabric"
+	"github.com/leasesoak/leasesoak/fabric/reference"
+	"github.com/leasesoak/leasesoak/internal/check"
+	"github.com/leasesoak/leasesoak/internal/judge/evidence"
+	"github.com/leasesoak/leasesoak/internal/result"
+	"github.com/leasesoak/leasesoak/internal/run/inprocess"
+)
+
+func loadWithRaces(lease time.Duration) agents.Load {
+	load := inprocess.UsualLoad(24)(lease)
+	load.Phases[0].Duration = 7 * lease
+	load.Races = agents.Races{Rate: 8, Rivals: 3, Ambush: 4, Stampede: 2, ReleaseClaim: 1, InvalidateComplete: 1, AdmitClaim: 1}
+	return load
+}
+
+func TestCorrectServerPassesWithEveryInvariantTested(t *testing.T) {
+	found := trial{seed: 1, load: loadWithRaces}.soak(t)
+	for _, invariant := range found.Invariants {
+		if invariant.Violations > 0 || invariant.Checked == 0 {
+			t.Errorf("%+v", invariant)
+		}
+	}
+	for _, witness := range found.Witnesses {
+		t.Error(witness.Sentence)
+	}
+	isError := func(a check.Answer) bool { return a.Outcome == fabric.Failed || a.Outcome == fabric.Unknown }
+	if found.Verdict != result.Pass || found.Settling.Unaccounted > 0 || slices.ContainsFunc(found.Answers, isError) {
+		t.Errorf("%v, settling %+v, answers %v", found.Reasons, found.Settling, found.Answers)
+	}
+}
+
+// broken lists, for each flaw, the invariants that it really breaks.
+var broken = map[string][]string{
+	"racy-claim":        {"exclusive", "honoured", "monotonic", "final"},
+	"cursor-rewind":     {"exclusive"},
+	"no-owner-check":    {"fenced", "expires"},
+	"hollow-renew":      {"exclusive", "honoured", "truthful"},
+	"old-deadline":      {"honoured"},
+	"early-clock":       {"exclusive", "honoured", "truthful"},
+	"zombie-reaper":     {"exclusive", "honoured", "truthful"},
+	"blind-reap":        {"final", "truthful"},
+	"dropped-timer":     {"reclaimable", "expires"},
+	"over-claim":        {"reclaimable", "truthful"},
+	"destructive-claim": {"conserved", "reclaimable"},
+	"token-rewind":      {"monotonic", "fenced"},
+	"expiry-race":       {"exclusive", "honoured", "fenced", "expires"},
+}
+
+// rates raise the flaws whose usual rates might not strike in so small a run.
+var rates = map[string]string{
+	"cursor-rewind": "=0.2", "blind-reap": "=0.3", "early-clock": "=0.4", "zombie-reaper": "=0.6", "dropped-timer": "=0.6", "over-claim": "=1",
+}
+
+// notHere are the flaws that need a restart, or that break no invariant.
+var notHere = []string{"volatile-create", "volatile-complete", "restart-shorten", "slow-leak"}
+
+func TestEachFlawIsCaughtUnderAnInvariantThatItBreaks(t *testing.T) {
+	all := slices.Concat(slices.Collect(maps.Keys(broken)), notHere)
+	if slices.Sort(all); !slices.Equal(all, slices.Sorted(slices.Values(reference.Flaws()))) {
+		t.Fatalf("the table has %v, and the server %v", all, reference.Flaws())
+	}
+	for flaw, allowed := range broken {
+		t.Run(flaw, func(t *testing.T) {
+			t.Parallel()
+			found := trial{seed: 1, load: loadWithRaces, flaws: []string{flaw + rates[flaw]}}.soak(t)
+			if found.ViolatingTasks == 0 || len(found.Witnesses) == 0 {
+				t.Errorf("not caught: %+v", found.Invariants)
+			}
+			dir := t.TempDir()
+			if err := evidence.SaveWitnesses(dir, &found.Report); err != nil {
+				t.Fatal(err)
+			}
+			for _, witness := range found.Witnesses {
+				if witness.Invariant == "" {
+					continue
+				}
+				if !slices.Contains(allowed, witness.Invariant) {
+					t.Errorf("blamed on %s: %s", witness.Invariant, witness.Sentence)
+				}
+				assertFailsAlone(t, filepath.Join(dir, witness.File), witness.Invariant)
+			}
+		})
+	}
+}
+
+func assertFailsAlone(t *testing.T, path, invariant string) {
+	t.Helper()
+	alone, err := evidence.Check(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	violated := func(i check.Invariant) bool { return i.Name == invariant && i.Violations > 0 }
+	if alone.Verdict != result.Fail || !slices.ContainsFunc(alone.Invariants, violated) {
+		lines, _ := os.ReadFile(path)
+		t.Errorf("checked alone, a witness of %s gives %v:\n%s", invariant, alone.Reasons, bytes.TrimSpace(lines))
+	}
+}

@@ -1,0 +1,203 @@
+// Package inprocess soaks a driver with one cohort and a checker, all in this
+// process, for tests. It uses neither Temporal, NATS nor the disk, and runs as
+// well in testing/synctest's virtual time as in real time.
+package inprocess
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/leasesoak/leasesoak/agents"
+	"github.com/leasesoak/leasesoak/fabric"
+	"github.com/leasesoak/leasesoak/internal/check"
+	"github.com/leasesoak/leasesoak/internal/history"
+	"github.com/leasesoak/leasesoak/internal/judge/health"
+	"github.com/leasesoak/leasesoak/internal/latency"
+	"github.com/leasesoak/leasesoak/internal/load/clock"
+	"github.com/leasesoak/leasesoak/internal/load/record"
+	"github.com/leasesoak/leasesoak/internal/result"
+)
+
+// Config describes a soak.
+type Config struct {
+	Run  fabric.Run
+	Seed uint64
+	// Load is given the lease that the target really grants.
+	Load func(lease time.Duration) agents.Load
+	// Restart, if set, restarts the target halfway through the load, within restartLimit.
+	Restart func()
+}
+
+// UsualLoad is ten leases of every behaviour, by the given number of agents.
+func UsualLoad(count int) func(lease time.Duration) agents.Load {
+	return func(lease time.Duration) agents.Load {
+		load := agents.Load{
+			Work: lease / 2, Heartbeat: lease / 3, Poll: lease / 4, Timeout: 5 * time.Second,
+			Mix: agents.Mix{Finish: 50, FinishLate: 10, Release: 8, Abandon: 5, Disconnect: 2, Zombie: 8, Reclaim: 5, Audit: 12},
+		}
+		load.Phases = []agents.Phase{{Duration: 10 * lease, Agents: count, Rate: load.SteadyRate(count, lease)}}
+		return load
+	}
+}
+
+const (
+	judgeEvery   = 100 * time.Millisecond
+	restartLimit = 100 * time.Millisecond
+)
+
+// Soak prepares the target, applies the load, settles and cleans up. Its verdict
+// follows the same rules as a run's.
+func Soak(ctx context.Context, driver fabric.Driver, config Config) (*result.Result, error) {
+	run := config.Run
+	profile, err := driver.Prepare(ctx, run)
+	if err != nil {
+		return nil, err
+	}
+	if profile.Lease == 0 {
+		profile.Lease = run.Lease
+	}
+	run.Lease = profile.Lease
+	load := config.Load(run.Lease)
+	header, err := record.Preflight(ctx, driver, run, profile, load.Timeout)
+	if err != nil {
+		return nil, err
+	}
+
+	source, now := history.Source{Cohort: 1}, clock.StartingAt(0)
+	j := &judge{checker: check.New(header), recorder: record.New(record.Config{Source: source, Header: header, Clock: now, Timeout: load.Timeout})}
+	j.seconds = make([]latency.Second, (load.Duration()-1)/time.Second+1)
+	j.recorder.Permit(record.Forever)
+	j.recorder.Measure(0)
+	cohort := agents.New(agents.Config{
+		Load: load, Profile: profile, Seed: config.Seed, Cohorts: 1,
+		Keys:  fabric.Key{Run: run.ID, Number: uint64(source.Task(0))},
+		Clock: sleeper{now}, Recorder: j.recorder, Cues: make(cues, 1024),
+		Open: func(ctx context.Context, who agents.Identity, number int) (fabric.Client, error) {
+			return driver.Open(ctx, run, profile, fabric.Agent{Name: source.Agent(who.Index, who.Session).String(), Number: number})
+		},
+	})
+	stopJudging := j.keepUp()
+	if config.Restart != nil {
+		defer time.AfterFunc(load.Duration()/2, func() {
+			j.recorder.Event(history.Record{Event: history.Restart}, 0, restartLimit)
+			config.Restart()
+		}).Stop()
+	}
+	found := &result.Result{Format: result.Format, Guarantees: header.Guarantees}
+	if err = cohort.Run(ctx); err == nil {
+		j.recorder.Measure(record.Forever)
+		found.Settling, err = j.settle(ctx, cohort, run.ID)
+	}
+	stopJudging()
+	j.catchUp(true)
+	j.checker.Finish()
+	found.Report = j.checker.Report()
+	if err != nil {
+		found.Doubts = []string{"the soak was cut short"}
+	} else {
+		found.Doubts = j.health(profile, load).Doubts(found.Answers)
+		found.DoubtCoverage()
+	}
+	found.Decide()
+	return found, errors.Join(err, driver.Cleanup(ctx, run, profile))
+}
+
+// judge feeds one recorder's batches to a checker.
+type judge struct {
+	recorder *record.Recorder
+
+	mutex   sync.Mutex
+	checker *check.Checker
+	queue   record.Queue
+	seconds []latency.Second
+}
+
+func (j *judge) health(profile fabric.Profile, load agents.Load) *health.Health {
+	h := health.New(profile, load.Poll)
+	for index := range j.seconds {
+		second := &j.seconds[index]
+		second.At = time.Duration(index) * time.Second
+		phase, _ := load.At(second.At + time.Second/2)
+		second.Rate = phase.Rate * min(load.Duration()-second.At, time.Second).Seconds()
+		h.Observe(second, false)
+	}
+	return &h
+}
+
+func (j *judge) keepUp() (stop func()) {
+	stopping := make(chan struct{})
+	var judging sync.WaitGroup
+	judging.Go(func() {
+		for ticks := time.Tick(judgeEvery); ; j.catchUp(false) {
+			select {
+			case <-ticks:
+			case <-stopping:
+				return
+			}
+		}
+	})
+	return func() {
+		close(stopping)
+		judging.Wait()
+	}
+}
+
+func (j *judge) catchUp(last bool) {
+	j.mutex.Lock()
+	defer j.mutex.Unlock()
+	batch := j.recorder.Take()
+	for _, measured := range batch.Tallies {
+		// The last second also takes the calls that ended after the load.
+		j.seconds[min(measured.Second, len(j.seconds)-1)].Merge(measured.Tally)
+	}
+	if last {
+		batch.Watermark = record.Forever
+	}
+	j.queue.Add(batch.Records...)
+	for _, entry := range j.queue.Release(batch.Watermark) {
+		j.checker.Add(&entry)
+	}
+	j.checker.Advance(batch.Watermark)
+}
+
+func (j *judge) settle(ctx context.Context, cohort *agents.Cohort, runID string) (*result.Settling, error) {
+	began := time.Now()
+	j.recorder.Event(history.Record{Event: history.Settle}, 0, 0)
+	judged := func(read func()) {
+		// The watermark must pass the calls that have only just ended.
+		time.Sleep(time.Millisecond)
+		j.catchUp(false)
+		j.mutex.Lock()
+		defer j.mutex.Unlock()
+		read()
+	}
+	plan := agents.Settling{Outage: 10 * time.Second}
+	judged(func() {
+		plan.TestExpiry = slices.Contains((&result.Result{Report: j.checker.Report()}).Untested(), "expires")
+	})
+	plan.Unfinished = func(context.Context) (left agents.Leftovers, _ error) {
+		judged(func() { left = record.Leftovers(runID, j.checker) })
+		return left, nil
+	}
+	coverage, err := cohort.Settle(ctx, plan)
+	return new(record.Settled(coverage, time.Since(began))), err
+}
+
+// sleeper awaits by sleeping, since spinning would stop virtual time for good.
+type sleeper struct{ clock.Local }
+
+func (s sleeper) Await(at time.Duration) { time.Sleep(at - s.Now()) }
+
+type cues chan agents.Cue
+
+func (c cues) Received() <-chan agents.Cue { return c }
+
+func (c cues) Send(cue agents.Cue) {
+	select {
+	case c <- cue:
+	default:
+	}
+}

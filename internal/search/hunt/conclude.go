@@ -1,0 +1,148 @@
+package hunt
+
+import (
+	"fmt"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/leasesoak/leasesoak/internal/check"
+	"github.com/leasesoak/leasesoak/internal/result"
+	"github.com/leasesoak/leasesoak/internal/scenario"
+	"github.com/leasesoak/leasesoak/internal/search"
+	"github.com/leasesoak/leasesoak/internal/sys/atomicfile"
+)
+
+const reproFile = "repro.yaml"
+
+// Conclude returns the hunt's result, and writes the reproducer if it has one.
+func (s *Strategy) Conclude(dir string, rounds [][]search.Trial, stopped bool) (*result.Result, error) {
+	c := s.replay(rounds)
+	shown := c.shown()
+	r := &result.Result{
+		Format: result.Format, Report: total(c.searching.trials), Guarantees: shown.Result.Guarantees,
+		Assumptions: shown.Result.Assumptions, Latency: shown.Result.Latency,
+		Errors: shown.Result.Errors, WireFaults: shown.Result.WireFaults,
+		Run: &result.Run{
+			Started: rounds[0][0].Result.Run.Started, Lease: shown.Result.Run.Lease,
+			Command: []string{"leasesoak", "hunt", filepath.Join(dir, "scenario.yaml"), "--duration", scenario.Duration(s.budget).String()},
+		},
+		Hunt: &result.Hunt{Budget: s.budget.Seconds(), Searched: c.searching.watch.spent.Seconds(), Trials: c.trials, Shown: shown.Folder},
+	}
+	r.Witnesses, r.Answers = witnesses(shown), shown.Result.Answers
+	found := c.searching.found
+	if found == nil {
+		r.Doubts = c.doubts(stopped)
+		if r.Decide(); r.Verdict == result.Pass {
+			r.Reasons[0] += fmt.Sprintf(", in %d trials", len(c.trials))
+		}
+		for _, t := range c.searching.untried {
+			r.Hunt.Untried = append(r.Hunt.Untried, t.name)
+		}
+		if len(r.Hunt.Untried) > 0 && c.obstacle == "" {
+			r.Reasons = append(r.Reasons, "not tried, for lack of time: "+strings.Join(r.Hunt.Untried, ", "))
+		}
+		return r, nil
+	}
+	r.Settling, r.Thresholds, r.Incidents = shown.Result.Settling, shown.Result.Thresholds, shown.Result.Incidents
+	r.Decide()
+	best := newMeasuring(s, *found, c.smallest()).best()
+	if c.measuring != nil {
+		best = c.measuring.best()
+	}
+	file := filepath.Join(dir, reproFile)
+	r.Hunt.Found = found.name
+	r.Hunt.Repro = &result.Repro{
+		File: reproFile, Command: []string{"leasesoak", "run", file},
+		Summary: summarize(best.scenario), Runs: best.runs, Reproduced: best.hits, FailedOn: best.failedOn,
+	}
+	return r, atomicfile.Write(file, best.scenario.YAML())
+}
+
+// smallest is the least that is known to fail, wherever the hunt was stopped.
+func (c *course) smallest() sample {
+	if c.shrinking == nil {
+		return sample{c.searching.found.Scenario, c.searching.found.count}
+	}
+	return c.shrinking.smallest
+}
+
+// shown is the trial that stands for the hunt.
+func (c *course) shown() search.Trial {
+	if c.searching.found != nil {
+		return c.searching.found.Trial
+	}
+	trials := c.searching.trials
+	return trials[max(slices.IndexFunc(trials, func(t search.Trial) bool { return doubt(t) == "" }), 0)]
+}
+
+// witnesses returns a trial's, with their files as seen from the hunt's folder.
+func witnesses(trial search.Trial) []check.Witness {
+	moved := append([]check.Witness{}, trial.Result.Witnesses...)
+	for i, witness := range moved {
+		if witness.File != "" {
+			moved[i].File = path.Join(trial.Folder, witness.File)
+		}
+	}
+	return moved
+}
+
+// doubts are what keeps a hunt that found nothing from passing.
+func (c *course) doubts(stopped bool) []string {
+	if c.obstacle != "" {
+		return []string{c.obstacle}
+	}
+	var doubts, causes []string
+	if stopped {
+		doubts = append(doubts, "the hunt was stopped before its time was up")
+	}
+	var conclusive []search.Trial
+	for _, trial := range c.searching.trials {
+		if cause := doubt(trial); cause != "" {
+			causes = append(causes, cause)
+		} else {
+			conclusive = append(conclusive, trial)
+		}
+	}
+	if len(conclusive) < 2*len(causes) {
+		return append(doubts, fmt.Sprintf("%d of %d trials were inconclusive, the first because %s", len(causes), len(c.trials), causes[0]))
+	}
+	if untested := (&result.Result{Report: total(conclusive)}).Untested(); len(untested) > 0 {
+		doubts = append(doubts, fmt.Sprintf("no conclusive trial put %s to the test: give the hunt a longer --duration, or more agents", strings.Join(untested, ", ")))
+	}
+	return doubts
+}
+
+// total adds up the trials' counts.
+func total(trials []search.Trial) check.Report {
+	sum := check.Report{Hazards: []check.Hazard{}}
+	for _, trial := range trials {
+		r := trial.Result
+		sum.Calls += r.Calls
+		sum.Tasks += r.Tasks
+		sum.ViolatingTasks += r.ViolatingTasks
+		sum.Voided += r.Voided
+		for i, invariant := range r.Invariants {
+			if i == len(sum.Invariants) {
+				sum.Invariants = append(sum.Invariants, check.Invariant{Name: invariant.Name, NotApplicable: invariant.NotApplicable})
+			}
+			into := &sum.Invariants[i]
+			into.Checked += invariant.Checked
+			into.Violations += invariant.Violations
+			into.Undecided += invariant.Undecided
+			// A trial that made no call did not learn what applies.
+			if r.Calls > 0 && (invariant.NotApplicable == "" || sum.Calls == r.Calls) {
+				into.NotApplicable = invariant.NotApplicable
+			}
+		}
+		for _, hazard := range r.Hazards {
+			if i := slices.IndexFunc(sum.Hazards, func(h check.Hazard) bool { return h.Name == hazard.Name }); i >= 0 {
+				sum.Hazards[i].Count += hazard.Count
+			} else {
+				sum.Hazards = append(sum.Hazards, hazard)
+			}
+		}
+	}
+	return sum
+}

@@ -1,0 +1,143 @@
+package hunt
+
+import (
+	"slices"
+	"time"
+
+	"github.com/leasesoak/leasesoak/internal/load/cohort"
+	"github.com/leasesoak/leasesoak/internal/scenario"
+)
+
+// tactic is one way of bending a scenario toward a kind of bug.
+type tactic struct {
+	name  string
+	apply func(*scenario.Scenario)
+}
+
+// tactics are listed with the likeliest to find something first.
+type tactics struct{ mixes, races, faults []tactic }
+
+// trialLeases lets a lease be renewed, lapse, be reclaimed and lapse again.
+const trialLeases = 4
+
+// shorten returns the scenario as a trial, without its races and faults.
+func shorten(base *scenario.Scenario) *scenario.Scenario {
+	s := base.Clone()
+	s.Duration, s.FailFast = scenario.Span{Leases: trialLeases}, true
+	s.Phases, s.Faults, s.Races, s.Capacity = nil, nil, scenario.Races{}, scenario.Capacity{}
+	// Speed says nothing in a short trial among races and faults.
+	s.Thresholds = slices.DeleteFunc(s.Thresholds, func(t scenario.Threshold) bool { return hazardOf(t) == "" })
+	if len(s.Thresholds) == 0 {
+		s.Thresholds = nil
+	}
+	return s
+}
+
+// hazardOf returns the hazard that a threshold limits, if it limits one.
+func hazardOf(threshold scenario.Threshold) string {
+	// A scenario that has been loaded has no rule that does not parse.
+	rule, _ := threshold.Parse()
+	return rule.Hazard
+}
+
+func tacticsFor(base *scenario.Scenario) tactics {
+	return tactics{
+		mixes: []tactic{{"lapses", favourLapses}, {"renewals", favourRenewals}, {"backlog", buildBacklog}},
+		races: raceTactics(base), faults: faultTactics(base),
+	}
+}
+
+func favourLapses(s *scenario.Scenario) {
+	s.Mix = scenario.Mix{Finish: 8, Abandon: 3, Disconnect: 1, Zombie: 4, Release: 2, Reclaim: 2, Audit: 6}
+}
+
+func favourRenewals(s *scenario.Scenario) {
+	s.Mix = scenario.Mix{Finish: 10, FinishLate: 4, Audit: 4}
+	s.Work = scenario.Span{Leases: 1.25}
+}
+
+// buildBacklog leaves the tasks to fewer agents, so that claims have a choice.
+func buildBacklog(s *scenario.Scenario) {
+	if load := cohort.LoadOf(s, time.Duration(s.Lease)).Phases[0]; s.Rate == 0 {
+		s.Rate = scenario.Rate(rounded(load.Rate))
+	}
+	s.Agents = max(s.Agents/4, fewestAgents(s))
+	s.Mix = scenario.Mix{Finish: 10, Release: 2, Audit: 10}
+}
+
+// fewestAgents is the least that a scenario's other settings allow.
+func fewestAgents(s *scenario.Scenario) int {
+	return min(max(2, s.Cohorts, s.Workers, s.Races.Rivals), s.Agents)
+}
+
+// Unless the scenario has races of its own, each agent's worth of load begins
+// one in each lease, up to a rate that a small target can take.
+const (
+	fastestRaces = 40
+	usualRivals  = 4
+)
+
+func raceTactics(base *scenario.Scenario) []tactic {
+	all := base.Races
+	if all.Rate == 0 {
+		all = scenario.Races{
+			Rate:   rounded(min(float64(base.Agents)/time.Duration(base.Lease).Seconds(), fastestRaces)),
+			Rivals: usualRivals, Ambush: 4, Stampede: 1, ReleaseClaim: 1, InvalidateComplete: 1, AdmitClaim: 1,
+		}
+	}
+	with := func(races scenario.Races) func(*scenario.Scenario) {
+		return func(s *scenario.Scenario) {
+			races.Rate, races.Rivals = all.Rate, min(all.Rivals, s.Agents)
+			s.Races = races
+		}
+	}
+	return []tactic{
+		{"races", with(all)},
+		{"ambushes", with(scenario.Races{Ambush: 1})},
+		{"collisions", with(scenario.Races{Stampede: 1, ReleaseClaim: 1, InvalidateComplete: 1, AdmitClaim: 1})},
+	}
+}
+
+// faultTactics has the scenario's own faults, and then those that the target allows.
+func faultTactics(base *scenario.Scenario) []tactic {
+	var list []tactic
+	for _, fault := range base.Faults {
+		list = append(list, striking(fault))
+	}
+	reference := base.Target.IsReference()
+	if reference || len(base.Target.Start) > 0 {
+		list = append(list, striking(lasting(scenario.FaultKill, 0)), tactic{"restart", restartUnderLeases}, striking(lasting(scenario.FaultPause, 1.25)))
+	}
+	if reference || len(base.Target.URL) > 0 {
+		delay := lasting(scenario.FaultDelay, 1)
+		delay.Delay = scenario.Span{Leases: 0.2}
+		list = append(list, striking(lasting(scenario.FaultLostReply, 0.25)), striking(delay),
+			striking(lasting(scenario.FaultReset, 0.25)), striking(lasting(scenario.FaultPartition, 1.25)))
+	}
+	return list
+}
+
+func lasting(kind scenario.FaultKind, leases float64) scenario.Fault {
+	return scenario.Fault{Kind: kind, For: scenario.Span{Leases: leases}, Share: 1}
+}
+
+// striking times a fault to find tasks in every state, and leaves calm enough for
+// its damage to show. A trial that is made longer has the fault more often.
+func striking(fault scenario.Fault) tactic {
+	fault.At = scenario.Span{Leases: 2}
+	fault.Every = scenario.Span{Fixed: fault.For.Fixed, Leases: fault.For.Leases + trialLeases + 1}
+	return tactic{string(fault.Kind), func(s *scenario.Scenario) {
+		s.Faults, s.Duration = []scenario.Fault{fault}, fault.Every
+	}}
+}
+
+// outlastsRestart is the shortest lease that is still live once a target is back.
+const outlastsRestart = scenario.Duration(4 * time.Second)
+
+// restartUnderLeases has holders come back to leases granted before a restart.
+func restartUnderLeases(s *scenario.Scenario) {
+	fault := lasting(scenario.FaultRestart, 0)
+	fault.At, fault.Every = scenario.Span{Leases: 0.25}, scenario.Span{Leases: 1.5}
+	s.Faults, s.Duration = []scenario.Fault{fault}, fault.Every
+	s.Lease = max(s.Lease, outlastsRestart)
+}

@@ -1,0 +1,236 @@
+package faults
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/leasesoak/leasesoak/internal/dev/testenv"
+	"github.com/leasesoak/leasesoak/internal/scenario"
+	"go.uber.org/goleak"
+)
+
+// TestMain doubles as the target: a server that answers with its process id.
+func TestMain(m *testing.M) {
+	address := os.Getenv("FAULTS_TEST_LISTEN")
+	if address == "" {
+		goleak.VerifyTestMain(m)
+		return
+	}
+	terminated := make(chan os.Signal, 1)
+	signal.Notify(terminated, syscall.SIGTERM)
+	go func() {
+		<-terminated
+		fmt.Println("graceful end")
+		os.Exit(0)
+	}()
+	panic(http.ListenAndServe(address, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/crash" {
+			fmt.Println("out of memory")
+			os.Exit(9)
+		}
+		if peer := os.Getenv("FAULTS_TEST_PEER"); peer != "" && pidAt(peer, patience) == "" {
+			w.WriteHeader(http.StatusServiceUnavailable)
+		}
+		fmt.Fprint(w, os.Getpid())
+	})))
+}
+
+func server(t *testing.T, name string) (scenario.Process, string) {
+	address := testenv.FreeAddress(t)
+	return scenario.Process{
+		Name:    name,
+		Command: scenario.Command{os.Args[0]},
+		Env:     map[string]string{"FAULTS_TEST_LISTEN": address, "GORACE": "atexit_sleep_ms=0"},
+		Ready:   "http://" + address,
+	}, address
+}
+
+func pidAt(address string, timeout time.Duration) string {
+	client := http.Client{Timeout: timeout, Transport: &http.Transport{DisableKeepAlives: true}}
+	reply, err := client.Get("http://" + address)
+	if err != nil {
+		return ""
+	}
+	defer reply.Body.Close()
+	body, _ := io.ReadAll(reply.Body)
+	return string(body)
+}
+
+func mustStart(t *testing.T, dir string, processes ...scenario.Process) *Fleet {
+	t.Helper()
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel() // the fleet must outlive it
+	fleet, err := StartFleet(ctx, dir, processes)
+	must(t, err)
+	t.Cleanup(fleet.Stop)
+	return fleet
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func expectMention(t *testing.T, err error, words ...string) {
+	t.Helper()
+	for _, word := range words {
+		if !strings.Contains(fmt.Sprint(err), word) {
+			t.Errorf("%q is not in: %v", word, err)
+		}
+	}
+}
+
+func read(path ...string) string {
+	content, _ := os.ReadFile(filepath.Join(path...))
+	return string(content)
+}
+
+func TestProcessFaultsStrikeAndHeal(t *testing.T) {
+	for _, kind := range processKinds {
+		t.Run(string(kind), func(t *testing.T) {
+			dir := t.TempDir()
+			victim, address := server(t, "victim")
+			// Under a wrapper, so that only a fault on the whole tree is felt.
+			victim.Command = scenario.Command{"sh", "-c", `"$0" & wait`, os.Args[0]}
+			bystander, otherAddress := server(t, "bystander")
+			fleet := mustStart(t, dir, victim, bystander)
+			fault := Planned{Kind: kind, Process: "victim"}
+			before := pidAt(address, patience)
+			must(t, Heal(t.Context(), nil, fleet, fault, nil))
+			for range 2 {
+				must(t, Inject(t.Context(), nil, fleet, fault, nil))
+			}
+			if pidAt(address, 200*time.Millisecond) != "" || pidAt(otherAddress, patience) == "" {
+				t.Error("the victim, and it alone, should be silent")
+			}
+			must(t, fleet.Exited())
+			for range 2 {
+				must(t, Heal(t.Context(), nil, fleet, fault, nil))
+			}
+			if after := pidAt(address, patience); after == "" || (after == before) != (kind == scenario.FaultPause) {
+				t.Errorf("process %s became %q", before, after)
+			}
+			if log := read(dir, "victim.log"); strings.Contains(log, "graceful end") != (kind == scenario.FaultRestart) {
+				t.Errorf("log: %s", log)
+			}
+		})
+	}
+}
+
+func TestSetupRunsOncePerFolder(t *testing.T) {
+	t.Setenv("FAULTS_TEST_WORD", "a b;c")
+	dir := t.TempDir()
+	spec, address := server(t, "db")
+	spec.Ready = address
+	spec.Setup = scenario.Command{"sh", "-c", `echo "$0" >> {dir}/setups`, "${FAULTS_TEST_WORD}"}
+	for range 2 {
+		fleet := mustStart(t, dir, spec)
+		before := pidAt(address, patience)
+		must(t, fleet.Restart(t.Context()))
+		if after := pidAt(address, patience); after == before || after == "" || fleet.Memory() < 1<<20 {
+			t.Errorf("process %s became %q, with %d bytes", before, after, fleet.Memory())
+		}
+		must(t, Inject(t.Context(), nil, fleet, Planned{Kind: scenario.FaultPause, Process: "db"}, nil))
+		fleet.Stop()
+		expectMention(t, Heal(t.Context(), nil, fleet, Planned{Kind: scenario.FaultKill, Process: "db"}, nil), "stopped")
+	}
+	if setups, ends := read(dir, "db", "setups"), strings.Count(read(dir, "db.log"), "graceful end"); setups != "a b;c\n" || ends != 4 {
+		t.Errorf("setups %q and %d graceful ends", setups, ends)
+	}
+}
+
+func TestANodeMayNeedALaterPeerToBeReady(t *testing.T) {
+	first, _ := server(t, "first")
+	second, address := server(t, "second")
+	first.Env["FAULTS_TEST_PEER"] = address
+	must(t, mustStart(t, t.TempDir(), first, second).Exited())
+}
+
+func TestAFailedStartNamesItsCauseAndLeavesNothing(t *testing.T) {
+	stranger, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	defer stranger.Close()
+	for want, spoil := range map[string]func(*scenario.Process){
+		"already in use":    func(p *scenario.Process) { p.Ready = stranger.Addr().String() },
+		"bad flag":          func(p *scenario.Process) { p.Command = scenario.Command{"sh", "-c", "echo bad flag; exit 2"} },
+		"foreground":        func(p *scenario.Process) { p.Command = scenario.Command{"true"} },
+		"not found":         func(p *scenario.Process) { p.Command = scenario.Command{"leasesoak-no-such-program"} },
+		"setup: false":      func(p *scenario.Process) { p.Setup = scenario.Command{"false"} },
+		"FAULTS_TEST_UNSET": func(p *scenario.Process) { p.Env["A"] = "${FAULTS_TEST_UNSET}" },
+		"host:port":         func(p *scenario.Process) { p.Ready = "8080" },
+		"fit for a folder":  func(p *scenario.Process) { p.Name = "../bad" },
+	} {
+		good, address := server(t, "good")
+		bad, _ := server(t, "bad")
+		spoil(&bad)
+		_, err := StartFleet(t.Context(), t.TempDir(), []scenario.Process{good, bad})
+		expectMention(t, err, bad.Name, want)
+		if pidAt(address, patience) != "" {
+			t.Errorf("%s: the first process was left running", want)
+		}
+	}
+}
+
+func TestACrashIsReportedAndNotHealedAway(t *testing.T) {
+	spec, address := server(t, "db")
+	fleet := mustStart(t, t.TempDir(), spec)
+	pidAt(address+"/crash", patience)
+	<-fleet.members[0].life.Load().child.Done()
+	fault := Planned{Kind: scenario.FaultKill, Process: "db"}
+	for _, err := range []error{
+		Inject(t.Context(), nil, fleet, fault, nil), Heal(t.Context(), nil, fleet, fault, nil), fleet.Restart(t.Context()), fleet.Exited(),
+	} {
+		expectMention(t, err, "db ended by itself", "exit status 9", "out of memory")
+	}
+}
+
+func TestAnEchoedSecretReachesNeitherLogNorError(t *testing.T) {
+	t.Setenv("FAULTS_TEST_WORD", "hunter2")
+	dir := t.TempDir()
+	spec, _ := server(t, "db")
+	spec.Command = scenario.Command{"echo", "bad password", "${FAULTS_TEST_WORD}"}
+	_, err := StartFleet(t.Context(), dir, []scenario.Process{spec})
+	for _, text := range []string{fmt.Sprint(err), read(dir, "db.log")} {
+		if !strings.Contains(text, "bad password ${FAULTS_TEST_WORD}") {
+			t.Error(text)
+		}
+	}
+}
+
+func TestCommandFaults(t *testing.T) {
+	t.Setenv("FAULTS_TEST_WORD", "$(date); *")
+	s := scenarioOf(10, scenario.Fault{
+		Kind: scenario.FaultCommand, Restarts: true,
+		Inject: scenario.Command{"echo", "${FAULTS_TEST_WORD}"}, Heal: scenario.Command{"sh", "-c", "echo no such pod; exit 1"},
+	})
+	fault, _ := Next(s, lease, 0, nil)
+	var log strings.Builder
+	must(t, Inject(t.Context(), s, nil, fault, &log))
+	if log.String() != "$(date); *\n" || !fault.Restarts {
+		t.Errorf("log %q of %+v", log.String(), fault)
+	}
+	expectMention(t, Heal(t.Context(), s, nil, fault, nil), "faults[0]", "no such pod")
+}
+
+func TestLogIsBounded(t *testing.T) {
+	log := &logFile{path: filepath.Join(t.TempDir(), "db.log"), limit: 4, redact: strings.Clone}
+	defer log.Close()
+	for line := range 5 {
+		fmt.Fprintln(log, line)
+	}
+	if got := read(log.path+".1") + read(log.path); got != "2\n3\n4\n" {
+		t.Errorf("kept %q", got)
+	}
+}

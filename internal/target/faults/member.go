@@ -1,0 +1,185 @@
+package faults
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/leasesoak/leasesoak/internal/scenario"
+	"github.com/leasesoak/leasesoak/internal/sys/process"
+)
+
+// stopGrace is how long a process has between SIGTERM and SIGKILL.
+const stopGrace = 5 * time.Second
+
+// member is one process of a fleet, through all its restarts.
+type member struct {
+	name, dir           string
+	setup, command, env []string
+	probe               probe
+	log                 *logFile
+	life                atomic.Pointer[life]
+}
+
+// life is one start of a member.
+type life struct {
+	child *process.Child
+	tail  process.Tail
+	// doomed says that its end is our doing.
+	doomed atomic.Bool
+}
+
+func newMember(parent string, spec scenario.Process) (*member, error) {
+	if !filepath.IsLocal(spec.Name) || spec.Name == "." || strings.Contains(spec.Name, "/") {
+		return nil, errors.New("its name must be fit for a folder")
+	}
+	dir, err := filepath.Abs(filepath.Join(parent, spec.Name))
+	if err != nil {
+		return nil, err
+	}
+	var failures error
+	resolve := func(texts []string) []string {
+		expanded, err := expandAll(texts)
+		failures = errors.Join(failures, err)
+		for i := range expanded {
+			expanded[i] = strings.ReplaceAll(expanded[i], "{dir}", dir)
+		}
+		return expanded
+	}
+	var env []string
+	for name, value := range spec.Env {
+		env = append(env, name+"="+value)
+	}
+	m := &member{name: spec.Name, dir: dir, setup: resolve(spec.Setup), command: resolve(spec.Command), env: resolve(env)}
+	alone := scenario.Scenario{Target: scenario.Target{Start: []scenario.Process{spec}}}
+	m.log = &logFile{path: dir + ".log", limit: maxLogSize, redact: alone.Redactor()}
+	m.probe, err = newProbe(spec.Ready)
+	return m, errors.Join(failures, err)
+}
+
+// revive makes the process run, whatever state it is in.
+func (m *member) revive(ctx context.Context) error {
+	if current := m.life.Load(); current != nil && !current.child.Ended() {
+		return current.child.SignalTree(syscall.SIGCONT)
+	}
+	if err := m.exited(); err != nil {
+		return err // starting it again would hide a crash
+	}
+	if err := m.launch(ctx); err != nil {
+		return m.redacted(fmt.Errorf("process %s: %w", m.name, err))
+	}
+	return nil
+}
+
+func (m *member) launch(ctx context.Context) error {
+	if err := m.probe.awaitFree(ctx); err != nil {
+		return err
+	}
+	if err := m.setUp(ctx); err != nil {
+		return fmt.Errorf("setup: %w", err)
+	}
+	next := &life{}
+	cmd := process.Command(context.WithoutCancel(ctx), m.command)
+	cmd.Env = append(os.Environ(), m.env...)
+	cmd.Stdout = io.MultiWriter(&next.tail, m.log)
+	cmd.Stderr = cmd.Stdout
+	cmd.WaitDelay = stopGrace // a server may still be shutting down when its wrapper has gone
+	m.log.note("starting")
+	var err error
+	if next.child, err = process.Start(cmd); err == nil {
+		m.life.Store(next)
+	}
+	return err
+}
+
+// setUp runs the setup command, unless it has succeeded in this folder before.
+func (m *member) setUp(ctx context.Context) error {
+	// The marker is beside the folder, which programs like initdb want empty.
+	marker := m.dir + ".setup-done"
+	if _, err := os.Stat(marker); err == nil {
+		return nil
+	}
+	if err := os.MkdirAll(m.dir, 0o755); err != nil {
+		return err
+	}
+	if len(m.setup) > 0 {
+		ctx, cancel := context.WithTimeout(ctx, commandTimeout)
+		defer cancel()
+		if err := process.Run(ctx, m.setup, m.env, m.log); err != nil {
+			return err
+		}
+	}
+	return os.WriteFile(marker, nil, 0o644)
+}
+
+func (m *member) strike(kind scenario.FaultKind) error {
+	if err := m.exited(); err != nil {
+		return err
+	}
+	switch kind {
+	case scenario.FaultPause:
+		m.log.note("pausing")
+		return m.life.Load().child.SignalTree(syscall.SIGSTOP)
+	case scenario.FaultKill:
+		return m.kill()
+	case scenario.FaultRestart:
+		m.terminate()
+		return nil
+	}
+	return fmt.Errorf("%q is not a fault of a process", kind)
+}
+
+func (m *member) kill() error {
+	current := m.life.Load()
+	current.doomed.Store(true)
+	m.log.note("killing")
+	if err := current.child.SignalTree(syscall.SIGKILL); err != nil {
+		return err
+	}
+	current.child.Kill()
+	return nil
+}
+
+// terminate asks the process to end, and kills it if it has not in time.
+func (m *member) terminate() {
+	current := m.life.Load()
+	if current == nil || current.child.Ended() {
+		return
+	}
+	current.doomed.Store(true)
+	m.log.note("stopping")
+	_ = current.child.SignalTree(syscall.SIGCONT)
+	_ = syscall.Kill(-current.child.Pid(), syscall.SIGTERM)
+	select {
+	case <-current.child.Done():
+	case <-time.After(stopGrace):
+		_ = m.kill()
+	}
+}
+
+func (m *member) exited() error {
+	current := m.life.Load()
+	if current == nil || !current.child.Ended() || current.doomed.Load() {
+		return nil
+	}
+	how := current.child.Wait()
+	if how == nil {
+		how = errors.New("exit status 0; it must stay in the foreground")
+	}
+	return m.redacted(current.tail.Explain(fmt.Errorf("process %s ended by itself (%w); its log is %s", m.name, how, m.log.path)))
+}
+
+// redacted hides the secrets that the process was given, and may have printed.
+func (m *member) redacted(err error) error {
+	if text := m.log.redact(err.Error()); text != err.Error() {
+		return errors.New(text)
+	}
+	return err
+}

@@ -1,0 +1,95 @@
+package httpconn
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"strings"
+	"syscall"
+	"unicode"
+
+	"github.com/leasesoak/leasesoak/fabric"
+	"github.com/leasesoak/leasesoak/internal/sys/secrets"
+)
+
+// StatusError sorts a status other than 2xx by what it proves of the request.
+func StatusError(status int) error {
+	words := strings.TrimSpace(fmt.Sprintf("HTTP %d %s", status, http.StatusText(status)))
+	switch status {
+	case http.StatusUnauthorized, http.StatusForbidden:
+		return fmt.Errorf("%w: %s", fabric.ErrUnauthorized, words)
+	case http.StatusTooManyRequests:
+		return fmt.Errorf("%w: %s", fabric.ErrThrottled, words)
+	case http.StatusMovedPermanently, http.StatusTemporaryRedirect, http.StatusPermanentRedirect:
+		return fmt.Errorf("%w: %s: redirects are not followed, so give the final URL", fabric.ErrFailed, words)
+	case http.StatusBadRequest, http.StatusNotFound, http.StatusMethodNotAllowed, http.StatusNotAcceptable,
+		http.StatusProxyAuthRequired, http.StatusLengthRequired, http.StatusRequestEntityTooLarge,
+		http.StatusRequestURITooLong, http.StatusUnsupportedMediaType, http.StatusMisdirectedRequest,
+		http.StatusRequestHeaderFieldsTooLarge:
+		return fmt.Errorf("%w: %s", fabric.ErrFailed, words)
+	}
+	return errors.New(words)
+}
+
+// Quote makes a target's text fit for an error: one short printable line
+// without the hidden secrets.
+func Quote(text string, hidden []string) string { return tidy(Hide(text, hidden)) }
+
+// longestRead is how many bytes of a target's text are looked at.
+const longestRead = 16 << 10
+
+// Hide returns the start of a target's text without the hidden secrets.
+func Hide(text string, hidden []string) string {
+	return secrets.Masker(hidden).Replace(text[:min(len(text), longestRead)])
+}
+
+// Quoting adds the target's words to an error, if there are any.
+func Quoting(err error, words string) error {
+	if words == "" {
+		return err
+	}
+	return fmt.Errorf("%w: %s", err, words)
+}
+
+func tidy(text string) string {
+	const longestQuote = 200
+	words := strings.FieldsFunc(text, func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) })
+	text = strings.Join(words, " ")
+	if len(text) > longestQuote {
+		text = text[:longestQuote] + "..."
+	}
+	return strings.Clone(strings.ToValidUTF8(text, "?"))
+}
+
+func closedByPeer(err error) bool {
+	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) ||
+		errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)
+}
+
+// cause words a network error without the port numbers that would make each one distinct.
+func cause(err error) string {
+	var errno syscall.Errno
+	var lookup *net.DNSError
+	var operation *net.OpError
+	switch {
+	case errors.As(err, &lookup):
+		return "the host name does not resolve"
+	case errors.Is(err, os.ErrDeadlineExceeded), errors.Is(err, context.DeadlineExceeded):
+		return "timed out"
+	case errors.Is(err, net.ErrClosed), errors.Is(err, context.Canceled):
+		return "interrupted"
+	case closedByPeer(err):
+		return "the connection was closed"
+	case errors.Is(err, syscall.EMFILE), errors.Is(err, syscall.EADDRNOTAVAIL):
+		return "this machine has no file or port left for another connection"
+	case errors.As(err, &errno):
+		return errno.Error()
+	case errors.As(err, &operation):
+		err = operation.Err
+	}
+	return Quote(err.Error(), nil)
+}
