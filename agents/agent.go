@@ -17,7 +17,7 @@ type agent struct {
 	number   int
 	random   *rand.Rand
 	client   fabric.Client
-	offers   [fabric.OpGet + 1]bool
+	offers   [fabric.OpCount]bool
 	// call is the latest call, sent and answered when it started and ended.
 	call           Call
 	sent, answered time.Duration
@@ -111,29 +111,12 @@ func (a *agent) invoke() {
 	ctx := newCallContext(a.config.Load.Timeout)
 	defer ctx.end()
 	call := &a.call
-	held := fabric.Lease{Task: call.Task, Token: call.Token}
-	switch call.Op {
-	case fabric.OpCreate:
-		call.Answer, call.Err = a.client.Create(ctx, call.Task.Key, a.payload)
+	call.Answer, call.Err = call.Op.Send(ctx, a.client, fabric.Request{Task: call.Task, Token: call.Token, Lease: call.Lease, Payload: a.payload})
+	switch {
+	case call.Op.Role() == fabric.RoleCreate:
 		call.Task.ID = call.Answer.Task.ID
-	case fabric.OpAdmit:
-		call.Answer, call.Err = a.client.(fabric.Admitter).Admit(ctx, call.Task)
-	case fabric.OpClaim:
-		call.Answer, call.Err = a.client.(fabric.Claimer).Claim(ctx, call.Task, call.Lease)
-	case fabric.OpClaimNext:
-		if call.Answer, call.Err = a.client.ClaimNext(ctx, call.Lease); call.Err == nil {
-			call.Task = call.Answer.Task
-		}
-	case fabric.OpHeartbeat:
-		call.Answer, call.Err = a.client.(fabric.Heartbeater).Heartbeat(ctx, held, call.Lease)
-	case fabric.OpComplete:
-		call.Answer, call.Err = a.client.Complete(ctx, held)
-	case fabric.OpRelease:
-		call.Answer, call.Err = a.client.(fabric.Releaser).Release(ctx, held)
-	case fabric.OpInvalidate:
-		call.Answer, call.Err = a.client.(fabric.Invalidator).Invalidate(ctx, call.Task)
-	case fabric.OpGet:
-		call.Answer, call.Err = a.client.(fabric.Getter).Get(ctx, call.Task)
+	case !call.Op.Takes(fabric.ArgTask) && call.Err == nil:
+		call.Task = call.Answer.Task
 	}
 }
 

@@ -25,7 +25,7 @@ func (d *driver) prepareScripts(ctx context.Context, conn *goredis.Client, _ fab
 	guarantees, note := driverkit.UserGuarantees(0)
 	_, guarantees.Admission = d.scripts[fabric.OpAdmit]
 	profile := fabric.Profile{Guarantees: guarantees, Notes: []string{note}, Tokens: d.scripts[fabric.OpClaimNext].returns("token")}
-	for op := fabric.OpCreate; op <= fabric.OpGet; op++ {
+	for op := range fabric.Ops() {
 		given, configured := d.scripts[op]
 		if !configured {
 			profile.Lacks = append(profile.Lacks, op)

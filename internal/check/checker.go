@@ -51,7 +51,7 @@ type memory struct {
 
 // New returns a checker for the history that header opens.
 func New(header history.Header) *Checker {
-	header.Lacks = slices.Clone(header.Lacks)
+	header.Offers = slices.Clone(header.Offers)
 	return withMemory(memory{
 		Header: header, Now: never, Reached: never, LastPoll: never,
 		Tasks: newRegistry(), Ambient: newAmbient(), Drought: drought{Granted: never},
@@ -111,7 +111,7 @@ func (c *Checker) Finish() {
 // lapsed, with the time from the expiry to that grant.
 func (c *Checker) OnReclaim(report func(at, waited time.Duration)) { c.onReclaim = report }
 
-func (c *Checker) lacks(op fabric.Op) bool { return slices.Contains(c.Header.Lacks, op) }
+func (c *Checker) lacks(op fabric.Op) bool { return !c.Header.Has(op) }
 
 // begin takes a call at its start.
 func (c *Checker) begin(r *history.Record) {

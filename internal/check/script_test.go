@@ -33,7 +33,7 @@ func script(t *testing.T, promises, text string) (history.Header, []history.Reco
 		case "lacks":
 			var op fabric.Op
 			must(t, op.UnmarshalText([]byte(value)))
-			header.Lacks = append(header.Lacks, op)
+			header.Offers = slices.DeleteFunc(slices.Collect(fabric.Ops()), func(other fabric.Op) bool { return other == op || !header.Has(other) })
 		default:
 			must(t, header.Guarantees.Set(key, value))
 		}

@@ -48,8 +48,8 @@ const (
 // may share a slot, which costs bytes but never changes a value.
 type predictor struct {
 	start, deadline, step time.Duration
-	leases                [fabric.OpGet + 1]time.Duration
-	answers               [fabric.OpGet + 1][fabric.Failed + 1]string
+	leases                [fabric.OpCount]time.Duration
+	answers               [fabric.OpCount][fabric.OutcomeCount]string
 	token                 uint64
 	agentSource           uint64
 	taskSource            uint64

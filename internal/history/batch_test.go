@@ -25,7 +25,7 @@ var anyRecord = rapid.Custom(func(t *rapid.T) Record {
 		Holder:     AgentID(number.Draw(t, "holder")),
 		Request:    uint32(number.Draw(t, "request")),
 		Event:      Event(rapid.IntRange(0, int(Settle)).Draw(t, "event")),
-		Op:         fabric.Op(rapid.IntRange(0, int(fabric.OpGet)).Draw(t, "op")),
+		Op:         fabric.Op(rapid.IntRange(0, fabric.OpCount-1).Draw(t, "op")),
 		Outcome:    fabric.Outcome(rapid.IntRange(0, int(fabric.Failed)).Draw(t, "outcome")),
 		Status:     fabric.Status(rapid.IntRange(0, int(fabric.StatusMissing)).Draw(t, "status")),
 		TargetTask: text.Draw(t, "target"),

@@ -43,7 +43,7 @@ type decoder struct {
 func (d *decoder) record(r *Record) {
 	kind := d.unsigned()
 	op, outcome := kind>>outcomeBits, kind&(1<<outcomeBits-1)
-	if op > uint64(fabric.OpGet) || outcome > uint64(fabric.Failed) {
+	if op >= fabric.OpCount || outcome >= fabric.OutcomeCount {
 		d.damaged = true
 		return
 	}
@@ -129,7 +129,7 @@ func (d *decoder) source() uint64 {
 
 func (d *decoder) rareFields(r *Record, f flags, last *agentMemory) {
 	if f&hasStatus != 0 {
-		r.Status = fabric.Status(d.upTo(uint64(fabric.StatusMissing)))
+		r.Status = fabric.Status(d.upTo(fabric.StatusCount - 1))
 	}
 	if f&textTarget != 0 {
 		r.TargetTask = d.text()
@@ -138,7 +138,7 @@ func (d *decoder) rareFields(r *Record, f flags, last *agentMemory) {
 		r.Holder = d.agentID()
 	}
 	if f&isEvent != 0 {
-		r.Event = Event(d.upTo(uint64(Settle)))
+		r.Event = Event(d.upTo(uint64(len(eventNames) - 1)))
 	}
 	if f&newReplica != 0 {
 		last.replica = d.text()

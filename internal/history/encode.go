@@ -25,7 +25,7 @@ func (e *encoder) record(r *Record) {
 	last := e.agent(r.Agent)
 	uuid, isUUID := packUUID(r.TargetTask)
 	f := e.flagsOf(r, last) | bit(uuidTarget, isUUID) | bit(textTarget, !isUUID && r.TargetTask != "")
-	e.buf = append(e.buf, byte(r.Op)<<outcomeBits|byte(r.Outcome))
+	e.unsigned(uint64(r.Op)<<outcomeBits | uint64(r.Outcome))
 	e.unsigned(uint64(f))
 	e.times(r, f)
 	e.agentID(r.Agent)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -17,16 +18,72 @@ import (
 
 const linesVersion = 1
 
-var headerKeys = []string{"leasesoak_history", "guarantees", "origin", "complete", "lacks", "tokenless"}
+var headerKeys = []string{"leasesoak_history", "guarantees", "origin", "complete", "offers", "lacks", "tokenless"}
 
-// headerLine is a [Header] as the first line of a file.
-type headerLine struct {
+// Header is what is known before the first record.
+type Header struct {
+	Guarantees fabric.Guarantees
+	// Origin is the instant that times count from; zero if they are bare numbers.
+	Origin time.Time
+	// Complete says that every create was recorded, gaps aside.
+	Complete bool
+	// Offers lists the calls that the driver has. Nil stands for the basic nine.
+	Offers []fabric.Op
+	// Tokenless says that the driver is known to have no fencing tokens.
+	Tokenless bool
+}
+
+// basicOps are the calls of a history that does not list its own. A call that is
+// added later does not join them, or old histories would seem to offer it.
+var basicOps = []fabric.Op{
+	fabric.OpCreate, fabric.OpAdmit, fabric.OpClaim, fabric.OpClaimNext, fabric.OpHeartbeat,
+	fabric.OpComplete, fabric.OpRelease, fabric.OpInvalidate, fabric.OpGet,
+}
+
+// Has reports whether the driver offers a kind of call.
+func (h *Header) Has(op fabric.Op) bool {
+	if h.Offers == nil {
+		return slices.Contains(basicOps, op)
+	}
+	return slices.Contains(h.Offers, op)
+}
+
+func offersWithout(offers, lacks []fabric.Op) []fabric.Op {
+	if len(lacks) == 0 {
+		return offers
+	}
+	if offers == nil {
+		offers = basicOps
+	}
+	return slices.DeleteFunc(slices.Clone(offers), func(op fabric.Op) bool { return slices.Contains(lacks, op) })
+}
+
+// storedHeader is a [Header] in JSON, as in the first line of a file.
+type storedHeader struct {
 	Version    json.Number       `json:"leasesoak_history"`
 	Guarantees fabric.Guarantees `json:"guarantees"`
 	Origin     time.Time         `json:"origin,omitzero"`
 	Complete   bool              `json:"complete,omitempty"`
-	Lacks      []fabric.Op       `json:"lacks,omitempty"`
-	Tokenless  bool              `json:"tokenless,omitempty"`
+	Offers     []fabric.Op       `json:"offers,omitzero"`
+	// Lacks names the basic calls that are not offered, which is shorter to write by hand.
+	Lacks     []fabric.Op `json:"lacks,omitempty"`
+	Tokenless bool        `json:"tokenless,omitempty"`
+}
+
+// MarshalJSON writes the first line of a history file.
+func (h Header) MarshalJSON() ([]byte, error) {
+	return json.Marshal(storedHeader{
+		Version: json.Number(strconv.Itoa(linesVersion)), Guarantees: h.Guarantees, Origin: h.Origin.UTC(), Complete: h.Complete,
+		Offers: h.Offers, Lacks: slices.DeleteFunc(slices.Clone(basicOps), h.Has), Tokenless: h.Tokenless,
+	})
+}
+
+// UnmarshalJSON reads a header.
+func (h *Header) UnmarshalJSON(data []byte) error {
+	var s storedHeader
+	err := json.Unmarshal(data, &s)
+	*h = Header{Guarantees: s.Guarantees, Origin: s.Origin.UTC(), Complete: s.Complete, Offers: offersWithout(s.Offers, s.Lacks), Tokenless: s.Tokenless}
+	return err
 }
 
 func (p *parser) parseHeader(text, version string) error {
@@ -43,7 +100,7 @@ func (p *parser) parseHeader(text, version string) error {
 	if err := p.checkHeaderKeys(gjson.Parse(text).Map()); err != nil {
 		return err
 	}
-	var h headerLine
+	var h Header
 	if err := json.Unmarshal([]byte(text), &h); err != nil {
 		if wrong, is := errors.AsType[*json.UnmarshalTypeError](err); is {
 			return fmt.Errorf("header: %q cannot be a JSON %s", wrong.Field, wrong.Value)
@@ -51,8 +108,7 @@ func (p *parser) parseHeader(text, version string) error {
 		return fmt.Errorf("header: %w", err)
 	}
 	p.opening = text
-	p.header = Header{Guarantees: h.Guarantees, Complete: h.Complete, Lacks: h.Lacks, Tokenless: h.Tokenless}
-	p.times = timeline{origin: h.Origin.UTC(), declared: !h.Origin.IsZero()}
+	p.header, p.times = h, timeline{origin: h.Origin, declared: !h.Origin.IsZero()}
 	return nil
 }
 

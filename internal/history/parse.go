@@ -70,13 +70,13 @@ func parseCall(f *fields, r *Record) {
 	if needsTask(r) {
 		f.need("this call", fieldTask)
 	}
-	if asksForLease(r.Op) && (r.Outcome == fabric.OK || r.Outcome == fabric.Unknown) {
+	if r.Op.Takes(fabric.ArgLease) && (r.Outcome == fabric.OK || r.Outcome == fabric.Unknown) {
 		f.need("a claim or heartbeat that may have taken effect", fieldLease)
 	}
-	if r.Outcome == fabric.Empty && r.Op != fabric.OpClaimNext && r.Op != fabric.OpClaim {
+	if r.Outcome == fabric.Empty && r.Op.Role() != fabric.RoleGrant {
 		f.blame(fieldOutcome, fmt.Errorf("means nothing to claim, and does not fit %s", r.Op))
 	}
-	if r.Op != fabric.OpGet {
+	if r.Op.Role() != fabric.RoleRead {
 		// On other calls, a user's "status" is as likely to be HTTP's.
 		_ = r.Status.UnmarshalText([]byte(f.values[fieldStatus]))
 		return
@@ -90,11 +90,7 @@ func parseCall(f *fields, r *Record) {
 }
 
 func needsTask(r *Record) bool {
-	return r.Event == Work || r.Event == NoEvent && (r.Op != fabric.OpClaimNext || r.Outcome == fabric.OK)
-}
-
-func asksForLease(op fabric.Op) bool {
-	return op == fabric.OpClaim || op == fabric.OpClaimNext || op == fabric.OpHeartbeat
+	return r.Event == Work || r.Event == NoEvent && (r.Op.Takes(fabric.ArgTask) || r.Outcome == fabric.OK)
 }
 
 func parseEvent(f *fields, r *Record) {

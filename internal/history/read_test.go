@@ -60,7 +60,7 @@ func TestFormatOneStillReads(t *testing.T) {
 	header, records := mustRead(t, string(fixture))
 	wantHeader := Header{
 		Guarantees: fabric.Guarantees{LateAccepted: true, ExpirySlack: time.Second / 2},
-		Origin:     time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC), Complete: true, Lacks: []fabric.Op{fabric.OpAdmit},
+		Origin:     time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC), Complete: true, Offers: slices.Delete(slices.Clone(basicOps), 1, 2),
 	}
 	wantGrant := Record{
 		Start: time.Second, End: time.Second + 1, Agent: Source{1, 0}.Agent(2, 0), Task: 1, Op: fabric.OpClaimNext, Outcome: fabric.OK,

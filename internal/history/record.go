@@ -8,19 +8,6 @@ import (
 	"github.com/leasesoak/leasesoak/fabric"
 )
 
-// Header is what is known before the first record.
-type Header struct {
-	Guarantees fabric.Guarantees `json:"guarantees"`
-	// Origin is the instant that times count from; zero if they are bare numbers.
-	Origin time.Time `json:"origin"`
-	// Complete says that every create was recorded, gaps aside.
-	Complete bool `json:"complete"`
-	// Lacks lists the calls that the driver does not offer.
-	Lacks []fabric.Op `json:"lacks,omitempty"`
-	// Tokenless says that the driver is known to have no fencing tokens.
-	Tokenless bool `json:"tokenless,omitempty"`
-}
-
 // Event is something other than a call.
 type Event uint8
 

@@ -37,8 +37,7 @@ type LineWriter struct {
 // NewLineWriter writes the header line.
 func NewLineWriter(w io.Writer, h Header) (*LineWriter, error) {
 	out := bufio.NewWriterSize(w, 64<<10)
-	first := headerLine{json.Number(strconv.Itoa(linesVersion)), h.Guarantees, h.Origin.UTC(), h.Complete, h.Lacks, h.Tokenless}
-	return &LineWriter{out: out, reached: math.MinInt64}, json.NewEncoder(out).Encode(first)
+	return &LineWriter{out: out, reached: math.MinInt64}, json.NewEncoder(out).Encode(h)
 }
 
 // Add is a [Visit]. It marks late records, so that they are read back as late.
@@ -71,7 +70,7 @@ func (w *LineWriter) write(r *Record, reported time.Duration) error {
 	if r.Event == NoEvent {
 		w.text(fieldOutcome, r.Outcome.String())
 	}
-	if r.Lease != 0 || asksForLease(r.Op) {
+	if r.Lease != 0 || r.Op.Takes(fabric.ArgLease) {
 		w.seconds(fieldLease, r.Lease)
 	}
 	w.answer(r)
@@ -91,7 +90,7 @@ func (w *LineWriter) answer(r *Record) {
 	} else {
 		w.text(fieldToken, token)
 	}
-	if r.Op == fabric.OpGet && r.Outcome == fabric.OK && r.Status == 0 {
+	if r.Op.Role() == fabric.RoleRead && r.Outcome == fabric.OK && r.Status == 0 {
 		w.text(fieldStatus, none)
 	}
 	w.text(fieldStatus, r.Status.String())

@@ -44,7 +44,7 @@ func TestExportReadsBackUnchanged(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		header := Header{
 			Guarantees: fabric.Guarantees{OpaqueTokens: rapid.Bool().Draw(t, "opaque"), OfferWithin: fabric.Unbounded, Tolerance: 1001},
-			Origin:     time.Unix(1772366400, 123).UTC(), Complete: true, Tokenless: true, Lacks: []fabric.Op{fabric.OpGet},
+			Origin:     time.Unix(1772366400, 123).UTC(), Complete: true, Tokenless: true, Offers: []fabric.Op{fabric.OpCreate, fabric.OpGet},
 		}
 		records := rapid.SliceOfN(runRecord, 1, 30).Draw(t, "records")
 		var text strings.Builder

@@ -6,15 +6,9 @@ import (
 	"github.com/leasesoak/leasesoak/fabric"
 )
 
-// Sizes of the arrays that are indexed by [fabric.Op] and [fabric.Outcome].
-const (
-	Ops      = int(fabric.OpGet) + 1
-	Outcomes = int(fabric.Failed) + 1
-)
-
 // Tally is everything measured over some stretch of time.
 type Tally struct {
-	Calls [Ops]Calls
+	Calls [fabric.OpCount]Calls
 	// StartLag is how long after a call was due, and its agent free, the
 	// generator started it. Late counts the calls that started noticeably after
 	// they were due, for whatever reason.
@@ -34,7 +28,7 @@ type Tally struct {
 type Calls struct {
 	// Response counts from the intended start, Service from the real one.
 	Response, Service Histogram
-	Outcomes          [Outcomes]uint64
+	Outcomes          [fabric.OutcomeCount]uint64
 }
 
 // Answered counts the calls that the target answered as a working fabric does.

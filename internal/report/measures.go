@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/leasesoak/leasesoak/fabric"
-	"github.com/leasesoak/leasesoak/internal/latency"
 	"github.com/leasesoak/leasesoak/internal/result"
 )
 
@@ -17,7 +16,7 @@ var listLength = map[depth]int{brief: 5, full: 200}
 // callsMade names the kinds of call in the result, in the order of a task's life.
 func callsMade(r *result.Result) []string {
 	var names []string
-	for op := range fabric.Op(latency.Ops) {
+	for op := range fabric.Ops() {
 		if _, made := r.Latency[op.String()]; made {
 			names = append(names, op.String())
 		}

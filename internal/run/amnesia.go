@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 
@@ -24,7 +23,7 @@ func testsMemory(s *scenario.Scenario) bool { return len(s.Settle.Commands) > 0 
 
 // checkMemoryTest says why the scenario's test of memory cannot be made on this target.
 func checkMemoryTest(s *scenario.Scenario, header history.Header) error {
-	if testsMemory(s) && (slices.Contains(header.Lacks, fabric.OpGet) || header.Guarantees.StaleReads) {
+	if testsMemory(s) && (!header.Has(fabric.OpGet) || header.Guarantees.StaleReads) {
 		return errors.New("settle.commands and settle.restart need a driver whose reads of a task are current")
 	}
 	return nil

@@ -134,7 +134,7 @@ func ruleMeasures() map[string]Rule {
 		measures["hazards."+hazard] = Rule{Measure: MeasureHazard, Hazard: hazard}
 	}
 	calls := map[string][]fabric.Op{}
-	for op := range fabric.OpGet + 1 {
+	for op := range fabric.Ops() {
 		calls[op.String()+"."] = []fabric.Op{op}
 		calls[""] = append(calls[""], op)
 	}

@@ -28,10 +28,11 @@ func Preflight(ctx context.Context, driver fabric.Driver, run fabric.Run, profil
 	// A target counts a request's lifetime from when it was sent, and a starved
 	// agent may send at any time before it gives the call up.
 	header.Guarantees.RequestLifetime = profile.Guarantees.Lifetime() + timeout + timeoutOverrun
-	for op := fabric.OpCreate; op <= fabric.OpGet; op++ {
-		usesUpItems := op == fabric.OpCreate || op == fabric.OpClaimNext || op == fabric.OpComplete || op == fabric.OpInvalidate
-		if !profile.Offers(client, op) || usesUpItems && len(profile.Items) > 0 {
-			header.Lacks = append(header.Lacks, op)
+	for op := range fabric.Ops() {
+		// The items of a fixed list are claimed by id, and are neither made nor used up.
+		suitsItems := op.Takes(fabric.ArgTask) && op.Role() != fabric.RoleCreate && !op.Leaves().Finished()
+		if profile.Offers(client, op) && (suitsItems || len(profile.Items) == 0) {
+			header.Offers = append(header.Offers, op)
 		}
 	}
 	return header, nil

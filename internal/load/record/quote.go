@@ -5,7 +5,6 @@ import (
 
 	"github.com/leasesoak/leasesoak/agents"
 	"github.com/leasesoak/leasesoak/fabric"
-	"github.com/leasesoak/leasesoak/internal/latency"
 	"github.com/leasesoak/leasesoak/internal/sys/phrase"
 )
 
@@ -18,7 +17,7 @@ type quote struct {
 }
 
 // quotes remembers the latest error of each kind of call, since most repeat.
-type quotes [latency.Ops]quote
+type quotes [fabric.OpCount]quote
 
 func (q *quotes) of(call *agents.Call, redact func(string) string) quote {
 	raw := call.Err.Error()

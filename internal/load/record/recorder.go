@@ -151,7 +151,7 @@ func (r *Recorder) End(who agents.Identity, call *agents.Call) {
 	r.measure(call, entry.Outcome, latest, service)
 
 	guarantees := r.config.Header.Guarantees
-	if entry.Outcome == fabric.Unknown && call.Op != fabric.OpGet {
+	if entry.Outcome == fabric.Unknown && call.Op.Role() != fabric.RoleRead {
 		r.batch.Unresolved = max(r.batch.Unresolved, sent.earliest+guarantees.Lifetime())
 		// A frozen agent may have sent long after its start, which the request's
 		// lifetime is counted from.
@@ -180,12 +180,12 @@ func (r *Recorder) recordOf(who agents.Identity, call *agents.Call) history.Reco
 	}
 	token := call.Token
 	if entry.Outcome == fabric.OK {
-		switch call.Op {
-		case fabric.OpClaim, fabric.OpClaimNext:
+		switch call.Op.Role() {
+		case fabric.RoleGrant:
 			token, entry.TargetTask = answer.Token, call.Task.ID
-		case fabric.OpCreate:
+		case fabric.RoleCreate:
 			entry.TargetTask = call.Task.ID
-		case fabric.OpGet:
+		case fabric.RoleRead:
 			entry.Status = answer.Status
 			if answer.Holder != "" {
 				entry.Holder = history.ParseAgent(answer.Holder)

@@ -6,7 +6,6 @@ import (
 	"gonum.org/v1/gonum/stat"
 
 	"github.com/leasesoak/leasesoak/fabric"
-	"github.com/leasesoak/leasesoak/internal/latency"
 	"github.com/leasesoak/leasesoak/internal/result"
 )
 
@@ -56,7 +55,7 @@ func measures(options Options) []measure {
 		{"error rate", Share, leastErrorRate, ofLoad(func(l *result.Load) float64 { return l.ErrorRate }), errorNoise},
 	}
 	least := result.Millis(options.MinLatency)
-	for op := range fabric.Op(latency.Ops) {
+	for op := range fabric.Ops() {
 		call := op.String()
 		all = append(all, measure{
 			call + " p50", Millis, least,

@@ -30,8 +30,8 @@ func (h *histogram) add(values latency.Histogram) {
 
 type totals struct {
 	observed          bool
-	outcomes          [latency.Ops][latency.Outcomes]uint64
-	response, service [latency.Ops]histogram
+	outcomes          [fabric.OpCount][fabric.OutcomeCount]uint64
+	response, service [fabric.OpCount]histogram
 	startLag, reclaim histogram
 	late              uint64
 }

@@ -32,7 +32,7 @@ func (f *Fabric) Profile(run fabric.Run, hasCredentials bool) fabric.Profile {
 		Items:  s.Items,
 		Notes:  []string{"The guarantees were not learned from the target: they are defaults, or what was declared for it."},
 	}
-	for op := fabric.OpCreate; op <= fabric.OpGet; op++ {
+	for op := range fabric.Ops() {
 		if !s.has(Name(op.String())) {
 			profile.Lacks = append(profile.Lacks, op)
 		}

@@ -7,32 +7,6 @@ import (
 	"strings"
 )
 
-// Op is a kind of call.
-type Op uint8
-
-// The kinds of call.
-const (
-	OpCreate Op = iota
-	OpAdmit
-	OpClaim
-	OpClaimNext
-	OpHeartbeat
-	OpComplete
-	OpRelease
-	OpInvalidate
-	OpGet
-)
-
-var opNames = []string{"create", "admit", "claim", "claim_next", "heartbeat", "complete", "release", "invalidate", "get"}
-
-func (o Op) String() string { return nameOf(opNames, o) }
-
-// MarshalText returns the name that histories use.
-func (o Op) MarshalText() ([]byte, error) { return []byte(o.String()), nil }
-
-// UnmarshalText reads a name in any letter case.
-func (o *Op) UnmarshalText(text []byte) error { return parseName(opNames, string(text), o) }
-
 // Outcome is how a call turned out. The zero value claims nothing.
 type Outcome uint8
 
@@ -48,6 +22,9 @@ const (
 	Empty
 	// Failed calls surely had no effect, and say nothing of the task.
 	Failed
+
+	// OutcomeCount is how many outcomes there are.
+	OutcomeCount = iota
 )
 
 var outcomeNames = []string{"unknown", "ok", "refused", "empty", "failed"}
@@ -106,7 +83,13 @@ const (
 	StatusCompleted
 	StatusInvalidated
 	StatusMissing
+
+	// StatusCount is one more than the greatest status.
+	StatusCount = iota + 1
 )
+
+// Finished reports whether a task in this state is over for good.
+func (s Status) Finished() bool { return s == StatusCompleted || s == StatusInvalidated }
 
 var statusNames = []string{"", "proposed", "open", "claimed", "completed", "invalidated", "missing"}
 
@@ -117,27 +100,6 @@ func (s Status) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
 
 // UnmarshalText reads a name in any letter case.
 func (s *Status) UnmarshalText(text []byte) error { return parseName(statusNames, string(text), s) }
-
-// Offers reports whether a client can make a kind of call on this target.
-func (p Profile) Offers(client Client, op Op) bool {
-	has := true
-	switch op {
-	case OpAdmit:
-		_, has = client.(Admitter)
-	case OpClaim:
-		_, has = client.(Claimer)
-	case OpHeartbeat:
-		_, has = client.(Heartbeater)
-	case OpRelease:
-		_, has = client.(Releaser)
-	case OpInvalidate:
-		_, has = client.(Invalidator)
-	case OpGet:
-		_, has = client.(Getter)
-	case OpCreate, OpClaimNext, OpComplete:
-	}
-	return has && !slices.Contains(p.Lacks, op)
-}
 
 func nameOf[T ~uint8](names []string, value T) string {
 	if int(value) >= len(names) {

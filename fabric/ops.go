@@ -1,0 +1,160 @@
+package fabric
+
+import (
+	"context"
+	"iter"
+	"slices"
+	"time"
+)
+
+// Op is a kind of call. Stored histories hold its number, so a new one goes last.
+type Op uint8
+
+// The kinds of call.
+const (
+	OpCreate Op = iota
+	OpAdmit
+	OpClaim
+	OpClaimNext
+	OpHeartbeat
+	OpComplete
+	OpRelease
+	OpInvalidate
+	OpGet
+
+	// OpCount is how many kinds there are.
+	OpCount = iota
+)
+
+// Role says who may make a call, and so when it may succeed.
+type Role uint8
+
+// The roles.
+const (
+	// RoleCreate makes a task, and RoleAdmit lets it be claimed.
+	RoleCreate Role = iota + 1
+	RoleAdmit
+	// RoleGrant takes a lease on a free task.
+	RoleGrant
+	// RoleHolder needs the task's lease.
+	RoleHolder
+	// RoleAnyone changes an unfinished task, whoever holds it.
+	RoleAnyone
+	// RoleRead changes nothing.
+	RoleRead
+)
+
+// Arguments is a set of the fields of a [Request].
+type Arguments uint8
+
+// The arguments that a call may take.
+const (
+	ArgTask Arguments = 1 << iota
+	ArgToken
+	ArgLease
+	ArgPayload
+)
+
+// Request holds the arguments of any call.
+type Request struct {
+	Task    Task
+	Token   string
+	Lease   time.Duration
+	Payload string
+}
+
+func (r Request) held() Lease { return Lease{Task: r.Task, Token: r.Token} }
+
+// ops is the one place that says what each kind of call is. The agents, the
+// history and the checker all go by it.
+var ops = [OpCount]opSpec{
+	OpCreate: {"create", RoleCreate, ArgTask | ArgPayload, StatusOpen,
+		via(func(ctx context.Context, c Client, r Request) (Answer, error) {
+			return c.Create(ctx, r.Task.Key, r.Payload)
+		})},
+	OpAdmit: {"admit", RoleAdmit, ArgTask, StatusOpen,
+		via(func(ctx context.Context, c Admitter, r Request) (Answer, error) { return c.Admit(ctx, r.Task) })},
+	OpClaim: {"claim", RoleGrant, ArgTask | ArgLease, StatusClaimed,
+		via(func(ctx context.Context, c Claimer, r Request) (Answer, error) { return c.Claim(ctx, r.Task, r.Lease) })},
+	OpClaimNext: {"claim_next", RoleGrant, ArgLease, StatusClaimed,
+		via(func(ctx context.Context, c Client, r Request) (Answer, error) { return c.ClaimNext(ctx, r.Lease) })},
+	OpHeartbeat: {"heartbeat", RoleHolder, ArgTask | ArgToken | ArgLease, StatusClaimed,
+		via(func(ctx context.Context, c Heartbeater, r Request) (Answer, error) {
+			return c.Heartbeat(ctx, r.held(), r.Lease)
+		})},
+	OpComplete: {"complete", RoleHolder, ArgTask | ArgToken, StatusCompleted,
+		via(func(ctx context.Context, c Client, r Request) (Answer, error) { return c.Complete(ctx, r.held()) })},
+	OpRelease: {"release", RoleHolder, ArgTask | ArgToken, StatusOpen,
+		via(func(ctx context.Context, c Releaser, r Request) (Answer, error) { return c.Release(ctx, r.held()) })},
+	OpInvalidate: {"invalidate", RoleAnyone, ArgTask, StatusInvalidated,
+		via(func(ctx context.Context, c Invalidator, r Request) (Answer, error) { return c.Invalidate(ctx, r.Task) })},
+	OpGet: {"get", RoleRead, ArgTask, 0,
+		via(func(ctx context.Context, c Getter, r Request) (Answer, error) { return c.Get(ctx, r.Task) })},
+}
+
+type opSpec struct {
+	name      string
+	role      Role
+	arguments Arguments
+	leaves    Status
+	method
+}
+
+// method is how a call reaches a client.
+type method struct {
+	has  func(Client) bool
+	send func(context.Context, Client, Request) (Answer, error)
+}
+
+// via makes a call through the interface C, which a client need not have.
+func via[C any](send func(context.Context, C, Request) (Answer, error)) method {
+	return method{
+		has: func(client Client) bool {
+			_, has := client.(C)
+			return has
+		},
+		send: func(ctx context.Context, client Client, r Request) (Answer, error) { return send(ctx, client.(C), r) },
+	}
+}
+
+var opNames = func() (names []string) {
+	for _, op := range ops {
+		names = append(names, op.name)
+	}
+	return names
+}()
+
+// Ops returns every kind of call.
+func Ops() iter.Seq[Op] {
+	return func(yield func(Op) bool) {
+		for op := Op(0); op < OpCount && yield(op); op++ {
+		}
+	}
+}
+
+func (o Op) String() string { return nameOf(opNames, o) }
+
+// MarshalText returns the name that histories use.
+func (o Op) MarshalText() ([]byte, error) { return []byte(o.String()), nil }
+
+// UnmarshalText reads a name in any letter case.
+func (o *Op) UnmarshalText(text []byte) error { return parseName(opNames, string(text), o) }
+
+// Role returns who may make the call.
+func (o Op) Role() Role { return ops[o].role }
+
+// Takes reports whether the call has an argument.
+func (o Op) Takes(argument Arguments) bool { return ops[o].arguments&argument != 0 }
+
+// Leaves returns the status that success gives a task, or zero for a read.
+func (o Op) Leaves() Status { return ops[o].leaves }
+
+// Send makes the call on a client that offers it.
+func (o Op) Send(ctx context.Context, client Client, request Request) (Answer, error) {
+	return ops[o].send(ctx, client, request)
+}
+
+// Offers reports whether a client can make a kind of call on this target.
+func (p Profile) Offers(client Client, op Op) bool {
+	return ops[op].has(client) && !slices.Contains(p.Lacks, op)
+}
