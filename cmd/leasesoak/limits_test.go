@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/leasesoak/leasesoak/internal/testenv"
+	"github.com/leasesoak/leasesoak/internal/dev/testenv"
 )
 
 func TestMoreCohortsThanTemporalAllowsEndTheRun(t *testing.T) {
