@@ -27,26 +27,26 @@ type Answer struct {
 
 // answers counts what the target said to the calls that were not ok.
 type answers struct {
-	Counted []Answer
-	// masked has the masked text of each of Counted, once it has been needed.
+	counted []Answer
+	// masked has the masked text of each of counted, once it has been needed.
 	masked []string
 }
 
 func (a *answers) count(r *history.Record) {
 	alike := func(known *Answer) bool { return known.Call == r.Op && known.Outcome == r.Outcome }
 	// Most answers repeat to the letter, and need no masking.
-	for i := range a.Counted {
-		if known := &a.Counted[i]; alike(known) && known.Text == r.Answer {
+	for i := range a.counted {
+		if known := &a.counted[i]; alike(known) && known.Text == r.Answer {
 			known.Count++
 			return
 		}
 	}
-	for _, known := range a.Counted[len(a.masked):] {
+	for _, known := range a.counted[len(a.masked):] {
 		a.masked = append(a.masked, phrase.Mask(known.Text))
 	}
 	masked, text, wordings := phrase.Mask(r.Answer), r.Answer, 0
-	for i := range a.Counted {
-		known := &a.Counted[i]
+	for i := range a.counted {
+		known := &a.counted[i]
 		if !alike(known) {
 			continue
 		}
@@ -58,12 +58,12 @@ func (a *answers) count(r *history.Record) {
 	if wordings == maxWordings {
 		text = otherWordings
 	}
-	a.Counted = append(a.Counted, Answer{r.Op, r.Outcome, text, 1})
+	a.counted = append(a.counted, Answer{r.Op, r.Outcome, text, 1})
 }
 
 // commonestFirst lists the answers by call and outcome, and then by count.
 func (a *answers) commonestFirst() []Answer {
-	return slices.SortedStableFunc(slices.Values(a.Counted), func(x, y Answer) int {
+	return slices.SortedStableFunc(slices.Values(a.counted), func(x, y Answer) int {
 		return cmp.Or(cmp.Compare(x.Call, y.Call), cmp.Compare(x.Outcome, y.Outcome), cmp.Compare(y.Count, x.Count))
 	})
 }

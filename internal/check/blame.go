@@ -1,79 +1,143 @@
+// Step 3: an impossible answer is blamed on an invariant. A possible one counts as
+// a test of the invariants that the opposite answer would have broken.
+
 package check
 
-import "github.com/leasesoak/leasesoak/fabric"
+import (
+	"time"
 
-// blameSuccess names the invariant that a call breaks by succeeding, when no
-// state allows it. Of several readings it takes the nearest to being right.
-func (c *Checker) blameSuccess(t *task, k *call) kind {
-	may := phasesOf(t.States)
+	"github.com/leasesoak/leasesoak/fabric"
+	"github.com/leasesoak/leasesoak/internal/check/model"
+)
+
+func (c *Checker) blame(e *ending) {
+	t, k := e.task, e.call
 	switch {
-	case may.only(absent):
-		return conserved
-	case grants(k.Op) && may.has(held):
-		return exclusive
-	case !needsLease(k.Op) && may.mayBeFinished():
-		return final
-	case !needsLease(k.Op):
-		return conserved
-	case c.lapsedLease(t, k) != nil:
-		return expires
-	case k.Op == fabric.OpComplete && may.allFinished() && !c.promised.StaleAccepted:
-		return final
+	case e.impossible():
+		broken, _ := c.brokenBy(t, k)
+		c.find(broken, t, k, invariants[broken].explain(c, t, k))
+		c.model.Recover(&t.Task, k)
+		c.weakenAll(t)
+	case e.kind == success:
+		c.countHolder(e)
+		if e.Excused {
+			c.findExcused(e)
+		}
+	case e.kind != observation || needsLostClaim(e):
+	case k.Op.Role() == fabric.RoleRead:
+		c.countRead(e)
+	default:
+		c.countRefusal(e)
 	}
-	return fenced
-}
-
-// blameObservation names the invariant that a refusal or a read breaks, when it
-// fits no state.
-func blameObservation(t *task, k *call) kind {
-	switch {
-	case k.Op == fabric.OpClaim:
-		return reclaimable
-	case k.Op != fabric.OpGet:
-		return honoured
-	case k.Status == fabric.StatusMissing || phasesOf(t.States).only(absent):
-		return conserved
-	}
-	return truthful
-}
-
-// tallyRefusal counts a refusal as a test if success would have been caught.
-func (c *Checker) tallyRefusal(t *task, k *call) {
-	// Any required slot will do, since the states are thrown away.
-	opposite := *k
-	opposite.Slot = 0
-	c.kept.reset(nil)
-	for i := range t.States {
-		c.apply(t, &t.States[i], &opposite, &c.kept)
-	}
-	switch broken := c.blameSuccess(t, k); {
-	case len(c.kept.list) == 0:
-		c.Findings.Checked[broken]++
-	case broken != conserved:
-		c.Findings.Undecided[broken]++
+	if e.succeeded() {
+		c.countChange(e)
 	}
 }
 
-// tallySuccess counts a holder's call as a test if a refusal would have been
+// brokenBy returns the invariant that an answer breaks if it is impossible. One that
+// no rule claims still contradicts the history.
+func (c *Checker) brokenBy(t *task, k *model.Call) (broken kind, claimed bool) {
+	answer := suspect{c, t, k, k.Op.Role(), t.Statuses()}
+	for i := range invariants {
+		if blames := invariants[i].blames; blames != nil && blames(answer) {
+			return kind(i), true
+		}
+	}
+	return truthful, false
+}
+
+// suspect is an answer that the invariants are asked about.
+type suspect struct {
+	checker *Checker
+	task    *task
+	call    *model.Call
+	role    fabric.Role
+	// may has the statuses that the task could have.
+	may model.Statuses
+}
+
+func (s suspect) succeeded(role fabric.Role) bool { return s.role == role && s.changed() }
+func (s suspect) refused(role fabric.Role) bool {
+	return s.role == role && s.call.Outcome == fabric.Refused
+}
+func (s suspect) changed() bool { return s.role != fabric.RoleRead && s.call.Outcome == fabric.OK }
+
+// coverage is what it takes to tell which rules a call put to the test.
+type coverage struct {
+	// lastPoll is the latest start of an answered claim_next.
+	lastPoll time.Duration
+	// unpolled counts the tasks finished since the last empty claim_next.
+	unpolled uint64
+}
+
+// countRefusal counts a refusal as a test if success would have been caught.
+func (c *Checker) countRefusal(e *ending) {
+	c.opposite = *e.call
+	c.opposite.Outcome = fabric.OK
+	broken, claimed := c.brokenBy(e.task, &c.opposite)
+	if decided := !c.model.CouldSucceed(&e.task.Task, &c.opposite); decided || claimed && broken != conserved {
+		c.findings.tally(broken, decided)
+	}
+}
+
+// countHolder counts a holder's success as a test if a refusal would have been
 // caught, and its lease as a test of exclusive if others polled meanwhile.
-func (c *Checker) tallySuccess(t *task, k *call) {
-	if !needsLease(k.Op) {
+func (c *Checker) countHolder(e *ending) {
+	if e.call.Op.Role() != fabric.RoleHolder {
 		return
 	}
-	owed := false
-	for i := range t.States {
-		s := t.States[i]
-		if s.applied(k.bit()) {
-			continue
-		}
-		if owed = !c.mayRefuseHolder(&s, k); !owed {
-			break
-		}
+	if c.findings.tally(honoured, e.Owed); e.Owed && c.coverage.lastPoll > e.task.changed {
+		c.findings.tally(exclusive, true)
 	}
-	c.Findings.tally(honoured, owed)
-	if !owed {
-		t.Inferred = c.Now
-	} else if c.LastPoll > t.Changed {
-		c.Findings.Checked[exclusive]++
+}
+
+func (c *Checker) countRead(e *ending) {
+	if c.model.Promised.StaleReads {
+		return
+	}
+	c.findings.tally(truthful, e.before.AllFinished() || !e.before.MayBeFinished())
+	if !e.before.AllFinished() {
+		c.findings.tally(conserved, !e.before.MayBeGone())
+	}
+}
+
+// countEmptyPoll counts the finished tasks that the poll could have been offered.
+func (c *Checker) countEmptyPoll(k *model.Call) {
+	c.findings.of[final].checked += c.coverage.unpolled
+	c.coverage = coverage{lastPoll: max(c.coverage.lastPoll, k.Start)}
+}
+
+func (c *Checker) countChange(e *ending) {
+	t, k := e.task, e.call
+	if !t.seenFinished && t.Statuses().AllFinished() {
+		c.coverage.unpolled++
+	}
+	if k.Op.Role() != fabric.RoleGrant {
+		return
+	}
+	if isPoll(&k.Record) {
+		c.coverage.lastPoll = max(c.coverage.lastPoll, k.Start)
+	}
+	if k.HasToken && t.hadToken && !c.model.Promised.OpaqueTokens {
+		c.findings.tally(monotonic, true)
+	}
+	lapsed := t.granted && t.expiry != model.Never && k.End >= t.earlyExpiry
+	if lapsed && c.onReclaim != nil {
+		c.onReclaim(k.End, max(k.End-t.expiry, 0))
+	}
+	// Had the task stayed away, a claim by id or a run of empty polls would have shown it.
+	wouldShow, mustLapse := !isPoll(&k.Record) || c.model.Promised.OfferWithin != model.Forever, c.model.Grace() != model.Forever
+	switch {
+	case t.offer.excused:
+		// It came back overdue, and has been counted as undecided.
+	case !t.granted:
+		if t.log.Whole && (wouldShow || c.header.Complete) {
+			c.findings.tally(conserved, true)
+		}
+	case lapsed:
+		c.findings.tally(reclaimable, wouldShow && mustLapse)
+	case t.expiry == model.Never && !mustLapse:
+		// Where no lease has to lapse, only a release frees a task for certain.
+		c.findings.tally(reclaimable, wouldShow)
 	}
 }

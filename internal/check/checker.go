@@ -1,67 +1,91 @@
+// Package check judges a history against the invariants of a lease fabric. It
+// reports only what no correct fabric could have done. It knows nothing of
+// drivers, agents, scenarios or where a history is kept.
+//
+// A record goes through four steps, and never back:
+//
+//  1. admit.go takes a call at its start, and keeps it until it ends.
+//  2. advance.go has package model drop the task's states that do not fit the call.
+//  3. blame.go looks up in invariants.go which rule is broken, if no state is left,
+//     and otherwise counts what the call put to the test. The watchers then judge
+//     what one task's states cannot show.
+//  4. findings.go records what was found, and has package witness cut the proof down.
+//
+// Each invariant is in a file of its name.
 package check
 
 import (
 	"slices"
 	"time"
 
-	"github.com/leasesoak/leasesoak/fabric"
+	"github.com/leasesoak/leasesoak/internal/check/model"
+	"github.com/leasesoak/leasesoak/internal/check/witness"
 	"github.com/leasesoak/leasesoak/internal/history"
 )
 
 // Checker judges a history as it arrives. It is not safe for concurrent use.
 type Checker struct {
-	memory
-	promised fabric.Guarantees
-	// grace is how long after its deadline a lease may still be found live.
-	grace time.Duration
-	// agenda holds the calls in flight by their end, and ripening the tasks by
-	// the time from which they must be free.
-	agenda   queue[*call]
-	ripening queue[*task]
-	// reachable and kept are scratch space.
-	reachable, kept stateSet
-	spareCalls      []*call
-	spareTasks      []*task
-	onReclaim       func(at, waited time.Duration)
-	// trial marks a checker that only replays a candidate witness.
-	trial bool
+	header history.Header
+	model  model.Model
+	notes  witness.Notes
+	// reached is the time before which no record may start.
+	reached time.Duration
+	// arrivals numbers the records, and calls counts those that are calls.
+	arrivals, calls uint64
+	// inFlight holds the calls that have started, by their end.
+	inFlight queue[*call]
+	// late holds the records that came after their time.
+	late     []history.Record
+	tasks    registry
+	findings findings
+	coverage coverage
+	answers  answers
+
+	offers    offerWatcher
+	excuses   excuseWatcher
+	deadlines deadlineWatcher
+	watchers  []watcher
+
+	onReclaim func(at, waited time.Duration)
+	// replaying marks a checker that only tries a candidate witness.
+	replaying bool
+	// The rest is kept only to be used again.
+	spareCalls []*call
+	spareTasks []*task
+	opposite   model.Call
+	ending     ending
 }
 
-// memory is all that a checkpoint must hold, beside the agenda.
-type memory struct {
-	Header history.Header
-	// Now is the time being judged, and Reached the time before which no
-	// record may start.
-	Now, Reached time.Duration
-	Sequence     uint64
-	Calls        uint64
-	LongestLease time.Duration
-	Tasks        registry
-	Ambient      ambient
-	Drought      drought
-	Findings     findings
-	Clock        targetClock
-	Answers      answers
-	// LastPoll is the latest start of an answered claim_next.
-	LastPoll time.Duration
-	// Unpolled counts the tasks finished since the last empty claim_next.
-	Unpolled uint64
-	Late     []history.Record
+// call is a call in flight. It has no task if it is a claim that found none.
+type call struct {
+	model.Call
+	task *task
+}
+
+func (*call) moved(int) {}
+
+// A watcher judges what the states of one task cannot show, such as a rule that
+// spans tasks. It reports through [Checker.find].
+type watcher interface {
+	// started sees each record that names a task, before the task's states do.
+	started(c *Checker, t *task, k *model.Call)
+	// ended sees each call once it has been judged, and each claim that found nothing.
+	ended(c *Checker, e *ending)
+	// forget drops what was inferred of a task.
+	forget(t *task)
 }
 
 // New returns a checker for the history that header opens.
 func New(header history.Header) *Checker {
 	header.Offers = slices.Clone(header.Offers)
-	return withMemory(memory{
-		Header: header, Now: never, Reached: never, LastPoll: never,
-		Tasks: newRegistry(), Ambient: newAmbient(), Drought: drought{Granted: never},
-		Findings: newFindings(), Clock: targetClock{Stepped: never},
-	})
-}
-
-func withMemory(m memory) *Checker {
-	promised := m.Header.Guarantees
-	return &Checker{memory: m, promised: promised, grace: plus(promised.ExpirySlack, promised.Tolerance)}
+	c := &Checker{
+		header: header, model: model.New(header.Guarantees), reached: model.Never,
+		tasks: newRegistry(), findings: newFindings(), coverage: coverage{lastPoll: model.Never},
+		offers: offerWatcher{lastGrant: model.Never}, deadlines: deadlineWatcher{stepped: model.Never},
+	}
+	c.notes.Model = &c.model
+	c.watchers = []watcher{workWatcher{}, &c.deadlines, &c.excuses, tokenWatcher{}, &c.offers}
+	return c
 }
 
 // Add takes the next record, in order of Start, and keeps no pointer to it. A
@@ -69,84 +93,63 @@ func withMemory(m memory) *Checker {
 // it could explain.
 func (c *Checker) Add(r *history.Record) {
 	if r.Event == history.NoEvent {
-		c.Calls++
+		c.calls++
 	}
 	if r.Answer != "" {
-		c.Answers.count(r)
+		c.answers.count(r)
 	}
-	if r.Start < c.Reached {
+	if r.Start < c.reached {
 		c.postpone(r)
 		return
 	}
 	c.Advance(r.Start)
-	c.Now = r.Start
-	if len(c.Late) > 0 {
+	if c.model.Now = r.Start; len(c.late) > 0 {
 		c.admitLate()
 	}
-	if r.Event == history.NoEvent {
-		c.begin(r)
-	} else {
-		c.note(r)
-	}
+	c.admit(r)
 }
 
 // Advance promises that no record will start before watermark, so that the
 // calls which ended before it can be judged.
 func (c *Checker) Advance(watermark time.Duration) {
 	// Strictly before: calls that touch at one instant may come in either order.
-	for c.agenda.due(watermark) {
-		c.Now = c.agenda[0].at
-		c.end(c.agenda.remove(0))
+	for c.inFlight.due(watermark) {
+		c.model.Now = c.inFlight[0].at
+		c.judge(c.inFlight.remove(0))
 	}
-	c.Reached = max(c.Reached, watermark)
+	c.reached = max(c.reached, watermark)
+}
+
+// judge takes a call at its end, or an optional one whose time is up.
+func (c *Checker) judge(k *call) {
+	t, e := k.task, &c.ending
+	if k.Optional() && c.model.Prolong(&t.Task, &k.Call) {
+		c.inFlight.push(c.model.LastEffect(&k.Call), k.Number, k)
+		return
+	}
+	if *e = (ending{task: t, call: &k.Call}); t != nil {
+		c.advance(e)
+		c.blame(e)
+		c.noteFacts(e)
+	} else {
+		c.countEmptyPoll(e.call)
+	}
+	for _, w := range c.watchers {
+		w.ended(c, e)
+	}
+	if t != nil {
+		t.pending--
+		c.rest(t)
+	}
+	c.spareCalls = append(c.spareCalls, k)
 }
 
 // Finish ends the history and judges what is pending.
 func (c *Checker) Finish() {
-	c.Advance(forever)
+	c.Advance(model.Forever)
 	c.admitLate()
 }
 
 // OnReclaim sets a function to call when a task is granted after a lease
 // lapsed, with the time from the expiry to that grant.
 func (c *Checker) OnReclaim(report func(at, waited time.Duration)) { c.onReclaim = report }
-
-func (c *Checker) lacks(op fabric.Op) bool { return !c.Header.Has(op) }
-
-// begin takes a call at its start.
-func (c *Checker) begin(r *history.Record) {
-	c.LongestLease = max(c.LongestLease, r.Lease)
-	if c.promised.DisconnectDrops && (r.Outcome == fabric.Unknown || r.Outcome == fabric.Failed) {
-		// Either may be a broken connection.
-		c.noteDisconnect(&history.Record{Event: history.Disconnect, Agent: r.Agent, Start: r.Start, End: r.End, Names: r.Names})
-	}
-	switch {
-	case r.Op == fabric.OpClaimNext && r.Outcome == fabric.Empty:
-		c.schedule(c.newCall(r, nil), r.End)
-	case claimsUnnamed(r):
-		c.noteBlindClaim(r)
-	case r.Task == 0:
-	case changes(r):
-		c.beginChange(c.touch(r), r)
-	case observes(r):
-		c.beginObservation(c.touch(r), r)
-	}
-}
-
-// end judges a call at its end, or forgets an optional one whose time is up.
-func (c *Checker) end(k *call) {
-	t := k.task
-	switch {
-	case t == nil:
-		c.endEmpty(k)
-	case k.optional() && c.prolong(t, k):
-		return
-	default:
-		t.Judged = true
-		c.judge(t, k)
-		t.pending--
-		c.watch(t)
-		c.rest(t)
-	}
-	c.spareCalls = append(c.spareCalls, k)
-}

@@ -1,7 +1,6 @@
 package check_test
 
 import (
-	"flag"
 	"os"
 	"reflect"
 	"slices"
@@ -13,8 +12,6 @@ import (
 	"github.com/leasesoak/leasesoak/internal/check"
 	"github.com/leasesoak/leasesoak/internal/history"
 )
-
-var update = flag.Bool("update", false, "write the checkpoint fixture, for a new version")
 
 func feed(c *check.Checker, records []history.Record) {
 	for i := range records {
@@ -140,29 +137,33 @@ func TestWitnessOfALongLease(t *testing.T) {
 	}
 }
 
-const checkpointFixture = "testdata/checkpoint-1.bin"
-
-func TestCheckpointFixture(t *testing.T) {
+// fixtureHistory is the history that the fixtures were taken halfway through.
+func fixtureHistory(t *testing.T) (_ history.Header, before, after []history.Record) {
 	header, records := script(t, "complete request_lifetime=1", held+"2.5 b claim; 0 m create task=2; 2.6 c claim task=2 token=3; 2.8-3.5 c heartbeat task=2 token=3;"+
 		"0 m create task=3; 0.2-0.4 fault; 0.5 f claim_next unknown; 2.9 d release unknown; 3 d get missing task=9; 4.7 e claim task=2 token=2; polls 1-15")
 	half := slices.IndexFunc(records, func(r history.Record) bool { return r.Start > 3*time.Second })
-	if *update {
-		c := check.New(header)
-		feed(c, records[:half])
-		data, err := c.MarshalBinary()
-		must(t, err)
-		must(t, os.WriteFile(checkpointFixture, data, 0o644))
-	}
-	data, err := os.ReadFile(checkpointFixture)
-	must(t, err)
-	c, err := check.Restore(data)
-	must(t, err)
-	feed(c, records[half:])
-	c.Finish()
-	if got, want := c.Report(), judge(header, records); !reflect.DeepEqual(got, want) || len(broken(want)) < 3 {
-		t.Errorf("got %+v\nwant %+v", got, want)
-	}
+	return header, records[:half], records[half:]
+}
 
+func TestEveryVersionOfTheCheckpointGoesOn(t *testing.T) {
+	header, before, after := fixtureHistory(t)
+	want := judge(header, slices.Concat(before, after))
+	for _, fixture := range []string{"testdata/checkpoint-1.bin", "testdata/checkpoint-2.bin"} {
+		data, err := os.ReadFile(fixture)
+		must(t, err)
+		c, err := check.Restore(data)
+		must(t, err)
+		feed(c, after)
+		c.Finish()
+		if got := c.Report(); !reflect.DeepEqual(got, want) || len(broken(want)) < 3 {
+			t.Errorf("%s: got %+v\nwant %+v", fixture, got, want)
+		}
+	}
+}
+
+func TestABadCheckpointIsRefused(t *testing.T) {
+	data, err := os.ReadFile("testdata/checkpoint-1.bin")
+	must(t, err)
 	flipped, newer := slices.Clone(data), []byte(strings.Replace(string(data), "checker 1", "checker 9", 1))
 	flipped[len(data)/2] ^= 1
 	for want, bad := range map[string][]byte{"not a checkpoint": nil, "damaged": flipped, "is damaged": data[:len(data)-9], "another version": newer} {

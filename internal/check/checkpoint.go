@@ -1,94 +1,81 @@
 package check
 
 import (
-	"bytes"
-	"cmp"
-	"encoding/binary"
-	"encoding/gob"
 	"errors"
 	"fmt"
-	"hash/crc32"
-	"time"
 
 	"github.com/leasesoak/leasesoak/fabric"
+	"github.com/leasesoak/leasesoak/internal/check/model"
+	"github.com/leasesoak/leasesoak/internal/check/stored"
+	"github.com/leasesoak/leasesoak/internal/history"
 )
-
-// A checkpoint is this line, a gob of [checkpoint] and a CRC-32 of both. A gob
-// goes by field names, so renaming a stored field calls for a new version.
-const (
-	checkpointName    = "leasesoak checker "
-	checkpointVersion = checkpointName + "2\n"
-	firstVersion      = checkpointName + "1\n"
-)
-
-type checkpoint struct {
-	Memory memory
-	Agenda []scheduled
-}
-
-type scheduled struct {
-	At   time.Duration
-	Call *call
-}
 
 // MarshalBinary returns a checkpoint, in size proportional to the live tasks.
 func (c *Checker) MarshalBinary() ([]byte, error) {
-	saved := checkpoint{Memory: c.memory}
-	for _, e := range c.agenda {
-		saved.Agenda = append(saved.Agenda, scheduled{e.at, e.item})
+	var saved stored.Checkpoint
+	x := &transfer{saving: true}
+	for k := range kindCount {
+		x.kinds = append(x.kinds, k)
+		saved.Memory.Findings.Tallies = append(saved.Memory.Findings.Tallies, stored.Tally{Name: k.String()})
 	}
-	for _, t := range c.Tasks.Live {
-		if t.Ripens = forever; t.place > 0 {
-			t.Ripens = c.ripening[t.place-1].at
+	x.header(&saved.Memory.HeaderJSON, &c.header)
+	x.checker(&saved.Memory, c)
+	saved.Memory.Tasks.Live = make(map[history.TaskID]*stored.Task, len(c.tasks.live))
+	for id, t := range c.tasks.live {
+		s := &stored.Task{Ripens: model.Forever}
+		if x.task(s, t); t.offer.place > 0 {
+			s.Ripens = c.offers.free[t.offer.place-1].at
 		}
+		saved.Memory.Tasks.Live[id] = s
 	}
-	out := bytes.NewBufferString(checkpointVersion)
-	if err := gob.NewEncoder(out).Encode(&saved); err != nil {
-		return nil, fmt.Errorf("writing the checker's checkpoint: %w", err)
+	saved.Agenda = make([]stored.Scheduled, len(c.inFlight))
+	for i, e := range c.inFlight {
+		saved.Agenda[i].At = e.at
+		x.call(&saved.Agenda[i], &e.item.Call)
 	}
-	return binary.BigEndian.AppendUint32(out.Bytes(), crc32.ChecksumIEEE(out.Bytes())), nil
+	if x.err != nil {
+		return nil, x.err
+	}
+	return saved.Encode()
 }
 
 // Restore returns a checker that goes on exactly as the one that made the
 // checkpoint would have. OnReclaim must be called again.
 func Restore(data []byte) (*Checker, error) {
-	end := len(data) - crc32.Size
-	switch {
-	case end < len(checkpointVersion) || !bytes.HasPrefix(data, []byte(checkpointName)):
-		return nil, errors.New("not a checkpoint of the checker")
-	case !bytes.HasPrefix(data, []byte(checkpointVersion)) && !bytes.HasPrefix(data, []byte(firstVersion)):
-		return nil, errors.New("the checker's checkpoint is from another version of leasesoak")
-	case crc32.ChecksumIEEE(data[:end]) != binary.BigEndian.Uint32(data[end:]):
-		return nil, errors.New("the checker's checkpoint is damaged")
+	saved, err := stored.Decode(data)
+	if err != nil {
+		return nil, err
 	}
-	var saved checkpoint
-	if err := gob.NewDecoder(bytes.NewReader(data[len(checkpointVersion):end])).Decode(&saved); err != nil {
-		return nil, fmt.Errorf("reading the checker's checkpoint: %w", err)
-	}
-	c := withMemory(saved.Memory)
-	if blind := &c.Ambient.Blind; bytes.HasPrefix(data, []byte(firstVersion)) {
-		// Version 1 did not count its lost claims, so they may hold any number of tasks.
-		blind.Lapses.Uncounted = never
-		if blind.Until != never {
-			blind.Lapses.Uncounted = plus(plus(max(blind.Until, c.Ambient.Fault), cmp.Or(min(blind.Shortest, 1)*c.LongestLease, forever)), c.grace)
+	x := new(transfer)
+	for _, tally := range saved.Memory.Findings.Tallies {
+		k, known := kindNamed(tally.Name)
+		if !known {
+			return nil, fmt.Errorf("the checker's checkpoint counts %q, which this leasesoak does not know", tally.Name)
 		}
+		x.kinds = append(x.kinds, k)
 	}
-	for _, s := range saved.Agenda {
-		k := s.Call
-		if k.Outcome != fabric.Empty {
-			if k.task = c.Tasks.Live[k.Task]; k.task == nil {
+	var header history.Header
+	x.header(&saved.Memory.HeaderJSON, &header)
+	c := New(header)
+	x.checker(&saved.Memory, c)
+	for id, s := range saved.Memory.Tasks.Live {
+		t := &task{id: id}
+		if x.task(s, t); s.Ripens != model.Forever {
+			c.offers.free.push(s.Ripens, uint64(id), t)
+		}
+		c.tasks.live[id] = t
+	}
+	for i := range saved.Agenda {
+		k := new(call)
+		if x.call(&saved.Agenda[i], &k.Call); k.Outcome != fabric.Empty {
+			if k.task = c.tasks.live[k.Task]; k.task == nil {
 				return nil, errors.New("the checker's checkpoint has a call without its task")
 			}
-			if k.task.pending++; k.Slot != noSlot {
-				k.task.seat(k, k.Slot)
+			if k.task.pending++; k.Slot != model.NoSlot {
+				k.task.Seat(&k.Call, k.Slot)
 			}
 		}
-		c.agenda.push(s.At, k.Number, k)
+		c.inFlight.push(saved.Agenda[i].At, k.Number, k)
 	}
-	for _, t := range c.Tasks.Live {
-		if t.Ripens != forever {
-			c.ripening.push(t.Ripens, uint64(t.ID), t)
-		}
-	}
-	return c, nil
+	return c, x.err
 }

@@ -7,55 +7,34 @@ import (
 	"fmt"
 
 	"github.com/leasesoak/leasesoak/fabric"
+	"github.com/leasesoak/leasesoak/internal/check/model"
+	"github.com/leasesoak/leasesoak/internal/history"
 )
 
-func (t *task) startAbsent() {
-	t.States = append(t.States[:0], state{Phase: absent, Last: marksAt(never)})
-	t.Unborn, t.AnyClaimant, t.Trail.Whole = false, false, true
-}
-
-// noteCreate settles the past of a task whose create was sent after the claim
-// that found it: a task with a recorded create did not exist before.
-func (c *Checker) noteCreate(t *task) {
-	if t.Unborn && !t.Judged && c.Ambient.Gap < t.First {
-		t.startAbsent()
-	}
-}
-
-// introduce applies a create or an admit that succeeds. Either may be a repeat,
-// which changes nothing.
-func (c *Checker) introduce(t *task, s *state, k *call, out *stateSet) {
-	switch {
-	case k.Op == fabric.OpCreate && s.Phase == absent:
-		c.enter(t, s, c.newborn())
-	case s.Phase == absent:
-		return
-	case k.Op == fabric.OpAdmit && s.Phase == proposed:
-		c.enter(t, s, open)
-	}
-	out.add(s)
-}
-
-func (c *Checker) newborn() phase {
-	if c.promised.Admission {
-		return proposed
-	}
-	return open
-}
-
-func (c *Checker) explainConserved(t *task, k *call) account {
-	truth := "nobody had created it"
-	switch {
-	case k.Op == fabric.OpGet && k.Status == fabric.StatusMissing:
-		truth = "it had been acknowledged and was not finished"
-	case phasesOf(t.States).has(proposed):
-		truth = "nobody had admitted it"
-	}
-	answer := "succeeded"
-	if k.Op == fabric.OpGet {
-		answer = "found it " + k.Status.String()
-	}
-	return account{from: k.Start, to: k.End, sentence: fmt.Sprintf(
-		"The %s of %s by %s %s between %s and %s, but %s.",
-		k.Op, t.name(), k.AgentName(), answer, seconds(k.Start), seconds(k.End), truth)}
+var conservedRule = invariant{
+	name:          "conserved",
+	promise:       "no task is lost or invented",
+	advice:        "create tasks and claim or read them: raise the rate above zero, or raise audit in the mix",
+	notApplicable: func(h *history.Header) string { return unless(!h.Has(fabric.OpCreate), "the tasks are a fixed list") },
+	blames: func(s suspect) bool {
+		if s.role == fabric.RoleRead {
+			return s.call.Status == fabric.StatusMissing || s.may.Only(fabric.StatusMissing)
+		}
+		return s.changed() && (s.may.Has(fabric.StatusMissing) || s.may.Has(fabric.StatusProposed))
+	},
+	explain: func(_ *Checker, t *task, k *model.Call) account {
+		answer, truth, reads := "succeeded", "nobody had created it", k.Op.Role() == fabric.RoleRead
+		if reads {
+			answer = "found it " + k.Status.String()
+		}
+		switch {
+		case reads && k.Status == fabric.StatusMissing:
+			truth = "it had been acknowledged and was not finished"
+		case t.Statuses().Has(fabric.StatusProposed):
+			truth = "nobody had admitted it"
+		}
+		return account{from: k.Start, to: k.End, sentence: fmt.Sprintf(
+			"The %s of %s by %s %s between %s and %s, but %s.",
+			k.Op, t.name(), k.AgentName(), answer, seconds(k.Start), seconds(k.End), truth)}
+	},
 }

@@ -1,6 +1,4 @@
 // Final: a completed or invalidated task is not granted or finished again.
-//
-// No call leads out of a finished state, so the rule needs no more than that.
 
 package check
 
@@ -8,36 +6,32 @@ import (
 	"fmt"
 
 	"github.com/leasesoak/leasesoak/fabric"
+	"github.com/leasesoak/leasesoak/internal/check/model"
+	"github.com/leasesoak/leasesoak/internal/history"
 )
 
-// invalidate applies an invalidate that succeeds. It needs no lease.
-func (c *Checker) invalidate(t *task, s *state, out *stateSet) {
-	switch {
-	case s.Phase == absent:
-	case !s.finished():
-		c.enter(t, s, invalidated)
-		out.add(s)
-	case c.promised.StaleAccepted:
-		out.add(s)
-	}
+var finalRule = invariant{
+	name:    "final",
+	promise: "a finished task stays finished",
+	advice:  "finish tasks and go on asking for them: raise finish and audit in the mix",
+	notApplicable: func(h *history.Header) string {
+		return unless(!h.Has(fabric.OpCreate), "the tasks are a fixed list and are never finished")
+	},
+	blames: func(s suspect) bool {
+		return s.changed() && (s.role != fabric.RoleHolder && s.may.MayBeFinished() || s.finishesAgain())
+	},
+	explain: func(_ *Checker, t *task, k *model.Call) account {
+		what := "was granted to"
+		if k.Op.Leaves().Finished() {
+			what = "was " + k.Op.Leaves().String() + " by"
+		}
+		return account{from: k.Start, to: k.End, sentence: fmt.Sprintf(
+			"%s %s %s between %s and %s, but it was already %s.",
+			t.name(), what, k.AgentName(), seconds(k.Start), seconds(k.End), describe(t.Statuses()&model.Finished))}
+	},
 }
 
-// tallyFinished counts the tasks that an empty claim_next could have offered again.
-func (c *Checker) tallyFinished() {
-	c.Findings.Checked[final] += c.Unpolled
-	c.Unpolled = 0
-}
-
-func (c *Checker) explainFinal(t *task, k *call) account {
-	what := "was granted to"
-	switch k.Op {
-	case fabric.OpComplete:
-		what = "was completed by"
-	case fabric.OpInvalidate:
-		what = "was invalidated by"
-	default:
-	}
-	return account{from: k.Start, to: k.End, sentence: fmt.Sprintf(
-		"%s %s %s between %s and %s, but it was already %s.",
-		t.name(), what, k.AgentName(), seconds(k.Start), seconds(k.End), describe(phasesOf(t.States)&finishedPhases))}
+// finishesAgain reports whether the call finishes a task that must be finished.
+func (s suspect) finishesAgain() bool {
+	return s.call.Op.Leaves().Finished() && s.may.AllFinished() && !s.checker.model.Promised.StaleAccepted
 }

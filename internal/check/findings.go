@@ -1,3 +1,5 @@
+// Step 4: a finding is counted, and the first few of each kind get a witness.
+
 package check
 
 import (
@@ -7,34 +9,10 @@ import (
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
 	"github.com/leasesoak/leasesoak/fabric"
+	"github.com/leasesoak/leasesoak/internal/check/model"
+	"github.com/leasesoak/leasesoak/internal/check/witness"
 	"github.com/leasesoak/leasesoak/internal/history"
 )
-
-// kind is an invariant or a hazard.
-type kind uint8
-
-const (
-	exclusive kind = iota
-	honoured
-	expires
-	fenced
-	reclaimable
-	final
-	conserved
-	monotonic
-	truthful
-	staleAccepted
-	lateAccepted
-	workTwice
-	kindCount
-
-	invariantCount = staleAccepted
-)
-
-var kindNames = [kindCount]string{
-	"exclusive", "honoured", "expires", "fenced", "reclaimable", "final", "conserved", "monotonic", "truthful",
-	HazardStaleAccepted, HazardLateAccepted, HazardWorkTwice,
-}
 
 const (
 	witnessesPerKind = 3
@@ -45,128 +23,132 @@ const (
 
 // findings holds exact totals, and bounded lists behind them.
 type findings struct {
-	Count              [kindCount]uint64
-	Checked, Undecided [invariantCount]uint64
-	Voided             uint64
-	Violations         []finding
-	Hazards            []finding
-	// Violators are the tasks of the violations that can no longer be voided.
-	Violators *roaring64.Bitmap
-	Witnesses [kindCount][]keptWitness
+	of                  [kindCount]tally
+	violations, hazards []finding
+	voided              uint64
+	// violators are the tasks of the violations that can no longer be voided.
+	violators *roaring64.Bitmap
 }
 
+type tally struct {
+	found, checked, undecided uint64
+	witnesses                 []keptWitness
+}
+
+// finding is what it takes to tell whether a late call could explain a violation or hazard.
 type finding struct {
-	Task history.TaskID
-	At   time.Duration
-	Kind kind
-	// A claim of an unnamed task could explain it if that was Agent's, or was
-	// anybody's and started by Inferred.
-	Agent    history.AgentID
-	Inferred time.Duration
-	// Crowded says that it rests on other tasks too, so any late call could explain it.
-	Crowded bool
+	kind kind
+	task history.TaskID
+	at   time.Duration
+	// A lost claim could explain it if that was agent's, or was anybody's and
+	// started by the time inferred.
+	agent    history.AgentID
+	inferred time.Duration
+	// crowded says that it rests on other tasks too, so any late call could explain it.
+	crowded bool
 }
 
 type keptWitness struct {
-	Finding finding
-	Witness Witness
+	finding finding
+	witness Witness
 }
 
-// account is a finding in words.
+// account is a finding in words, with what its witness needs beyond the task's own calls.
 type account struct {
-	kind     kind
 	from, to time.Duration
 	sentence string
 	// polls are calls that belong in the witness but name no task.
-	polls []trailEntry
+	polls []witness.Entry
 	// others are the tasks that use up the lost claims which could explain it.
 	others []*task
 }
 
-func newFindings() findings { return findings{Violators: roaring64.New()} }
+func newFindings() findings { return findings{violators: roaring64.New()} }
 
+// tally counts a case in which an invariant was put to the test, or could not be.
 func (f *findings) tally(invariant kind, decided bool) {
 	if decided {
-		f.Checked[invariant]++
+		f.of[invariant].checked++
 	} else {
-		f.Undecided[invariant]++
+		f.of[invariant].undecided++
 	}
 }
 
-// find records a violation or a hazard that culprit has brought to light.
-func (c *Checker) find(t *task, culprit trailEntry, a account) {
-	all, r := &c.Findings, &culprit.Record
-	f := finding{Task: t.ID, At: c.Now, Kind: a.kind, Inferred: t.Inferred, Crowded: len(a.others) > 0}
-	switch {
-	case r.Event != history.NoEvent:
-	case r.Outcome == fabric.Empty, r.Op == fabric.OpGet, t.Excuse != nil, c.promised.SharedHolders:
-		f.Inferred = c.Now
-	case r.Outcome == fabric.OK && needsLease(r.Op):
-		f.Agent = r.Agent
+// find records a violation or a hazard that the culprit has brought to light.
+func (c *Checker) find(found kind, t *task, culprit *model.Call, a account) {
+	all := &c.findings
+	f := finding{kind: found, task: t.id, at: c.model.Now, inferred: t.inferred, crowded: len(a.others) > 0}
+	switch role := culprit.Op.Role(); {
+	case culprit.Event != history.NoEvent:
+	case culprit.Outcome == fabric.Empty, role == fabric.RoleRead, t.excuse != nil, c.model.Promised.SharedHolders:
+		f.inferred = c.model.Now
+	case culprit.Outcome == fabric.OK && role == fabric.RoleHolder:
+		f.agent = culprit.Agent
 	}
-	all.Count[f.Kind]++
-	if f.Kind >= invariantCount {
-		all.Hazards = append(all.Hazards[max(len(all.Hazards)+1-voidable, 0):], f)
+	if found >= invariantCount {
+		all.hazards = append(all.hazards[max(len(all.hazards)+1-voidable, 0):], f)
 	} else {
-		if len(all.Violations) == voidable {
-			all.Violators.Add(uint64(all.Violations[0].Task))
-			all.Violations = all.Violations[1:]
+		if len(all.violations) == voidable {
+			all.violators.Add(uint64(all.violations[0].task))
+			all.violations = all.violations[1:]
 		}
-		all.Violations = append(all.Violations, f)
+		all.violations = append(all.violations, f)
 	}
-	if !c.trial && len(all.Witnesses[f.Kind]) < witnessesPerKind {
-		all.Witnesses[f.Kind] = append(all.Witnesses[f.Kind], keptWitness{f, c.witness(t, culprit, f, a)})
+	count := &all.of[found]
+	if count.found++; !c.replaying && len(count.witnesses) < witnessesPerKind {
+		count.witnesses = append(count.witnesses, keptWitness{f, c.prove(f, t, culprit, a)})
 	}
 }
 
 // void withdraws the findings from a time on that a late record could explain.
 func (f *findings) void(from time.Duration, explained func(*finding) bool) {
 	withdraw := func(one finding) bool {
-		if one.At < from || !explained(&one) {
+		if one.at < from || !explained(&one) {
 			return false
 		}
-		f.Count[one.Kind]--
-		f.Voided++
-		f.Witnesses[one.Kind] = slices.DeleteFunc(f.Witnesses[one.Kind], func(w keptWitness) bool { return w.Finding == one })
+		count := &f.of[one.kind]
+		count.found--
+		f.voided++
+		count.witnesses = slices.DeleteFunc(count.witnesses, func(w keptWitness) bool { return w.finding == one })
 		return true
 	}
-	f.Violations = slices.DeleteFunc(f.Violations, withdraw)
-	f.Hazards = slices.DeleteFunc(f.Hazards, withdraw)
+	f.violations = slices.DeleteFunc(f.violations, withdraw)
+	f.hazards = slices.DeleteFunc(f.hazards, withdraw)
 }
 
 // Report returns what has been found so far.
 func (c *Checker) Report() Report {
-	all := &c.Findings
-	violators := all.Violators.Clone()
-	for _, f := range all.Violations {
-		violators.Add(uint64(f.Task))
+	all := &c.findings
+	violators := all.violators.Clone()
+	for _, f := range all.violations {
+		violators.Add(uint64(f.task))
 	}
 	report := Report{
-		Calls: c.Calls, Tasks: c.Tasks.Count, ViolatingTasks: violators.GetCardinality(),
-		Voided: all.Voided, Witnesses: []Witness{}, Answers: c.Answers.commonestFirst(),
+		Calls: c.calls, Tasks: c.tasks.count, ViolatingTasks: violators.GetCardinality(),
+		Voided: all.voided, Witnesses: []Witness{}, Answers: c.answers.commonestFirst(),
 	}
-	for k, name := range kindNames {
-		if kind(k) < invariantCount {
-			report.Invariants = append(report.Invariants, c.invariant(kind(k)))
+	for k := range kindCount {
+		if k < invariantCount {
+			report.Invariants = append(report.Invariants, c.reportOn(k))
 		} else {
-			report.Hazards = append(report.Hazards, Hazard{name, all.Count[k], hazardExplanations[name]})
+			report.Hazards = append(report.Hazards, Hazard{k.String(), all.of[k].found, hazards[k-invariantCount].explanation})
 		}
-		for _, kept := range all.Witnesses[k] {
-			report.Witnesses = append(report.Witnesses, kept.Witness)
+		for _, kept := range all.of[k].witnesses {
+			report.Witnesses = append(report.Witnesses, kept.witness)
 		}
 	}
 	return report
 }
 
-func (c *Checker) invariant(k kind) Invariant {
-	all := &c.Findings
-	tally := Invariant{Name: kindNames[k], Checked: all.Checked[k], Violations: all.Count[k], Undecided: all.Undecided[k]}
-	// A grant whose token fell was counted as a test when it was answered.
+func (c *Checker) reportOn(k kind) Invariant {
+	count, rule := &c.findings.of[k], &invariants[k]
+	shown := Invariant{Name: rule.name, Checked: count.checked, Violations: count.found, Undecided: count.undecided}
+	// A violation is a test too, but a token was counted as one when it was granted.
 	if k != monotonic {
-		tally.Checked += tally.Violations
+		shown.Checked += shown.Violations
 	}
-	if tally.Checked = max(tally.Checked, tally.Violations); tally.Checked == 0 {
-		tally.NotApplicable = c.whyUntestable(k)
+	if shown.Checked = max(shown.Checked, shown.Violations); shown.Checked == 0 {
+		shown.NotApplicable = rule.notApplicable(&c.header)
 	}
-	return tally
+	return shown
 }

@@ -5,88 +5,95 @@ import (
 	"slices"
 	"time"
 
+	"github.com/leasesoak/leasesoak/internal/check/model"
 	"github.com/leasesoak/leasesoak/internal/history"
 )
 
+// hazards lists what is risky, but was never promised against.
+var hazards = [kindCount - invariantCount]struct{ name, explanation string }{
+	staleAccepted - invariantCount: {HazardStaleAccepted, "A past holder's call was accepted. It may have ended or renewed the lease of its successor."},
+	lateAccepted - invariantCount:  {HazardLateAccepted, "A holder's call was accepted after its lease had lapsed, when anyone could have claimed the task."},
+	workTwice - invariantCount:     {HazardWorkTwice, "An agent went on working past its lease while another had the task, so the work may have been done twice."},
+}
+
+// findExcused reports a call that, in every possible order, was accepted only
+// because the fabric does not promise to refuse it.
+func (c *Checker) findExcused(e *ending) {
+	hazard, why, k := lateAccepted, "its lease had lapsed", e.call
+	if e.Stale {
+		hazard, why = staleAccepted, "it no longer held the lease"
+	}
+	c.find(hazard, e.task, k, account{from: k.Start, to: k.End, sentence: fmt.Sprintf(
+		"The %s of %s by %s was accepted between %s and %s, although %s.",
+		k.Op, e.task.name(), k.AgentName(), seconds(k.Start), seconds(k.End), why)})
+}
+
 const maxWorks = 8
 
-// judgeExcuses reports a call that, in every possible order, was accepted only
-// because the fabric does not promise to refuse it.
-func (c *Checker) judgeExcuses(t *task, k *call) {
-	bit := uint8(k.bit())
-	hazard, why := staleAccepted, "it no longer held the lease"
-	for i := range t.States {
-		s := &t.States[i]
-		if s.Excused&bit == 0 {
-			return
-		}
-		if s.Stale&bit == 0 {
-			hazard, why = lateAccepted, "its lease had lapsed"
-		}
-	}
-	c.find(t, k.entry(), account{kind: hazard, from: k.Start, to: k.End, sentence: fmt.Sprintf(
-		"The %s of %s by %s was accepted between %s and %s, although %s.",
-		k.Op, t.name(), k.AgentName(), seconds(k.Start), seconds(k.End), why)})
-}
+// workWatcher finds work on a task that overlaps another agent's work or grant.
+type workWatcher struct{}
 
-// work is an agent's work on a task that has not yet been found to be a repeat.
+// work is a stretch of an agent's work on a task.
 type work struct {
-	Agent history.AgentID
-	Name  string
-	End   time.Duration
-	// After is the time after which a grant is later than the worker's own.
-	After time.Duration
-	// Counted keeps one stretch of work from being two findings.
-	Counted bool
+	agent history.AgentID
+	name  string
+	end   time.Duration
+	// after is the time after which a grant is later than the worker's own.
+	after time.Duration
+	// counted keeps one stretch of work from being two findings.
+	counted bool
 }
 
-func (c *Checker) noteWork(r *history.Record) {
-	t := c.touch(r)
-	c.Sequence++
-	c.log(t, new(own(r)), c.Sequence)
-	t.Works = slices.DeleteFunc(t.Works, func(w work) bool { return w.End <= plus(c.Now, c.promised.Tolerance) })
-	mine := work{Agent: r.Agent, Name: r.AgentName(), End: r.End, After: r.Start}
-	for _, past := range t.Claimants {
-		if past.Agent == r.Agent {
-			mine.After = past.End
+func (workWatcher) ended(*Checker, *ending) {}
+func (workWatcher) forget(*task)            {}
+
+func (workWatcher) started(c *Checker, t *task, k *model.Call) {
+	switch {
+	case k.Event == history.Work:
+		c.noteWork(t, k)
+	case model.Granted(&k.Record):
+		for i := range t.works {
+			c.judgeWork(t, &t.works[i], &t.Claimants[len(t.Claimants)-1], k)
 		}
 	}
-	for i := range t.Works {
-		if other := &t.Works[i]; other.Agent != r.Agent && !mine.Counted {
-			mine.Counted = true
-			if !other.Counted {
-				other.Counted = true
-				c.find(t, trailEntry{*r, c.Sequence}, account{kind: workTwice, from: r.Start, to: min(r.End, other.End), sentence: fmt.Sprintf(
-					"%s and %s both worked on %s from %s to %s.", other.Name, mine.Name, t.name(), seconds(r.Start), seconds(min(r.End, other.End)))})
-			}
+}
+
+func (c *Checker) noteWork(t *task, k *model.Call) {
+	t.works = slices.DeleteFunc(t.works, func(w work) bool { return w.end <= model.Plus(c.model.Now, c.model.Promised.Tolerance) })
+	mine := work{agent: k.Agent, name: k.AgentName(), end: k.End, after: k.Start}
+	for _, past := range t.Claimants {
+		if past.Agent == k.Agent {
+			mine.after = past.End
+		}
+	}
+	if i := slices.IndexFunc(t.works, func(w work) bool { return w.agent != k.Agent }); i >= 0 {
+		other := &t.works[i]
+		if mine.counted = true; !other.counted {
+			other.counted = true
+			until := min(k.End, other.end)
+			c.find(workTwice, t, k, account{from: k.Start, to: until, sentence: fmt.Sprintf(
+				"%s and %s both worked on %s from %s to %s.", other.name, mine.name, t.name(), seconds(k.Start), seconds(until))})
 		}
 	}
 	for _, rival := range t.Claimants {
-		c.judgeWork(t, &mine, &rival, r)
+		c.judgeWork(t, &mine, &rival, k)
 	}
-	if len(t.Works) < maxWorks {
-		t.Works = append(t.Works, mine)
-	}
-	c.rest(t)
-}
-
-// judgeWorks holds a task's newest claim against the work that goes on.
-func (c *Checker) judgeWorks(t *task, r *history.Record) {
-	for i := range t.Works {
-		c.judgeWork(t, &t.Works[i], &t.Claimants[len(t.Claimants)-1], r)
+	if len(t.works) < maxWorks {
+		t.works = append(t.works, mine)
 	}
 }
 
-func (c *Checker) judgeWork(t *task, w *work, rival *claimant, r *history.Record) {
-	if w.Counted || !rival.Answered || rival.Agent == w.Agent || rival.Start <= w.After || plus(rival.End, c.promised.Tolerance) >= w.End {
+// judgeWork reports work that went on after a later grant to a rival.
+func (c *Checker) judgeWork(t *task, w *work, rival *model.Claimant, k *model.Call) {
+	if w.counted || !rival.Answered || rival.Agent == w.agent || rival.Start <= w.after || model.Plus(rival.End, c.model.Promised.Tolerance) >= w.end {
 		return
 	}
-	w.Counted = true
-	name := r.AgentName()
-	if rival.Agent != r.Agent {
+	w.counted = true
+	name := k.AgentName()
+	if rival.Agent != k.Agent {
 		name = t.nameOf(rival.Agent)
 	}
-	c.find(t, trailEntry{*r, c.Sequence}, account{kind: workTwice, from: rival.End, to: w.End, sentence: fmt.Sprintf(
+	c.find(workTwice, t, k, account{from: rival.End, to: w.end, sentence: fmt.Sprintf(
 		"%s worked on %s until %s, although it had been granted to %s by %s.",
-		w.Name, t.name(), seconds(w.End), name, seconds(rival.End))})
+		w.name, t.name(), seconds(w.end), name, seconds(rival.End))})
 }

@@ -2,22 +2,23 @@
 
 package check
 
-import "fmt"
+import (
+	"fmt"
 
-// mayRefuseHolder reports whether a heartbeat, release or complete can be refused.
-func (c *Checker) mayRefuseHolder(s *state, k *call) bool {
-	return !mustHold(s, k) || s.Last.Open >= k.Start || c.findLapsed(s, k.End)
-}
+	"github.com/leasesoak/leasesoak/fabric"
+	"github.com/leasesoak/leasesoak/internal/check/model"
+)
 
-// mustHold reports whether the fabric has to take the caller for the holder. It
-// may go by the name, the token or both, so all that is given must match.
-func mustHold(s *state, k *call) bool {
-	return s.Phase == held && s.Holder != 0 && s.Holder == k.Agent && (!k.HasToken || s.HasToken && s.Token == k.Token)
-}
-
-func (c *Checker) explainHonoured(t *task, k *call) account {
-	ends := soonestLease(t).Earliest
-	return account{from: k.End, to: ends, sentence: fmt.Sprintf(
-		"The %s of %s by its holder %s was refused by %s, but the lease could not end before %s.",
-		k.Op, t.name(), k.AgentName(), seconds(k.End), seconds(ends))}
+var honouredRule = invariant{
+	name:          "honoured",
+	promise:       "a holder is not refused while its lease lives",
+	advice:        "have holders finish well within their lease: raise finish in the mix, or lengthen the lease",
+	notApplicable: alwaysApplies,
+	blames:        func(s suspect) bool { return s.refused(fabric.RoleHolder) },
+	explain: func(_ *Checker, t *task, k *model.Call) account {
+		ends := t.SoonestLease().Earliest
+		return account{from: k.End, to: ends, sentence: fmt.Sprintf(
+			"The %s of %s by its holder %s was refused by %s, but the lease could not end before %s.",
+			k.Op, t.name(), k.AgentName(), seconds(k.End), seconds(ends))}
+	},
 }

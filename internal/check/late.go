@@ -1,3 +1,6 @@
+// A record that arrives after its time may explain what has been found since. Those
+// findings are withdrawn, and what was inferred without it is given up.
+
 package check
 
 import (
@@ -6,6 +9,7 @@ import (
 	"time"
 
 	"github.com/leasesoak/leasesoak/fabric"
+	"github.com/leasesoak/leasesoak/internal/check/model"
 	"github.com/leasesoak/leasesoak/internal/history"
 )
 
@@ -15,51 +19,45 @@ const maxLate = 1 << 14
 // postpone keeps a late record until the next timely one, so that what it voids
 // does not depend on how far Advance had gone.
 func (c *Checker) postpone(r *history.Record) {
-	if len(c.Late) < maxLate {
-		c.Late = append(c.Late, own(r))
+	if len(c.late) < maxLate {
+		c.late = append(c.late, own(r))
 		return
 	}
 	// So many are as good as a gap.
-	last := &c.Late[maxLate-1]
-	*last = history.Record{Event: history.Gap, Start: min(last.Start, r.Start), End: max(c.lateReach(last), c.lateReach(r))}
-}
-
-func (c *Checker) lateReach(r *history.Record) time.Duration {
-	if r.Event == history.NoEvent && r.Outcome == fabric.Unknown {
-		return max(r.End, plus(r.Start, c.promised.Lifetime()))
+	lastEffect := func(r *history.Record) time.Duration {
+		if r.Event == history.NoEvent && r.Outcome == fabric.Unknown {
+			return max(r.End, model.Plus(r.Start, c.model.Promised.Lifetime()))
+		}
+		return r.End
 	}
-	return r.End
+	last := &c.late[maxLate-1]
+	*last = history.Record{Event: history.Gap, Start: min(last.Start, r.Start), End: max(lastEffect(last), lastEffect(r))}
 }
 
 func (c *Checker) admitLate() {
-	doubtFrom := forever
-	for i := range c.Late {
-		switch r := &c.Late[i]; {
-		case r.Event == history.Work, r.Event == history.Settle, r.Event == history.Disconnect && !c.promised.DisconnectDrops:
+	doubtFrom := model.Forever
+	for i := range c.late {
+		switch r := &c.late[i]; {
+		case r.Event == history.Work, r.Event == history.Settle, r.Event == history.Disconnect && !c.model.Promised.DisconnectDrops:
 		case r.Event != history.NoEvent:
-			c.Findings.void(r.Start, func(*finding) bool { return true })
-			c.note(r)
-			c.note(&history.Record{Event: history.Gap, Start: r.Start, End: c.Now})
+			c.findings.void(r.Start, func(*finding) bool { return true })
+			c.admitEvent(r)
+			c.admitEvent(&history.Record{Event: history.Gap, Start: r.Start, End: c.model.Now})
 			doubtFrom = min(doubtFrom, r.Start)
-		case claimsUnnamed(r):
-			c.Findings.void(r.Start, func(f *finding) bool { return f.Inferred >= r.Start || f.Agent == r.Agent })
-			c.noteBlindClaim(r)
+		case model.IsLostClaim(r):
+			c.findings.void(r.Start, func(f *finding) bool { return f.inferred >= r.Start || f.agent == r.Agent })
+			c.remember(r, c.model.NoteLostClaim(r))
 			doubtFrom = min(doubtFrom, r.Start)
 		case r.Task != 0 && r.Outcome != fabric.Failed:
-			c.Findings.void(r.Start, func(f *finding) bool { return f.Task == r.Task || f.Crowded })
+			c.findings.void(r.Start, func(f *finding) bool { return f.task == r.Task || f.crowded })
 			c.admitLateCall(r)
 		}
 	}
-	c.Late = nil
-	if doubtFrom != forever {
-		c.doubtAll(doubtFrom)
+	if c.late = nil; doubtFrom == model.Forever {
+		return
 	}
-}
-
-// doubtAll gives up what was inferred of any task from a time on.
-func (c *Checker) doubtAll(from time.Duration) {
-	for _, id := range slices.Sorted(maps.Keys(c.Tasks.Live)) {
-		if t := c.Tasks.Live[id]; t.Seen >= from {
+	for _, id := range slices.Sorted(maps.Keys(c.tasks.live)) {
+		if t := c.tasks.live[id]; t.Seen >= doubtFrom {
 			c.doubt(t)
 		}
 	}
@@ -68,22 +66,22 @@ func (c *Checker) doubtAll(from time.Duration) {
 // doubt makes a task's state unknown, unless an answer showed it finished.
 func (c *Checker) doubt(t *task) {
 	c.weakenAll(t)
-	if !t.Sealed || c.promised.StaleAccepted || !phasesOf(t.States).allFinished() {
-		t.States, t.Trail.Lost = c.anyStates(c.Now), max(t.Trail.Lost, c.Now)
+	if !t.seenFinished || c.model.Promised.StaleAccepted || !t.Statuses().AllFinished() {
+		c.model.Forget(&t.Task, c.model.Now)
+		t.log.LostUntil = max(t.log.LostUntil, c.model.Now)
 	}
-	t.Judged, t.AnyClaimant, t.Quote, t.Excuse = true, true, nil, nil
-	c.unwatch(t)
+	t.judged, t.AnyClaimant = true, true
+	c.forget(t)
 }
 
 func (c *Checker) admitLateCall(r *history.Record) {
-	t := c.touch(r)
+	t := c.taskOf(r)
 	c.doubt(t)
-	t.Exists = t.Exists || r.Outcome == fabric.OK && r.Status != fabric.StatusMissing
-	if changes(r) && (r.Outcome == fabric.Unknown || r.End >= c.Now) {
+	t.exists = t.exists || r.Outcome == fabric.OK && r.Status != fabric.StatusMissing
+	if model.Changes(r) && (r.Outcome == fabric.Unknown || r.End >= c.model.Now) {
 		k := c.newCall(r, t)
-		k.Due = c.lifetimeEnd(r)
-		c.log(t, &k.Record, k.Number)
-		c.allow(t, k)
+		c.log(t, &k.Call)
+		c.allow(k, c.model.LifetimeEnd(r))
 	}
 	c.rest(t)
 }

@@ -3,55 +3,47 @@
 package check
 
 import (
+	"cmp"
 	"fmt"
-	"slices"
 
+	"github.com/leasesoak/leasesoak/internal/check/model"
 	"github.com/leasesoak/leasesoak/internal/history"
 )
 
-// takeToken notes the token of a new lease. A token that fails to rise does
-// not rule the state out, lest the blame fall on another invariant.
-func (c *Checker) takeToken(s *state) {
-	if !c.promised.OpaqueTokens {
-		s.Fell = s.Fell || s.Token < s.NextToken
-		s.NextToken = s.Token + 1
+var monotonicRule = invariant{
+	name:    "monotonic",
+	promise: "a later grant has a greater token",
+	advice:  "have a task granted twice: raise abandon or release in the mix",
+	notApplicable: func(h *history.Header) string {
+		return cmp.Or(unless(h.Tokenless, "the fabric has no fencing tokens"), unless(h.Guarantees.OpaqueTokens, "the fabric's tokens are opaque"))
+	},
+	onlyWatched: true,
+}
+
+// tokenWatcher reports a task whose every possible order has a token that fell.
+type tokenWatcher struct{}
+
+func (tokenWatcher) started(*Checker, *task, *model.Call) {}
+func (tokenWatcher) forget(*task)                         {}
+
+func (tokenWatcher) ended(c *Checker, e *ending) {
+	if e.task != nil && e.task.SettleTokens() {
+		c.find(monotonic, e.task, e.call, explainFallenToken(e.task, e.call))
 	}
 }
 
-// judgeTokens reports a task whose every possible order has a token that fell.
-func (c *Checker) judgeTokens(t *task, k *call) {
-	fell := 0
-	for i := range t.States {
-		if t.States[i].Fell {
-			fell++
-		}
-	}
-	if fell < len(t.States) {
-		if fell > 0 && t.occupied&requiredSlots == 0 {
-			// The tokens have settled the order.
-			t.States = slices.DeleteFunc(t.States, func(s state) bool { return s.Fell })
-		}
-		return
-	}
-	for i := range t.States {
-		t.States[i].Fell = false
-	}
-	c.find(t, k.entry(), explainMonotonic(t, k))
-}
-
-func explainMonotonic(t *task, k *call) account {
-	found := account{kind: monotonic, from: k.Start, to: k.End, sentence: fmt.Sprintf(
-		"In every order that the grants of %s up to %s can have had, a token failed to rise.", t.name(), seconds(k.End))}
+func explainFallenToken(t *task, k *model.Call) account {
 	var earlier *history.Record
-	for i := range t.Trail.Entries {
-		if r := &t.Trail.Entries[i].Record; granted(r) && r.HasToken && r.End < k.Start && r.Token >= k.Token {
+	for i := range t.log.Entries {
+		if r := &t.log.Entries[i].Record; model.Granted(r) && r.HasToken && r.End < k.Start && r.Token >= k.Token {
 			earlier = r
 		}
 	}
-	if earlier != nil && granted(&k.Record) && k.HasToken {
-		found.from = earlier.End
-		found.sentence = fmt.Sprintf("%s was granted %s with token %d after %s, but %s had been given token %d by %s.",
-			k.AgentName(), t.name(), k.Token, seconds(k.Start), earlier.AgentName(), earlier.Token, seconds(earlier.End))
+	if earlier == nil || !model.Granted(&k.Record) || !k.HasToken {
+		return account{from: k.Start, to: k.End, sentence: fmt.Sprintf(
+			"In every order that the grants of %s up to %s can have had, a token failed to rise.", t.name(), seconds(k.End))}
 	}
-	return found
+	return account{from: earlier.End, to: k.End, sentence: fmt.Sprintf(
+		"%s was granted %s with token %d after %s, but %s had been given token %d by %s.",
+		k.AgentName(), t.name(), k.Token, seconds(k.Start), earlier.AgentName(), earlier.Token, seconds(earlier.End))}
 }

@@ -19,6 +19,8 @@ var (
 	small   = size{tasks: 1, agents: 3, calls: 11}
 	medium  = size{tasks: 3, agents: 5, calls: 40}
 	crowded = size{tasks: 2, agents: 30, calls: 200}
+	// wide has enough tasks for them to outnumber the lost claims.
+	wide = size{tasks: 7, agents: 5, calls: 70}
 )
 
 func sample(quick, full uint64) uint64 {
@@ -32,6 +34,8 @@ func sizeFor(seed uint64) size {
 	switch {
 	case seed%100 == 0:
 		return crowded
+	case seed%10 == 2:
+		return wide
 	case seed%2 == 0:
 		return medium
 	}
@@ -257,7 +261,11 @@ func TestReportIgnoresWatermarksAndCheckpoints(t *testing.T) {
 		for i := range records {
 			switch random.IntN(8) {
 			case 0:
-				c = restored(t, c)
+				again := restored(t, c)
+				if i%8 == 0 {
+					check.AssertSame(t, c, again)
+				}
+				c = again
 			case 1, 2:
 				c.Report()
 				c.Stats()
@@ -287,8 +295,9 @@ func restored(t *testing.T, c *check.Checker) *check.Checker {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if c, err = check.Restore(data); err != nil {
+	again, err := check.Restore(data)
+	if err != nil {
 		t.Fatal(err)
 	}
-	return c
+	return again
 }

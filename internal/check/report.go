@@ -13,7 +13,7 @@ type Report struct {
 	// Tasks counts the tasks seen, and ViolatingTasks those with a violation.
 	Tasks          uint64 `json:"tasks"`
 	ViolatingTasks uint64 `json:"violating_tasks"`
-	// Invariants holds all nine, always in the same order.
+	// Invariants holds every one, always in the same order.
 	Invariants []Invariant `json:"invariants"`
 	Hazards    []Hazard    `json:"hazards"`
 	// Witnesses are the first few of each broken invariant, then of each hazard.

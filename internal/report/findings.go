@@ -11,18 +11,6 @@ import (
 	"github.com/leasesoak/leasesoak/internal/result"
 )
 
-var promises = map[string]string{
-	"exclusive":   "one live lease on a task at a time",
-	"honoured":    "a holder is not refused while its lease lives",
-	"expires":     "a lapsed lease cannot be used",
-	"fenced":      "only the holder can use a lease",
-	"reclaimable": "a free task can be claimed, and is offered",
-	"final":       "a finished task stays finished",
-	"conserved":   "no task is lost or invented",
-	"monotonic":   "a later grant has a greater token",
-	"truthful":    "answers agree with the history",
-}
-
 func invariantState(invariant check.Invariant) cell {
 	switch {
 	case invariant.Violations > 0:
@@ -43,7 +31,7 @@ func invariants(r *result.Result, d depth) section {
 	for _, invariant := range r.Invariants {
 		promise := cell{Tone: faint}
 		if d == full {
-			promise.Text = promises[invariant.Name]
+			promise.Text = check.Promise(invariant.Name)
 		}
 		rows = append(rows, []cell{
 			say(invariant.Name), promise, say(count(invariant.Checked)), say(count(invariant.Undecided)),

@@ -1,37 +1,38 @@
-package check
+package witness
 
 import (
 	"slices"
 
+	"github.com/leasesoak/leasesoak/internal/check/model"
 	"github.com/leasesoak/leasesoak/internal/history"
 )
 
-// maxBystanders is how many unnamed claims by other agents a witness shows in full.
+// maxBystanders is how many lost claims by other agents a witness shows in full.
 const maxBystanders = 8
 
-// surroundings returns the events and unnamed claims that may bear on a task's
+// around returns the events and lost claims that may bear on a task's
 // records, which are sorted by start. It leaves no claim out if their number matters.
-func (c *Checker) surroundings(records []trailEntry, everyClaim bool) []trailEntry {
+func (n *Notes) around(records []Entry, everyClaim bool) []Entry {
 	from := records[0].Record.Start
-	var around, bystanders []trailEntry
+	var around, bystanders []Entry
 	var disconnected []history.AgentID
-	for _, unnamed := range slices.Backward(c.Ambient.Unnamed) {
-		r := &unnamed.Entry.Record
-		involved := r.Agent == 0 || slices.ContainsFunc(records, func(e trailEntry) bool { return e.Record.Agent == r.Agent || e.Record.Holder == r.Agent })
+	for _, note := range slices.Backward(n.Taskless) {
+		r := &note.Entry.Record
+		involved := r.Agent == 0 || slices.ContainsFunc(records, func(e Entry) bool { return e.Record.Agent == r.Agent || e.Record.Holder == r.Agent })
 		switch {
 		case r.Event == history.Disconnect:
 			// A lease from before the first record may end by an earlier disconnect.
 			if involved && (r.End >= from || !slices.Contains(disconnected, r.Agent)) {
-				around = append(around, unnamed.Entry)
+				around = append(around, note.Entry)
 			}
 			if involved && r.End < from {
 				disconnected = append(disconnected, r.Agent)
 			}
-		case plus(unnamed.Due, c.Ambient.Faulted) < from || c.reachOf(r) < from:
+		case model.Plus(note.Due, n.Model.Around.FaultTotal) < from || n.lastEffect(r) < from:
 		case involved || everyClaim:
-			around = append(around, unnamed.Entry)
+			around = append(around, note.Entry)
 		default:
-			bystanders = append(bystanders, unnamed.Entry)
+			bystanders = append(bystanders, note.Entry)
 		}
 	}
 	slices.Reverse(bystanders)
@@ -41,7 +42,7 @@ func (c *Checker) surroundings(records []trailEntry, everyClaim bool) []trailEnt
 	for i := range around {
 		earliest = min(earliest, around[i].Record.Start)
 	}
-	for _, event := range c.Ambient.Events {
+	for _, event := range n.Events {
 		if r := &event.Entry.Record; r.End >= from || r.Event != history.Gap && r.End >= earliest {
 			around = append(around, event.Entry)
 		}
@@ -49,15 +50,15 @@ func (c *Checker) surroundings(records []trailEntry, everyClaim bool) []trailEnt
 	return around
 }
 
-// representatives picks, of many unnamed claims, the first and the last before
+// representatives picks, of many lost claims, the first and the last before
 // the end of each record: the others can excuse nothing more.
-func representatives(claims, records []trailEntry) []trailEntry {
+func representatives(claims, records []Entry) []Entry {
 	if len(claims) <= maxBystanders {
 		return claims
 	}
 	picked := claims[:1:1]
 	for i := 1; i < len(claims); i++ {
-		if slices.ContainsFunc(records, func(e trailEntry) bool {
+		if slices.ContainsFunc(records, func(e Entry) bool {
 			return claims[i].Record.Start <= e.Record.End && (i+1 == len(claims) || claims[i+1].Record.Start > e.Record.End)
 		}) {
 			picked = append(picked, claims[i])

@@ -1,4 +1,4 @@
-package check
+package model
 
 import (
 	"maps"
@@ -10,20 +10,20 @@ import (
 
 const maxAgentTimes = 1 << 16
 
-// agentTimes holds a time for each agent. When it is full, the older half
+// AgentTimes holds a time for each agent. When it is full, the older half
 // becomes one time that counts for everybody.
-type agentTimes struct {
+type AgentTimes struct {
 	Each map[history.AgentID]time.Duration
 	// Everybody is the least time of any agent, and Latest the greatest.
 	Everybody, Latest time.Duration
 }
 
-func newAgentTimes() agentTimes {
-	return agentTimes{Each: map[history.AgentID]time.Duration{}, Everybody: never, Latest: never}
+func newAgentTimes() AgentTimes {
+	return AgentTimes{Everybody: Never, Latest: Never}
 }
 
 // of returns an agent's time; zero stands for whoever has the latest.
-func (a *agentTimes) of(agent history.AgentID) time.Duration {
+func (a *AgentTimes) of(agent history.AgentID) time.Duration {
 	if agent == 0 {
 		return a.Latest
 	}
@@ -33,11 +33,14 @@ func (a *agentTimes) of(agent history.AgentID) time.Duration {
 	return a.Everybody
 }
 
-func (a *agentTimes) raise(agent history.AgentID, at time.Duration) {
+func (a *AgentTimes) raise(agent history.AgentID, at time.Duration) {
 	a.Latest = max(a.Latest, at)
 	if agent == 0 {
 		a.Everybody = max(a.Everybody, at)
 		return
+	}
+	if a.Each == nil {
+		a.Each = map[history.AgentID]time.Duration{}
 	}
 	a.Each[agent] = max(a.of(agent), at)
 	if len(a.Each) > maxAgentTimes {

@@ -1,0 +1,69 @@
+// What a run asks of the checker while it goes on.
+
+package check
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/leasesoak/leasesoak/internal/check/model"
+	"github.com/leasesoak/leasesoak/internal/history"
+)
+
+// Stats is the checker's state at a glance.
+type Stats struct {
+	// Backlog counts the tasks that wait for a claim, and Held those under a lease.
+	Backlog, Held int
+	Violations    uint64
+}
+
+// Stats returns the current counts, in one pass over the live tasks.
+func (c *Checker) Stats() Stats {
+	var stats Stats
+	for k := range invariantCount {
+		stats.Violations += c.findings.of[k].found
+	}
+	for _, t := range c.tasks.live {
+		switch {
+		case t.expiry > c.reached:
+			stats.Held++
+		case !t.mayBeGone():
+			stats.Backlog++
+		}
+	}
+	return stats
+}
+
+// Task is a task as the history and the target name it.
+type Task struct {
+	ID         history.TaskID
+	TargetTask string
+	// Doubtful says that the task may be finished already, or has been reported
+	// as lost or unoffered, so that waiting for it may be in vain.
+	Doubtful bool
+}
+
+// Unfinished lists, by id, the tasks that exist and are not known to be finished.
+func (c *Checker) Unfinished() []Task {
+	var tasks []Task
+	for _, t := range c.tasks.live {
+		if t.unfinished() {
+			tasks = append(tasks, Task{t.id, t.targetID, t.mayBeGone() || c.model.Around.GapEnd >= t.Seen})
+		}
+	}
+	slices.SortFunc(tasks, func(a, b Task) int { return cmp.Compare(a.ID, b.ID) })
+	return tasks
+}
+
+// Unresolved returns the time until which something of unknown effect may still
+// change a task that is waited for: a call that got no answer, a gap or a fault.
+func (c *Checker) Unresolved() time.Duration {
+	until, around := model.Never, &c.model.Around
+	for _, t := range c.tasks.live {
+		if t.unfinished() && !t.offer.reported {
+			until = max(until, around.ChangesUntil, around.FaultEnd, t.changed, c.model.UnresolvedUntil(&t.Task))
+		}
+	}
+	return until
+}

@@ -1,0 +1,95 @@
+package model
+
+import "github.com/leasesoak/leasesoak/fabric"
+
+// drift adds the states that a task may reach with no recorded call on it.
+func (m *Model) drift(t *Task, from *State, out *stateSet) {
+	if from.Status.Finished() {
+		return
+	}
+	if m.Around.GapEnd >= t.Seen {
+		m.driftInGap(t, from, out)
+	}
+	if m.Around.Lost.Until >= t.Seen {
+		m.grantToLostClaim(t, *from, out)
+	}
+	switch s := *from; {
+	case s.Status == held:
+		m.driftLease(t, from, out)
+	case s.Status == absent && t.CreateUnseen:
+		m.enter(t, &s, m.created())
+		out.add(&s)
+	}
+}
+
+func (m *Model) driftInGap(t *Task, from *State, out *stateSet) {
+	if s := *from; s.Status == absent {
+		m.enter(t, &s, m.created())
+		out.add(&s)
+		return
+	}
+	for _, next := range [...]fabric.Status{open, held, completed, invalidated} {
+		s := *from
+		if m.enter(t, &s, next); next == held {
+			s.Lease = anyLease
+		}
+		out.add(&s)
+	}
+}
+
+func (m *Model) grantToLostClaim(t *Task, s State, out *stateSet) {
+	lost, since, before := &m.Around.Lost, t.Seen, s
+	if s.Status == held {
+		since = max(since, Minus(s.Earliest, m.Promised.Tolerance))
+	}
+	if !m.vacate(t, &s, min(lost.Until, max(m.Now, lost.End))) {
+		return
+	}
+	if before.OfLostClaim {
+		// The new lease stands for the old one too, so a read needs no mark to have seen that.
+		since, s.Last.Claimed = min(since, before.Since), before.Last.Claimed
+	}
+	s.Lease = Lease{Earliest: Never, Latest: Forever, Since: since, Unanswered: true, OfLostClaim: true}
+	if lost.Before < t.Seen {
+		s.Earliest = Plus(lost.From, lost.Shortest)
+	}
+	if lost.Shortest > 0 {
+		s.Latest = Plus(lost.Until, lost.Longest)
+	}
+	out.add(&s)
+}
+
+// driftLease adds the ways in which a fault or a disconnect may end or prolong a lease.
+func (m *Model) driftLease(t *Task, from *State, out *stateSet) {
+	a := &m.Around
+	if s := *from; a.DropsUntil >= t.Seen || m.Promised.DisconnectDrops && (s.Unanswered || a.Disconnected.of(s.Holder) >= max(s.Since, LongAgo)) {
+		m.enter(t, &s, open)
+		out.add(&s)
+	}
+	for _, stall := range a.Stalls {
+		switch s := *from; {
+		case stall.End < t.Seen:
+		case m.Promised.OnRestart == fabric.RestartRefills:
+			m.refill(t, &s, stall)
+			out.add(&s)
+		case stall.End > s.Latest && Plus(s.Latest, m.Grace()) >= stall.Start:
+			s.Latest = stall.End
+			out.add(&s)
+		}
+	}
+}
+
+// refill starts a lease afresh at some time in a span. That can shorten it only
+// where leases differ in length.
+func (m *Model) refill(t *Task, s *State, during Span) {
+	m.markLease(t, s)
+	lost := &m.Around.Lost
+	longest := max(t.Longest, lost.Longest)
+	if s.UnknownLength || s.Latest == Forever {
+		s.Earliest, longest = min(s.Earliest, during.Start), Forever
+	}
+	if shortest := min(t.Shortest, lost.Shortest); shortest != longest {
+		s.Earliest = min(s.Earliest, Plus(during.Start, min(shortest, longest)))
+	}
+	s.Latest = max(s.Latest, Plus(during.End, longest))
+}

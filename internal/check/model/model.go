@@ -1,0 +1,57 @@
+// Package model says what a correct fabric could have done to one task. It keeps
+// every state that the task may be in, and tells which of them fit a call. It
+// knows nothing of invariants, findings or witnesses.
+//
+// Every shortcut that keeps this cheap adds states and never removes one, so a
+// shortcut can hide a violation but cannot invent one.
+package model
+
+import (
+	"math"
+	"time"
+
+	"github.com/leasesoak/leasesoak/fabric"
+)
+
+// Model is a correct fabric with the given guarantees.
+type Model struct {
+	Promised fabric.Guarantees
+	// Now is the time being judged.
+	Now time.Duration
+	// LongestLease is the longest that any call has asked for.
+	LongestLease time.Duration
+	Around       Surroundings
+	// reachable and fitting are scratch space.
+	reachable, fitting stateSet
+}
+
+// New returns a model in which nothing has happened yet.
+func New(promised fabric.Guarantees) Model {
+	return Model{Promised: promised, Now: Never, Around: newSurroundings()}
+}
+
+// Grace is how long after its deadline a lease may still be found live.
+func (m *Model) Grace() time.Duration { return Plus(m.Promised.ExpirySlack, m.Promised.Tolerance) }
+
+// The ends of time. LongAgo is before any record, but did happen.
+const (
+	Never   = time.Duration(math.MinInt64)
+	LongAgo = Never + 1
+	Forever = fabric.Unbounded
+)
+
+// Plus adds a length to a time, and stops at Forever.
+func Plus(at, length time.Duration) time.Duration {
+	if length == Forever || at > Forever-length {
+		return Forever
+	}
+	return at + length
+}
+
+// Minus takes a length from a time, and stops at Never.
+func Minus(at, length time.Duration) time.Duration {
+	if length == Forever || at < Never+length {
+		return Never
+	}
+	return at - length
+}

@@ -1,0 +1,241 @@
+package model
+
+import (
+	"time"
+
+	"github.com/leasesoak/leasesoak/fabric"
+)
+
+// succeed adds to out the states that a call leads to, if it can succeed in from.
+func (m *Model) succeed(t *Task, from *State, k *Call, out *stateSet) {
+	s := *from
+	s.Done |= k.bit()
+	switch k.Op.Role() {
+	case fabric.RoleCreate, fabric.RoleAdmit:
+		m.introduce(t, &s, k, out)
+	case fabric.RoleGrant:
+		m.grant(t, &s, k, out)
+	case fabric.RoleHolder:
+		m.actAsHolder(t, &s, k, out)
+	case fabric.RoleAnyone:
+		m.actAsAnyone(t, &s, k, out)
+	case fabric.RoleRead:
+	}
+}
+
+// introduce applies a create or an admit. Either may be a repeat, which changes nothing.
+func (m *Model) introduce(t *Task, s *State, k *Call, out *stateSet) {
+	switch {
+	case k.Op.Role() == fabric.RoleCreate && s.Status == absent:
+		m.enter(t, s, m.created())
+	case s.Status == absent:
+		return
+	case k.Op.Role() == fabric.RoleAdmit && s.Status == proposed:
+		m.enter(t, s, open)
+	}
+	out.add(s)
+}
+
+// created is the status of a new task.
+func (m *Model) created() fabric.Status {
+	if m.Promised.Admission {
+		return proposed
+	}
+	return open
+}
+
+func (m *Model) grant(t *Task, s *State, k *Call, out *stateSet) {
+	if !m.vacate(t, s, m.decidedBy(k)) {
+		return
+	}
+	s.Holder, s.Since = k.Agent, k.Start
+	s.Earliest, s.Latest = m.deadline(k)
+	switch {
+	case k.Outcome != fabric.OK:
+		s.Unanswered = k.Agent != 0
+	case k.HasToken:
+		s.Token, s.HasToken = k.Token, true
+		// An optional call may have taken effect once already. A token that fails to
+		// rise does not rule the state out, or the blame would fall on another rule.
+		if !k.Optional() && !m.Promised.OpaqueTokens {
+			s.TokenFell, s.NextToken = s.TokenFell || s.Token < s.NextToken, s.Token+1
+		}
+	}
+	out.add(s)
+}
+
+// vacate makes way for a new lease, if the task can be free to a claim that
+// reads the clock by the given time.
+func (m *Model) vacate(t *Task, s *State, by time.Duration) bool {
+	if s.Status != open && (s.Status != held || !m.findLapsed(s, by)) {
+		return false
+	}
+	m.enter(t, s, held)
+	s.Last.Open = t.LastStart
+	return true
+}
+
+func (m *Model) actAsAnyone(t *Task, s *State, k *Call, out *stateSet) {
+	switch {
+	case s.Status == absent:
+	case !s.Status.Finished():
+		m.enter(t, s, k.Op.Leaves())
+		out.add(s)
+	case m.Promised.StaleAccepted:
+		out.add(s)
+	}
+}
+
+func (m *Model) actAsHolder(t *Task, from *State, k *Call, out *stateSet) {
+	if m.mayHold(from, k) {
+		s := *from
+		if !m.Promised.SharedHolders {
+			identify(&s, k)
+		} else if !m.mayOwn(from, k) {
+			s.Excused |= uint8(k.bit())
+			s.Stale |= uint8(k.bit())
+		}
+		live := m.findLive(&s, k.Start)
+		if !live {
+			s.Excused |= uint8(k.bit())
+		}
+		if live || m.Promised.LateAccepted {
+			m.act(t, &s, k)
+			out.add(&s)
+		}
+	}
+	if m.Promised.StaleAccepted {
+		m.actAsPastHolder(t, *from, k, out)
+	}
+}
+
+// mayHold reports whether the fabric can take the caller for the holder.
+func (m *Model) mayHold(s *State, k *Call) bool {
+	return m.mayOwn(s, k) || m.Promised.SharedHolders && s.Status == held && (!s.HasToken || !k.HasToken)
+}
+
+// mayOwn reports whether the caller can be the one whose lease this is.
+func (m *Model) mayOwn(s *State, k *Call) bool {
+	switch {
+	case s.Status != held:
+		return false
+	case s.HasToken && k.HasToken:
+		return s.Token == k.Token
+	case s.Unanswered && k.HasToken && k.Token < s.NextToken:
+		return false
+	case s.Unanswered && s.Holder == 0:
+		return m.lostClaimUntil(k.Agent) >= s.Since
+	}
+	return s.Holder == 0 || k.Agent == 0 || s.Holder == k.Agent
+}
+
+// mustHold reports whether the fabric has to take the caller for the holder. It
+// may go by the name, the token or both, so all that is given must match.
+func mustHold(s *State, k *Call) bool {
+	return s.Status == held && s.Holder != 0 && s.Holder == k.Agent && (!k.HasToken || s.HasToken && s.Token == k.Token)
+}
+
+// identify narrows a lease by the caller's being its holder.
+func identify(s *State, k *Call) {
+	switch {
+	case k.Agent == 0:
+		return
+	case s.HasToken:
+		if s.Holder != k.Agent {
+			// The token was handed on, and the fabric may name either agent.
+			s.Holder = 0
+		}
+		return
+	case s.Unanswered:
+		// The claim may have been sent long before it landed.
+		s.Since = Never
+	}
+	s.Holder, s.Unanswered, s.OfLostClaim = k.Agent, false, false
+	if k.HasToken {
+		s.Token, s.HasToken = k.Token, true
+	}
+}
+
+func renews(k *Call) bool { return k.Op.Role() == fabric.RoleHolder && k.Op.Leaves() == held }
+
+// act does to a task what a holder's call does.
+func (m *Model) act(t *Task, s *State, k *Call) {
+	if !renews(k) {
+		m.enter(t, s, k.Op.Leaves())
+		return
+	}
+	m.markLease(t, s)
+	earliest, latest := m.deadline(k)
+	if m.Promised.RenewalExtends {
+		earliest, latest = max(earliest, s.Earliest), max(latest, s.Latest)
+	}
+	s.Earliest, s.Latest, s.OfLostClaim = earliest, latest, false
+}
+
+// actAsPastHolder applies a call that only stale_holder: accepted lets through.
+// It may do nothing, act on the current lease, or take that lease over.
+func (m *Model) actAsPastHolder(t *Task, s State, k *Call, out *stateSet) {
+	if s.Status == absent || s.Status == proposed || !m.mayBePastHolder(t, &s, k) {
+		return
+	}
+	s.Excused |= uint8(k.bit())
+	s.Stale |= uint8(k.bit())
+	out.add(&s)
+	if s.Status.Finished() {
+		return
+	}
+	if acted := s; s.Status == held || !renews(k) {
+		m.act(t, &acted, k)
+		out.add(&acted)
+	}
+	if renews(k) {
+		m.enter(t, &s, held)
+		// Nobody is owed a lease that was got this way, so it names no holder.
+		s.Since, s.Last.Open = k.Start, t.LastStart
+		s.Earliest, s.Latest = m.deadline(k)
+		out.add(&s)
+	}
+}
+
+// mayBePastHolder reports whether the call can be about a lease that is over.
+func (m *Model) mayBePastHolder(t *Task, s *State, k *Call) bool {
+	leases := 0
+	for _, past := range t.Claimants {
+		if past.Agent == k.Agent || past.HasToken && k.HasToken && past.Token == k.Token {
+			leases++
+		}
+	}
+	unlisted := t.AnyClaimant || m.Promised.SharedHolders || k.Agent == 0 || m.lostClaimUntil(k.Agent) >= t.First
+	if !mustHold(s, k) {
+		return leases > 0 || unlisted
+	}
+	return !k.HasToken && (leases > 1 || unlisted) || m.findLapsed(s, m.decidedBy(k))
+}
+
+// enter moves a state to another status or lease, and marks the one it leaves.
+// The mark is the start of the task's newest call: that call and all others in
+// flight may have seen the old state, and no later one can.
+func (m *Model) enter(t *Task, s *State, next fabric.Status) {
+	at := t.LastStart
+	switch s.Status {
+	case absent:
+		s.Last.Absent, s.Last.Busy = at, at
+	case proposed:
+		s.Last.Proposed, s.Last.Busy = at, at
+	case open:
+		s.Last.Open = at
+	case held:
+		m.markLease(t, s)
+		s.Last.Claimed = at
+	case completed, invalidated:
+	}
+	s.Status, s.Lease = next, Lease{}
+}
+
+// markLease marks how a deadline that is being replaced may have looked.
+func (m *Model) markLease(t *Task, s *State) {
+	s.Last.Busy = max(s.Last.Busy, min(t.LastStart, Plus(s.Latest, m.Grace())))
+	if !m.surelyLive(s, t.ObservedUntil) {
+		s.Last.Open = t.LastStart
+	}
+}

@@ -1,0 +1,140 @@
+package model
+
+import (
+	"slices"
+	"time"
+
+	"github.com/leasesoak/leasesoak/fabric"
+	"github.com/leasesoak/leasesoak/internal/history"
+)
+
+// Task is the states that one task may be in, and what they depend on.
+type Task struct {
+	States []State
+	// First and LastStart are the starts of its first and newest records.
+	First, LastStart time.Duration
+	// Seen is the time up to which States allow for what went on around the task.
+	Seen time.Duration
+	// ObservedUntil is the latest end of a refusal or a read.
+	ObservedUntil time.Duration
+	// Shortest and Longest bound its leases' lengths.
+	Shortest, Longest time.Duration
+	// Claimants are its latest claims, and AnyClaimant says that there may be others.
+	Claimants   []Claimant
+	AnyClaimant bool
+	// CreateUnseen says that its create may be missing from the history.
+	CreateUnseen bool
+
+	slots    [slotCount]*Call
+	occupied uint32
+}
+
+// Claimant is a claim that succeeded, or may have.
+type Claimant struct {
+	Agent              history.AgentID
+	Start, End         time.Duration
+	Token              uint64
+	HasToken, Answered bool
+}
+
+const maxClaimants = 8
+
+// Reset makes the task a new one, with no state yet, that is first seen now.
+func (t *Task) Reset(now time.Duration) {
+	*t = Task{States: t.States[:0], Claimants: t.Claimants[:0], First: now, LastStart: now, Seen: now, Shortest: Forever, ObservedUntil: Never}
+}
+
+// StartAbsent has the task not exist before its first record.
+func (t *Task) StartAbsent() {
+	t.States = append(t.States[:0], State{Status: absent, Last: marksAt(Never)})
+	t.CreateUnseen, t.AnyClaimant = false, false
+}
+
+// StartFinished has the task be finished long ago, in one of the given ways.
+func (t *Task) StartFinished(ways ...fabric.Status) {
+	for _, status := range ways {
+		t.States = append(t.States, State{Status: status, Last: marksAt(LongAgo)})
+	}
+	t.AnyClaimant = true
+}
+
+// Forget lets a task be in any state, and have looked any way until the given time.
+func (m *Model) Forget(t *Task, until time.Duration) {
+	t.States, t.AnyClaimant = m.anyStates(until), true
+}
+
+func (m *Model) anyStates(until time.Duration) []State {
+	last := marksAt(until)
+	states := []State{
+		{Status: absent, Last: last}, {Status: open, Last: last}, {Status: held, Last: last, Lease: anyLease},
+		{Status: completed, Last: last}, {Status: invalidated, Last: last},
+	}
+	if m.Promised.Admission {
+		states = append(states, State{Status: proposed, Last: last})
+	}
+	return states
+}
+
+// Statuses returns those that the task may have.
+func (t *Task) Statuses() Statuses {
+	var set Statuses
+	for i := range t.States {
+		set |= 1 << t.States[i].Status
+	}
+	return set
+}
+
+// NoteChange keeps what the states need to know of a call that may change the task.
+func (t *Task) NoteChange(r *history.Record) {
+	if r.Lease > 0 {
+		t.Shortest, t.Longest = min(t.Shortest, r.Lease), max(t.Longest, r.Lease)
+	}
+	if r.Op.Role() != fabric.RoleGrant {
+		return
+	}
+	if len(t.Claimants) == maxClaimants {
+		t.Claimants, t.AnyClaimant = slices.Delete(t.Claimants, 0, 1), true
+	}
+	t.Claimants = append(t.Claimants, Claimant{r.Agent, r.Start, r.End, r.Token, r.HasToken, r.Outcome == fabric.OK})
+}
+
+// FreeFrom returns the time after which the task must be free, unless another
+// call comes or a lost claim has taken it; Forever if there is none.
+func (m *Model) FreeFrom(t *Task) time.Duration {
+	if t.InFlight() {
+		return Forever
+	}
+	free := t.First
+	for i := range t.States {
+		switch s := &t.States[i]; {
+		case s.Status == open, s.OfLostClaim:
+		case s.Status == held:
+			free = max(free, Plus(s.Latest, m.Grace()))
+		default:
+			return Forever
+		}
+	}
+	return free
+}
+
+// SoonestLease returns the lease that may end first, or nil if the task is not held.
+func (t *Task) SoonestLease() *State {
+	var soonest *State
+	for i := range t.States {
+		if s := &t.States[i]; s.Status == held && (soonest == nil || s.Earliest < soonest.Earliest) {
+			soonest = s
+		}
+	}
+	return soonest
+}
+
+// CallersLease returns the longest of the leases that may be the caller's, or nil.
+func (m *Model) CallersLease(t *Task, k *Call) *State {
+	var longest *State
+	for i := range t.States {
+		if s := &t.States[i]; m.mayHold(s, k) && (longest == nil || s.Latest > longest.Latest) {
+			longest = s
+		}
+	}
+	return longest
+}

@@ -1,0 +1,202 @@
+package check
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/leasesoak/leasesoak/fabric"
+	"github.com/leasesoak/leasesoak/internal/check/model"
+	"github.com/leasesoak/leasesoak/internal/check/witness"
+	"github.com/leasesoak/leasesoak/internal/history"
+)
+
+const (
+	// samplesPerLimit is how finely a run of empty polls is measured, against offer_within.
+	samplesPerLimit = 32
+	// minEmpties is how many empty answers in turn it takes to prove anything.
+	minEmpties = 3
+)
+
+// offerWatcher finds the free tasks that are not offered. It measures for how long
+// polls have found nothing. Only the time from one empty poll to the next counts,
+// and only if no task was handed out in between: a task that waits in a backlog is
+// not being withheld.
+type offerWatcher struct {
+	// last is the newest empty poll, and samples a few older ones of the same run.
+	last    poll
+	samples []poll
+	// lastGrant is the latest end of a poll that returned a task.
+	lastGrant time.Duration
+	// free holds the tasks by the time from which they must be free. That time may
+	// be too early, but is never too late.
+	free queue[*task]
+}
+
+// poll is an empty claim_next, with the time and the number of empty polls up to it.
+type poll struct {
+	call     witness.Entry
+	emptyFor time.Duration
+	count    uint64
+}
+
+// offerState is what the watcher keeps of each task.
+type offerState struct {
+	// locked is the end of the last refusal that was slow enough to have held the
+	// task's row lock, and so have kept it from claimers.
+	locked time.Duration
+	// reported says that it has been reported as unoffered, and excused that it
+	// would have been, had no lost claim been there to explain it.
+	reported, excused bool
+	// place is where it is in the queue of free tasks.
+	place int
+}
+
+func (t *task) moved(place int) { t.offer.place = place }
+
+// offerLimit is offer_within, or Forever while that cannot be told.
+func (c *Checker) offerLimit() time.Duration {
+	longest := c.model.LongestLease
+	return cmp.Or(c.model.Promised.OfferWithin, model.Plus(longest, longest), model.Forever)
+}
+
+// freeFrom returns the time after which a task must be offered; Forever if there is none.
+func (c *Checker) freeFrom(t *task) time.Duration {
+	if t.offer.reported {
+		return model.Forever
+	}
+	return max(c.model.FreeFrom(&t.Task), t.changed)
+}
+
+func (w *offerWatcher) started(c *Checker, t *task, k *model.Call) {
+	switch {
+	case k.Event != history.NoEvent:
+	case k.Outcome == fabric.Refused:
+		if k.End-k.Start > c.offerLimit()/samplesPerLimit {
+			t.offer.locked = max(t.offer.locked, k.End)
+		}
+	case isPoll(&k.Record):
+		w.lastGrant = max(w.lastGrant, k.End)
+		// If an empty poll passed this task over, empty polls prove little, so the count starts afresh.
+		if len(w.samples) > 0 && c.freeFrom(t) < w.last.call.Record.Start {
+			w.samples = w.samples[:0]
+		}
+	}
+}
+
+func (w *offerWatcher) ended(c *Checker, e *ending) {
+	t := e.task
+	if t == nil {
+		w.noteEmptyPoll(c, e.call)
+		return
+	}
+	if e.succeeded() {
+		t.offer.reported, t.offer.excused = false, false
+	}
+	if c.model.Promised.OfferWithin == model.Forever {
+		return
+	}
+	free := c.freeFrom(t)
+	if free == model.Forever || t.offer.place > 0 && w.free[t.offer.place-1].at > free {
+		w.forget(t)
+	}
+	if free != model.Forever && t.offer.place == 0 {
+		w.free.push(free, uint64(t.id), t)
+	}
+}
+
+func (w *offerWatcher) forget(t *task) {
+	if t.offer.place > 0 {
+		w.free.remove(t.offer.place - 1)
+	}
+}
+
+func (w *offerWatcher) noteEmptyPoll(c *Checker, k *model.Call) {
+	limit, blocked, previous := c.offerLimit(), c.model.Around.BlocksUntil, &w.last.call.Record
+	if blocked >= previous.Start {
+		w.samples = w.samples[:0]
+	}
+	running := len(w.samples) > 0
+	if limit == model.Forever || blocked >= k.Start || running && k.Start <= previous.End {
+		return
+	}
+	if running && w.lastGrant < previous.Start {
+		w.last.emptyFor += k.Start - previous.Start
+	}
+	middle := w.last.call
+	w.last.call = entryOf(k)
+	w.last.count++
+	if !running || w.last.emptyFor-w.samples[len(w.samples)-1].emptyFor > limit/samplesPerLimit {
+		w.samples = append(w.samples, w.last)
+	}
+	longEnough := func(from *poll) bool {
+		return w.last.emptyFor-from.emptyFor > model.Plus(limit, c.model.Promised.Tolerance) && w.last.count-from.count+1 >= minEmpties
+	}
+	for len(w.samples) > 1 && longEnough(&w.samples[1]) {
+		w.samples = w.samples[1:]
+	}
+	if first := &w.samples[0]; longEnough(first) && w.free.due(first.call.Record.Start) {
+		w.judgeUnoffered(c, first, middle, k)
+	}
+}
+
+// judgeUnoffered reports the tasks that have been free since before the first of
+// a run of empty polls, but for as many as lost claims can be holding. Those are undecided.
+func (w *offerWatcher) judgeUnoffered(c *Checker, first *poll, middle witness.Entry, last *model.Call) {
+	from, lost := first.call.Record.Start, &c.model.Around.Lost
+	overdue := w.takeOverdue(c, from)
+	// A lost claim soon gives its task back, so the latest to go missing are excused.
+	split := len(overdue) - min(lost.Holding(from), len(overdue))
+	excused := overdue[split:]
+	for _, t := range overdue[:split] {
+		free, crowd := max(c.freeFrom(t), t.offer.locked), ""
+		if len(excused) > 0 {
+			crowd = " " + tooFewClaims(len(excused), len(excused))
+		} else {
+			free = max(free, lost.LastLapse())
+		}
+		t.offer.reported = true
+		c.find(c.unofferedBreaks(t), t, last, account{from: free, to: last.Start, polls: []witness.Entry{first.call, middle}, others: excused, sentence: fmt.Sprintf(
+			"%s was free from %s, but at least %d claims between %s and %s found nothing, and offer_within is %s.%s",
+			t.name(), seconds(free), w.last.count-first.count+1, seconds(from), seconds(last.End), seconds(c.offerLimit()), crowd)})
+		c.rest(t)
+	}
+	for _, t := range excused {
+		if !t.offer.excused {
+			t.offer.excused = true
+			c.findings.tally(c.unofferedBreaks(t), false)
+		}
+		// They come up together next time, since only together do they outnumber the claims.
+		w.free.push(from, uint64(t.id), t)
+	}
+}
+
+// takeOverdue removes from the queue the tasks that have been free since before
+// a time, and returns them with the longest free first.
+func (w *offerWatcher) takeOverdue(c *Checker, from time.Duration) (overdue []*task) {
+	for w.free.due(from) {
+		t := w.free.remove(0)
+		c.catchUp(t)
+		switch free := max(c.freeFrom(t), t.offer.locked); {
+		case t.seenFinished && !c.model.Promised.StaleAccepted:
+			// A violation may have blurred its states, but an answer showed it finished.
+		case free < from:
+			overdue = append(overdue, t)
+			continue
+		case free != model.Forever:
+			w.free.push(free, uint64(t.id), t)
+		}
+		c.rest(t)
+	}
+	slices.SortStableFunc(overdue, func(a, b *task) int { return cmp.Compare(c.freeFrom(a), c.freeFrom(b)) })
+	return overdue
+}
+
+func (c *Checker) unofferedBreaks(t *task) kind {
+	if !t.granted && !c.header.Has(fabric.OpGet) {
+		// With no way to read it, a task that never shows is as good as gone.
+		return conserved
+	}
+	return reclaimable
+}

@@ -1,0 +1,300 @@
+package check
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"slices"
+
+	"github.com/leasesoak/leasesoak/fabric"
+	"github.com/leasesoak/leasesoak/internal/check/model"
+	"github.com/leasesoak/leasesoak/internal/check/stored"
+	"github.com/leasesoak/leasesoak/internal/check/witness"
+	"github.com/leasesoak/leasesoak/internal/history"
+)
+
+// transfer copies between a checker and its checkpoint, either way. Each stored
+// field (s) is paired with its live one (l) once, so the two ways cannot drift apart.
+type transfer struct {
+	saving bool
+	// kinds has the invariant or hazard of each of the checkpoint's tallies.
+	kinds []kind
+	err   error
+}
+
+func move[T any](x *transfer, s, l *T) {
+	if x.saving {
+		*s = *l
+	} else {
+		*l = *s
+	}
+}
+
+func moveEach[S, L any](x *transfer, s *[]S, l *[]L, moveOne func(*S, *L)) {
+	if x.saving {
+		*s = slices.Grow([]S(nil), len(*l))[:len(*l)]
+	} else {
+		*l = slices.Grow([]L(nil), len(*s))[:len(*s)]
+	}
+	for i := range *s {
+		moveOne(&(*s)[i], &(*l)[i])
+	}
+}
+
+// present reports whether an optional part is there, and makes room for it on the other side.
+func present[S, L any](x *transfer, s **S, l **L) bool {
+	switch {
+	case x.saving && *l != nil:
+		*s = new(S)
+	case !x.saving && *s != nil:
+		*l = new(L)
+	default:
+		return false
+	}
+	return true
+}
+
+func (x *transfer) header(s *[]byte, l *history.Header) {
+	var err error
+	if x.saving {
+		*s, err = json.Marshal(l)
+	} else {
+		err = json.Unmarshal(*s, l)
+	}
+	x.err = errors.Join(x.err, err)
+}
+
+func (x *transfer) checker(s *stored.Memory, l *Checker) {
+	move(x, &s.Now, &l.model.Now)
+	move(x, &s.LongestLease, &l.model.LongestLease)
+	move(x, &s.Reached, &l.reached)
+	move(x, &s.Sequence, &l.arrivals)
+	move(x, &s.Calls, &l.calls)
+	move(x, &s.LastPoll, &l.coverage.lastPoll)
+	move(x, &s.Unpolled, &l.coverage.unpolled)
+	move(x, &s.Tasks.Count, &l.tasks.count)
+	move(x, &s.Tasks.Finished, &l.tasks.finished)
+	move(x, &s.Tasks.Doubted, &l.tasks.doubtful)
+	move(x, &s.Tasks.Retired, &l.tasks.retired)
+	move(x, &s.Tasks.Invalidated, &l.tasks.invalidated)
+	move(x, &s.Tasks.Ended, &l.tasks.ended)
+	move(x, &s.Tasks.Forgotten, &l.tasks.forgotten)
+	move(x, &s.Clock.Least, &l.deadlines.leastOffset)
+	move(x, &s.Clock.Most, &l.deadlines.mostOffset)
+	move(x, &s.Clock.Known, &l.deadlines.offsetKnown)
+	move(x, &s.Clock.Stepped, &l.deadlines.stepped)
+	move(x, &s.Excused, &l.excuses.excused)
+	move(x, &s.Drought.Granted, &l.offers.lastGrant)
+	x.poll(&s.Drought.Last, &l.offers.last)
+	moveEach(x, &s.Drought.Samples, &l.offers.samples, x.poll)
+	moveEach(x, &s.Late, &l.late, x.record)
+	moveEach(x, &s.Answers, &l.answers.counted, func(s *stored.Answer, l *Answer) {
+		move(x, &s.Call, &l.Call)
+		move(x, &s.Outcome, &l.Outcome)
+		move(x, &s.Text, &l.Text)
+		move(x, &s.Count, &l.Count)
+	})
+	moveEach(x, &s.Ambient.Events, &l.notes.Events, x.note)
+	moveEach(x, &s.Ambient.Unnamed, &l.notes.Taskless, x.note)
+	x.surroundings(&s.Ambient, &l.model.Around)
+	x.findings(&s.Findings, &l.findings)
+}
+
+func (x *transfer) surroundings(s *stored.Surroundings, l *model.Surroundings) {
+	move(x, &s.Gap, &l.GapEnd)
+	move(x, &s.Fault, &l.FaultEnd)
+	move(x, &s.Faulted, &l.FaultTotal)
+	move(x, &s.Drop, &l.DropsUntil)
+	move(x, &s.Until, &l.ChangesUntil)
+	move(x, &s.Blocked, &l.BlocksUntil)
+	move(x, &s.Blind.From, &l.Lost.From)
+	move(x, &s.Blind.Until, &l.Lost.Until)
+	move(x, &s.Blind.Before, &l.Lost.Before)
+	move(x, &s.Blind.End, &l.Lost.End)
+	move(x, &s.Blind.Shortest, &l.Lost.Shortest)
+	move(x, &s.Blind.Longest, &l.Lost.Longest)
+	move(x, &s.Blind.Lapses, &l.Lost.Lapses)
+	move(x, &s.Blind.Uncounted, &l.Lost.Uncounted)
+	// These conversions stop compiling when the live type changes.
+	move(x, (*model.AgentTimes)(&s.Blind.Due), &l.Lost.Due)
+	move(x, (*model.AgentTimes)(&s.Disconnected), &l.Disconnected)
+	moveEach(x, &s.Stalls, &l.Stalls, func(s *stored.Span, l *model.Span) { move(x, (*model.Span)(s), l) })
+}
+
+func (x *transfer) task(s *stored.Task, l *task) {
+	move(x, &s.TargetTask, &l.targetID)
+	move(x, &s.Name, &l.ownName)
+	move(x, &s.First, &l.First)
+	move(x, &s.LastStart, &l.LastStart)
+	move(x, &s.Seen, &l.Seen)
+	move(x, &s.Horizon, &l.ObservedUntil)
+	move(x, &s.Shortest, &l.Shortest)
+	move(x, &s.Longest, &l.Longest)
+	move(x, &s.AnyClaimant, &l.AnyClaimant)
+	move(x, &s.Unborn, &l.CreateUnseen)
+	move(x, &s.Changed, &l.changed)
+	move(x, &s.Inferred, &l.inferred)
+	move(x, &s.Expiry, &l.expiry)
+	move(x, &s.EarlyExpiry, &l.earlyExpiry)
+	move(x, &s.Exists, &l.exists)
+	move(x, &s.Sealed, &l.seenFinished)
+	move(x, &s.Judged, &l.judged)
+	move(x, &s.Granted, &l.granted)
+	move(x, &s.Tokened, &l.hadToken)
+	move(x, &s.Finished, &l.inFinishedLine)
+	move(x, &s.Doubted, &l.inDoubtfulLine)
+	move(x, &s.Locked, &l.offer.locked)
+	move(x, &s.Stuck, &l.offer.reported)
+	move(x, &s.Overdue, &l.offer.excused)
+	move(x, &s.Trail.Lost, &l.log.LostUntil)
+	move(x, &s.Trail.Whole, &l.log.Whole)
+	move(x, &s.Trail.Recalled, &l.log.Recalled)
+	moveEach(x, &s.Trail.Entries, &l.log.Entries, x.entry)
+	moveEach(x, &s.States, &l.States, x.state)
+	moveEach(x, &s.Claimants, &l.Claimants, func(s *stored.Claimant, l *model.Claimant) { move(x, (*model.Claimant)(s), l) })
+	moveEach(x, &s.Works, &l.works, func(s *stored.Work, l *work) {
+		move(x, &s.Agent, &l.agent)
+		move(x, &s.Name, &l.name)
+		move(x, &s.End, &l.end)
+		move(x, &s.After, &l.after)
+		move(x, &s.Counted, &l.counted)
+	})
+	if present(x, &s.Quote, &l.quote) {
+		move(x, &s.Quote.Start, &l.quote.start)
+		move(x, &s.Quote.End, &l.quote.end)
+		move(x, &s.Quote.Deadline, &l.quote.deadline)
+		move(x, &s.Quote.Step, &l.quote.step)
+		move(x, &s.Quote.Replica, &l.quote.replica)
+	}
+	if present(x, &s.Excuse, &l.excuse) {
+		move(x, &s.Excuse.From, &l.excuse.from)
+		x.entry(&s.Excuse.Call, &l.excuse.call)
+	}
+}
+
+func (x *transfer) state(s *stored.State, l *model.State) {
+	move(x, &s.Lease.Earliest, &l.Earliest)
+	move(x, &s.Lease.Latest, &l.Latest)
+	move(x, &s.Lease.Since, &l.Since)
+	move(x, &s.Lease.Holder, &l.Holder)
+	move(x, &s.Lease.Token, &l.Token)
+	move(x, &s.Lease.HasToken, &l.HasToken)
+	move(x, &s.Lease.Blind, &l.Unanswered)
+	move(x, &s.Lease.Counted, &l.OfLostClaim)
+	move(x, &s.Lease.Unsized, &l.UnknownLength)
+	move(x, &s.NextToken, &l.NextToken)
+	move(x, &s.Done, &l.Done)
+	move(x, &s.Excused, &l.Excused)
+	move(x, &s.Stale, &l.Stale)
+	move(x, &s.Fell, &l.TokenFell)
+	move(x, (*model.Marks)(&s.Last), &l.Last)
+	if !x.saving {
+		l.Status = cmp.Or(s.Phase, fabric.StatusMissing)
+	} else if l.Status != fabric.StatusMissing {
+		s.Phase = l.Status
+	}
+}
+
+func (x *transfer) findings(s *stored.Findings, l *findings) {
+	move(x, &s.Voided, &l.voided)
+	move(x, &s.Violators, &l.violators)
+	moveEach(x, &s.Violations, &l.violations, x.finding)
+	moveEach(x, &s.Hazards, &l.hazards, x.finding)
+	for i, k := range x.kinds {
+		s, l := &s.Tallies[i], &l.of[k]
+		move(x, &s.Found, &l.found)
+		move(x, &s.Checked, &l.checked)
+		move(x, &s.Undecided, &l.undecided)
+		moveEach(x, &s.Witnesses, &l.witnesses, x.witness)
+	}
+}
+
+func (x *transfer) finding(s *stored.Finding, l *finding) {
+	move(x, &s.Task, &l.task)
+	move(x, &s.At, &l.at)
+	move(x, &s.Agent, &l.agent)
+	move(x, &s.Inferred, &l.inferred)
+	move(x, &s.Crowded, &l.crowded)
+	if x.saving {
+		s.Kind = uint8(slices.Index(x.kinds, l.kind))
+	} else {
+		l.kind = x.kinds[s.Kind]
+	}
+}
+
+func (x *transfer) witness(kept *stored.KeptWitness, live *keptWitness) {
+	x.finding(&kept.Finding, &live.finding)
+	s, l := &kept.Witness, &live.witness
+	move(x, &s.Invariant, &l.Invariant)
+	move(x, &s.Hazard, &l.Hazard)
+	move(x, &s.Task, &l.Task)
+	move(x, &s.TargetTask, &l.TargetTask)
+	move(x, &s.Sentence, &l.Sentence)
+	move(x, &s.From, &l.From)
+	move(x, &s.To, &l.To)
+	x.header(&s.HeaderJSON, &l.Header)
+	moveEach(x, &s.Records, &l.Records, x.record)
+	moveEach(x, &s.Calls, &l.Calls, func(s *stored.WitnessCall, l *WitnessCall) {
+		move(x, &s.Agent, &l.Agent)
+		move(x, &s.Op, &l.Op)
+		move(x, &s.Outcome, &l.Outcome)
+		move(x, &s.Start, &l.Start)
+		move(x, &s.End, &l.End)
+		move(x, &s.SentAt, &l.SentAt)
+		move(x, &s.Lease, &l.Lease)
+		move(x, &s.Token, &l.Token)
+		move(x, &s.Status, &l.Status)
+		move(x, &s.Request, &l.Request)
+		move(x, &s.Replica, &l.Replica)
+		move(x, &s.Answer, &l.Answer)
+	})
+}
+
+func (x *transfer) call(scheduled *stored.Scheduled, l *model.Call) {
+	s := &scheduled.Call
+	x.record(&s.Record, &l.Record)
+	move(x, &s.Number, &l.Number)
+	move(x, &s.Slot, &l.Slot)
+	move(x, &s.Due, &l.Due)
+	move(x, &s.Shortest, &l.Shortest)
+}
+
+func (x *transfer) poll(s *stored.Poll, l *poll) {
+	x.entry(&s.Call, &l.call)
+	move(x, &s.Dry, &l.emptyFor)
+	move(x, &s.Count, &l.count)
+}
+
+func (x *transfer) note(s *stored.Note, l *witness.Note) {
+	x.entry(&s.Entry, &l.Entry)
+	move(x, &s.Due, &l.Due)
+}
+
+func (x *transfer) entry(s *stored.Entry, l *witness.Entry) {
+	x.record(&s.Record, &l.Record)
+	move(x, &s.Number, &l.Number)
+}
+
+func (x *transfer) record(s *stored.Record, l *history.Record) {
+	move(x, &s.Start, &l.Start)
+	move(x, &s.End, &l.End)
+	move(x, &s.Agent, &l.Agent)
+	move(x, &s.Task, &l.Task)
+	move(x, &s.Lease, &l.Lease)
+	move(x, &s.Token, &l.Token)
+	move(x, &s.HasToken, &l.HasToken)
+	move(x, &s.Holder, &l.Holder)
+	move(x, &s.Deadline, &l.Deadline)
+	move(x, &s.DeadlineStep, &l.DeadlineStep)
+	move(x, &s.Request, &l.Request)
+	move(x, &s.Event, &l.Event)
+	move(x, &s.Op, &l.Op)
+	move(x, &s.Outcome, &l.Outcome)
+	move(x, &s.Status, &l.Status)
+	move(x, &s.TargetTask, &l.TargetTask)
+	move(x, &s.Replica, &l.Replica)
+	move(x, &s.Answer, &l.Answer)
+	if present(x, &s.Names, &l.Names) {
+		move(x, (*history.Names)(s.Names), l.Names)
+	}
+}
