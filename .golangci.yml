@@ -17,10 +17,10 @@ linters:
             - pkg: go.temporal.io/server
               desc: it takes minutes to build, so only internal/cluster/embedded imports it
         embedded:
-          files: [$all, "!**/cmd/leasesoak/*.go", "!**/internal/cluster/embedded/*.go"]
+          files: [$all, "!**/cli/*.go", "!**/cmd/leasesoak/*.go", "!**/internal/cluster/embedded/*.go"]
           deny:
             - pkg: github.com/leasesoak/leasesoak/internal/cluster/embedded
-              desc: only cmd wires servers together
+              desc: only cli wires servers together
         pure:
           files: ["**/agents/*.go", "**/internal/check/*.go", "**/internal/history/*.go", "**/internal/latency/*.go", "**/fabric/fabrictest/*.go"]
           deny:

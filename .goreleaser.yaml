@@ -7,7 +7,7 @@ builds:
     goos: [linux, darwin]
     goarch: [amd64, arm64]
     flags: [-trimpath]
-    ldflags: ["-s -w -X main.release={{ .Tag }}"]
+    ldflags: ["-s -w -X github.com/leasesoak/leasesoak/cli.release={{ .Tag }}"]
 
 archives:
   - formats: [tar.gz]

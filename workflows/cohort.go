@@ -8,14 +8,14 @@ import (
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/leasesoak/leasesoak/internal/cluster/orders"
+	"github.com/leasesoak/leasesoak/internal/cluster/workflowapi"
 )
 
 const (
 	// pickupTimeout catches a worker that died between the roll call and its task.
-	pickupTimeout  = 5 * time.Second
-	restartPause   = 200 * time.Millisecond
-	rememberedDeaf = 8
+	pickupTimeout          = 5 * time.Second
+	restartPause           = 200 * time.Millisecond
+	rememberedUnresponsive = 8
 	// patiencePerCohort stretches the timeouts of a soak with hundreds of cohorts.
 	// Their tasks queue up, and each heartbeat is a write to Temporal's database.
 	patiencePerCohort = 40 * time.Millisecond
@@ -23,11 +23,11 @@ const (
 
 // keepCohort keeps one incarnation of a cohort running until the load is over.
 // Temporal's own retries would send each to the same worker, so they are off.
-func keepCohort(ctx workflow.Context, cohort orders.Cohort) error {
+func keepCohort(ctx workflow.Context, cohort workflowapi.Cohort) error {
 	patience := time.Duration(cohort.Among) * patiencePerCohort
 	for range turnsPerHistory {
-		var placement orders.Placement
-		if err := control(ctx, orders.Place, cohort).Get(ctx, &placement); err != nil || placement.Queue == "" {
+		var placement workflowapi.Placement
+		if err := control(ctx, workflowapi.Place, cohort).Get(ctx, &placement); err != nil || placement.Queue == "" {
 			return err
 		}
 		err := workflow.ExecuteActivity(workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
@@ -36,16 +36,16 @@ func keepCohort(ctx workflow.Context, cohort orders.Cohort) error {
 			StartToCloseTimeout:    longestActivity,
 			HeartbeatTimeout:       max(heartbeatTimeout, patience),
 			RetryPolicy:            &temporal.RetryPolicy{MaximumAttempts: 1},
-		}), orders.RunCohort, cohort).Get(ctx, nil)
+		}), workflowapi.RunCohort, cohort).Get(ctx, nil)
 		if err == nil {
 			return nil
 		}
 		if failure, ok := errors.AsType[*temporal.ApplicationError](err); ok && failure.NonRetryable() {
-			reason := orders.Reason{Order: cohort.Order, Text: failure.Message(), Usage: failure.Type() == orders.Unfit}
-			return control(ctx, orders.Abort, reason).Get(ctx, nil)
+			reason := workflowapi.AbortReason{SoakID: cohort.SoakID, Text: failure.Message(), Usage: failure.Type() == workflowapi.Unfit}
+			return control(ctx, workflowapi.Abort, reason).Get(ctx, nil)
 		}
 		if timeout, ok := errors.AsType[*temporal.TimeoutError](err); ok && timeout.TimeoutType() == enums.TIMEOUT_TYPE_SCHEDULE_TO_START {
-			cohort.Deaf = append(cohort.Deaf[max(len(cohort.Deaf)-rememberedDeaf+1, 0):], placement.Queue)
+			cohort.Unresponsive = append(cohort.Unresponsive[max(len(cohort.Unresponsive)-rememberedUnresponsive+1, 0):], placement.Queue)
 		}
 		if err := workflow.Sleep(ctx, restartPause); err != nil {
 			return err

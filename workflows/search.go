@@ -3,20 +3,20 @@ package workflows
 import (
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/leasesoak/leasesoak/internal/cluster/orders"
+	"github.com/leasesoak/leasesoak/internal/cluster/workflowapi"
 )
 
 // search is Hunt and Capacity: it runs rounds of trials, each trial a Soak,
 // until the search that reads their results asks for no more.
-func search(ctx workflow.Context, round orders.Round) error {
+func search(ctx workflow.Context, round workflowapi.Round) error {
 	for range turnsPerHistory {
-		var trials []orders.Order
-		if err := control(ctx, orders.NextRound, round).Get(ctx, &trials); err != nil || len(trials) == 0 {
+		var trials []workflowapi.SoakID
+		if err := control(ctx, workflowapi.NextRound, round).Get(ctx, &trials); err != nil || len(trials) == 0 {
 			return err
 		}
 		var running []workflow.Future
 		for _, trial := range trials {
-			running = append(running, child(ctx, orders.Soak, idOf(trial), trial))
+			running = append(running, child(ctx, workflowapi.Soak, trial.WorkflowID(), trial))
 		}
 		for _, trial := range running {
 			if err := trial.Get(ctx, nil); err != nil {

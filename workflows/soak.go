@@ -7,7 +7,7 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/leasesoak/leasesoak/internal/cluster/bus"
-	"github.com/leasesoak/leasesoak/internal/cluster/orders"
+	"github.com/leasesoak/leasesoak/internal/cluster/workflowapi"
 )
 
 // A soak refreshes its progress at most this often, and this many times.
@@ -17,31 +17,31 @@ const (
 )
 
 // soak prepares the target, applies the load, settles and concludes.
-func soak(ctx workflow.Context, order orders.Order) error {
-	progress := bus.Progress{Run: order.Run, Stage: bus.Preparing}
-	if err := workflow.SetQueryHandler(ctx, orders.ProgressQuery, func() (bus.Progress, error) { return progress, nil }); err != nil {
+func soak(ctx workflow.Context, id workflowapi.SoakID) error {
+	progress := bus.Progress{Run: id.Run, Stage: bus.Preparing}
+	if err := workflow.SetQueryHandler(ctx, workflowapi.ProgressQuery, func() (bus.Progress, error) { return progress, nil }); err != nil {
 		return err
 	}
 	// A cancelled soak still heals its faults and writes its result.
 	ending, _ := workflow.NewDisconnectedContext(ctx)
 
-	var shape orders.Shape
-	err := control(ctx, orders.Prepare, order).Get(ctx, &shape)
-	if err == nil && shape.Cohorts > 0 {
+	var prepared workflowapi.Prepared
+	err := control(ctx, workflowapi.Prepare, id).Get(ctx, &prepared)
+	if err == nil && prepared.Cohorts > 0 {
 		progress.Stage = bus.Starting
-		err = load(ctx, order, shape, &progress)
+		err = load(ctx, id, prepared, &progress)
 	}
 	if err != nil {
-		reason := orders.Reason{Order: order, Text: "the workflow was cut short: " + err.Error()}
-		if err := control(ending, orders.Abort, reason).Get(ending, nil); err != nil {
+		reason := workflowapi.AbortReason{SoakID: id, Text: "the workflow was cut short: " + err.Error()}
+		if err := control(ending, workflowapi.Abort, reason).Get(ending, nil); err != nil {
 			return err
 		}
 	}
 	progress.Stage = bus.Settling
-	if err := control(ending, orders.Settle, order).Get(ending, nil); err != nil {
+	if err := control(ending, workflowapi.Settle, id).Get(ending, nil); err != nil {
 		return err
 	}
-	if err := control(ending, orders.Conclude, order).Get(ending, &progress.Verdict); err != nil {
+	if err := control(ending, workflowapi.Conclude, id).Get(ending, &progress.Verdict); err != nil {
 		return err
 	}
 	progress.Stage = bus.Finished
@@ -49,15 +49,15 @@ func soak(ctx workflow.Context, order orders.Order) error {
 }
 
 // load runs the cohorts and the faults until the judge says that it is over.
-func load(ctx workflow.Context, order orders.Order, shape orders.Shape, progress *bus.Progress) error {
+func load(ctx workflow.Context, id workflowapi.SoakID, prepared workflowapi.Prepared, progress *bus.Progress) error {
 	var cohorts []workflow.Future
-	for number := 1; number <= shape.Cohorts; number++ {
-		id := fmt.Sprintf("%s-cohort-%d", idOf(order), number)
-		cohorts = append(cohorts, child(ctx, cohortWorkflow, id, orders.Cohort{Order: order, Number: number, Among: shape.Cohorts}))
+	for number := 1; number <= prepared.Cohorts; number++ {
+		childID := fmt.Sprintf("%s-cohort-%d", id.WorkflowID(), number)
+		cohorts = append(cohorts, child(ctx, cohortWorkflow, childID, workflowapi.Cohort{SoakID: id, Number: number, Among: prepared.Cohorts}))
 	}
-	if shape.Faults {
+	if prepared.Faults {
 		faultsCtx, stopFaults := workflow.WithCancel(ctx)
-		faults := child(faultsCtx, faultsWorkflow, idOf(order)+"-faults", orders.Fault{Order: order})
+		faults := child(faultsCtx, faultsWorkflow, id.WorkflowID()+"-faults", workflowapi.Fault{SoakID: id})
 		defer func() {
 			stopFaults()
 			// However it ended, Settle heals whatever it left.
@@ -65,9 +65,9 @@ func load(ctx workflow.Context, order orders.Order, shape orders.Shape, progress
 		}()
 	}
 
-	watch := orders.Watch{Order: order, For: max(shape.Duration/mostWatches, shortestWatch)}
-	for watched := (orders.Watched{}); !watched.Over; *progress = watched.Progress {
-		if err := control(ctx, orders.Judge, watch).Get(ctx, &watched); err != nil {
+	watch := workflowapi.ProgressRequest{SoakID: id, For: max(prepared.Duration/mostWatches, shortestWatch)}
+	for watched := (workflowapi.ProgressReply{}); !watched.Over; *progress = watched.Progress {
+		if err := control(ctx, workflowapi.Judge, watch).Get(ctx, &watched); err != nil {
 			return err
 		}
 	}

@@ -13,7 +13,7 @@ import (
 	"go.temporal.io/sdk/worker"
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/leasesoak/leasesoak/internal/cluster/orders"
+	"github.com/leasesoak/leasesoak/internal/cluster/workflowapi"
 )
 
 const (
@@ -23,11 +23,11 @@ const (
 
 // Register adds the workflows to a worker.
 func Register(registry worker.WorkflowRegistry) {
-	registry.RegisterWorkflowWithOptions(soak, workflow.RegisterOptions{Name: orders.Soak})
+	registry.RegisterWorkflowWithOptions(soak, workflow.RegisterOptions{Name: workflowapi.Soak})
 	registry.RegisterWorkflowWithOptions(keepCohort, workflow.RegisterOptions{Name: cohortWorkflow})
 	registry.RegisterWorkflowWithOptions(runFaults, workflow.RegisterOptions{Name: faultsWorkflow})
-	registry.RegisterWorkflowWithOptions(search, workflow.RegisterOptions{Name: orders.Hunt})
-	registry.RegisterWorkflowWithOptions(search, workflow.RegisterOptions{Name: orders.Capacity})
+	registry.RegisterWorkflowWithOptions(search, workflow.RegisterOptions{Name: workflowapi.Hunt})
+	registry.RegisterWorkflowWithOptions(search, workflow.RegisterOptions{Name: workflowapi.Capacity})
 }
 
 const (
@@ -59,5 +59,3 @@ func child[Input any](ctx workflow.Context, name, id string, input Input) workfl
 		WaitForCancellation: true,
 	}), name, input)
 }
-
-func idOf(order orders.Order) string { return "leasesoak-" + order.Run }

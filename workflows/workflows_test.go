@@ -20,7 +20,7 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/leasesoak/leasesoak/internal/cluster/bus"
-	"github.com/leasesoak/leasesoak/internal/cluster/orders"
+	"github.com/leasesoak/leasesoak/internal/cluster/workflowapi"
 	"github.com/leasesoak/leasesoak/internal/target/faults"
 )
 
@@ -31,7 +31,7 @@ type stage struct {
 	interceptor.WorkerInterceptorBase
 	env   *testsuite.TestWorkflowEnvironment
 	began time.Time
-	shape orders.Shape
+	shape workflowapi.Prepared
 	// faultEvery spaces the faults, and cohortErrors fail the first incarnations.
 	faultEvery   time.Duration
 	cohortErrors []error
@@ -44,7 +44,7 @@ type stage struct {
 	busiest int
 }
 
-func newStage(shape orders.Shape) *stage {
+func newStage(shape workflowapi.Prepared) *stage {
 	var suite testsuite.WorkflowTestSuite
 	suite.SetLogger(quiet)
 	s := &stage{env: suite.NewTestWorkflowEnvironment(), shape: shape, faultEvery: time.Minute}
@@ -52,35 +52,37 @@ func newStage(shape orders.Shape) *stage {
 	s.env.SetTestTimeout(time.Minute)
 	s.env.SetWorkerOptions(worker.Options{Interceptors: []interceptor.WorkerInterceptor{s}, DeadlockDetectionTimeout: time.Minute})
 	Register(s.env)
-	play(s, orders.Prepare, func(orders.Order) (orders.Shape, error) { return s.shape, nil })
-	play(s, orders.Judge, func(orders.Watch) (orders.Watched, error) {
-		return orders.Watched{Over: s.over(), Progress: bus.Progress{Stage: "load", Elapsed: s.elapsed().Seconds()}}, nil
+	play(s, workflowapi.Prepare, func(workflowapi.SoakID) (workflowapi.Prepared, error) { return s.shape, nil })
+	play(s, workflowapi.Judge, func(workflowapi.ProgressRequest) (workflowapi.ProgressReply, error) {
+		return workflowapi.ProgressReply{Over: s.over(), Progress: bus.Progress{Stage: "load", Elapsed: s.elapsed().Seconds()}}, nil
 	})
-	play(s, orders.Place, func(orders.Cohort) (orders.Placement, error) { return orders.Placement{Queue: "worker"}, nil })
-	play(s, orders.RunCohort, func(orders.Cohort) (done bool, err error) {
+	play(s, workflowapi.Place, func(workflowapi.Cohort) (workflowapi.Placement, error) {
+		return workflowapi.Placement{Queue: "worker"}, nil
+	})
+	play(s, workflowapi.RunCohort, func(workflowapi.Cohort) (done bool, err error) {
 		if len(s.cohortErrors) > 0 {
 			err, s.cohortErrors = s.cohortErrors[0], s.cohortErrors[1:]
 		}
 		return true, err
 	})
-	play(s, orders.Abort, func(reason orders.Reason) (bool, error) {
+	play(s, workflowapi.Abort, func(reason workflowapi.AbortReason) (bool, error) {
 		s.aborted = reason.Text
 		return true, nil
 	})
-	play(s, orders.NextFault, func(orders.Fault) (orders.Due, error) {
-		return orders.Due{Planned: &faults.Planned{For: s.faultEvery / 2}, In: s.faultEvery / 2}, nil
+	play(s, workflowapi.NextFault, func(workflowapi.Fault) (workflowapi.DueFault, error) {
+		return workflowapi.DueFault{Planned: &faults.Planned{For: s.faultEvery / 2}, In: s.faultEvery / 2}, nil
 	})
-	play(s, orders.Inject, func(orders.Fault) (bool, error) { return true, nil })
-	for _, name := range []string{orders.Heal, orders.Settle} {
-		play(s, name, func(orders.Order) (bool, error) { return true, nil })
+	play(s, workflowapi.Inject, func(workflowapi.Fault) (bool, error) { return true, nil })
+	for _, name := range []string{workflowapi.Heal, workflowapi.Settle} {
+		play(s, name, func(workflowapi.SoakID) (bool, error) { return true, nil })
 	}
-	play(s, orders.Conclude, func(orders.Order) (string, error) { return "pass", nil })
-	play(s, orders.NextRound, func(round orders.Round) ([]orders.Order, error) {
+	play(s, workflowapi.Conclude, func(workflowapi.SoakID) (string, error) { return "pass", nil })
+	play(s, workflowapi.NextRound, func(round workflowapi.Round) ([]workflowapi.SoakID, error) {
 		if round.Number == s.rounds {
 			return nil, nil
 		}
 		name := strings.Repeat("x", round.Number)
-		return []orders.Order{{Run: "a" + name}, {Run: "b" + name}}, nil
+		return []workflowapi.SoakID{{Run: "a" + name}, {Run: "b" + name}}, nil
 	})
 	return s
 }
@@ -133,7 +135,7 @@ func (o *outbound) Sleep(ctx workflow.Context, length time.Duration) error {
 
 func (o *outbound) ExecuteActivity(ctx workflow.Context, name string, args ...any) workflow.Future {
 	o.note()
-	if watch, watching := args[0].(orders.Watch); watching {
+	if watch, watching := args[0].(workflowapi.ProgressRequest); watching {
 		_ = o.Next.Sleep(ctx, watch.For)
 	}
 	return o.Next.ExecuteActivity(ctx, name, args...)
@@ -164,26 +166,26 @@ func (c continued) Get(ctx workflow.Context, value any) error { return c.whole.G
 
 func (s *stage) run(t *testing.T, name string) {
 	t.Helper()
-	s.env.ExecuteWorkflow(name, orders.Round{Order: orders.Order{Run: "test"}})
+	s.env.ExecuteWorkflow(name, workflowapi.Round{SoakID: workflowapi.SoakID{Run: "test"}})
 	if err := s.env.GetWorkflowError(); err != nil {
 		t.Fatal(err)
 	}
-	if got := s.log[len(s.log)-2:]; name == orders.Soak && !slices.Equal(got, []string{orders.Settle, orders.Conclude}) {
+	if got := s.log[len(s.log)-2:]; name == workflowapi.Soak && !slices.Equal(got, []string{workflowapi.Settle, workflowapi.Conclude}) {
 		t.Fatalf("the soak ended with %v", got)
 	}
 }
 
 func TestSoakRunsEachCohortAndShowsProgress(t *testing.T) {
-	s := newStage(orders.Shape{Cohorts: 3, Duration: time.Minute})
+	s := newStage(workflowapi.Prepared{Cohorts: 3, Duration: time.Minute})
 	var progress bus.Progress
 	s.env.RegisterDelayedCallback(func() {
-		answer, err := s.env.QueryWorkflow(orders.ProgressQuery)
+		answer, err := s.env.QueryWorkflow(workflowapi.ProgressQuery)
 		if err != nil || answer.Get(&progress) != nil {
 			t.Errorf("the query failed: %v", err)
 		}
 	}, 32*time.Second)
-	s.run(t, orders.Soak)
-	if s.log[0] != orders.Prepare || s.count(orders.RunCohort) != 3 || s.count(orders.Inject) != 0 || s.aborted != "" {
+	s.run(t, workflowapi.Soak)
+	if s.log[0] != workflowapi.Prepare || s.count(workflowapi.RunCohort) != 3 || s.count(workflowapi.Inject) != 0 || s.aborted != "" {
 		t.Errorf("%v", s.log)
 	}
 	if progress.Stage != "load" || progress.Elapsed != 30 {
@@ -192,43 +194,43 @@ func TestSoakRunsEachCohortAndShowsProgress(t *testing.T) {
 }
 
 func TestAnUnpreparedSoakStillConcludes(t *testing.T) {
-	s := newStage(orders.Shape{})
-	if s.run(t, orders.Soak); len(s.log) != 3 {
+	s := newStage(workflowapi.Prepared{})
+	if s.run(t, workflowapi.Soak); len(s.log) != 3 {
 		t.Errorf("%v", s.log)
 	}
 }
 
 func TestALostCohortIsPlacedAgain(t *testing.T) {
-	s := newStage(orders.Shape{Cohorts: 1, Duration: time.Minute})
+	s := newStage(workflowapi.Prepared{Cohorts: 1, Duration: time.Minute})
 	s.cohortErrors = []error{errors.New("lost"), errors.New("lost")}
-	if s.run(t, orders.Soak); s.count(orders.Place) != 3 || s.count(orders.RunCohort) != 3 || s.aborted != "" {
+	if s.run(t, workflowapi.Soak); s.count(workflowapi.Place) != 3 || s.count(workflowapi.RunCohort) != 3 || s.aborted != "" {
 		t.Errorf("%v", s.log)
 	}
 }
 
 func TestAFatalCohortEndsTheRun(t *testing.T) {
-	s := newStage(orders.Shape{Cohorts: 1, Duration: time.Hour})
-	s.cohortErrors = []error{temporal.NewNonRetryableApplicationError("not our task", orders.Fatal, nil)}
-	if s.run(t, orders.Soak); s.aborted != "not our task" || s.count(orders.RunCohort) != 1 || s.elapsed() > time.Minute {
+	s := newStage(workflowapi.Prepared{Cohorts: 1, Duration: time.Hour})
+	s.cohortErrors = []error{temporal.NewNonRetryableApplicationError("not our task", workflowapi.Fatal, nil)}
+	if s.run(t, workflowapi.Soak); s.aborted != "not our task" || s.count(workflowapi.RunCohort) != 1 || s.elapsed() > time.Minute {
 		t.Errorf("after %v: %q, %v", s.elapsed(), s.aborted, s.log)
 	}
 }
 
 func TestACancelledSoakHealsItsFault(t *testing.T) {
-	s := newStage(orders.Shape{Cohorts: 1, Duration: time.Hour, Faults: true})
+	s := newStage(workflowapi.Prepared{Cohorts: 1, Duration: time.Hour, Faults: true})
 	s.env.RegisterDelayedCallback(s.env.CancelWorkflow, 45*time.Second)
-	if s.run(t, orders.Soak); s.count(orders.Inject) != 1 || s.count(orders.Heal) != 1 || s.aborted == "" {
+	if s.run(t, workflowapi.Soak); s.count(workflowapi.Inject) != 1 || s.count(workflowapi.Heal) != 1 || s.aborted == "" {
 		t.Errorf("%v", s.log)
 	}
 }
 
 func TestSevenDaysKeepEveryHistoryShort(t *testing.T) {
 	const week = 7 * 24 * time.Hour
-	s := newStage(orders.Shape{Cohorts: 8, Duration: week, Faults: true})
+	s := newStage(workflowapi.Prepared{Cohorts: 8, Duration: week, Faults: true})
 	s.faultEvery = 20 * time.Minute
-	s.run(t, orders.Soak)
-	if injected := s.count(orders.Inject); s.elapsed() < week || injected < 504 || s.count(orders.Heal) != injected {
-		t.Errorf("after %v, %d faults were injected and %d healed", s.elapsed(), injected, s.count(orders.Heal))
+	s.run(t, workflowapi.Soak)
+	if injected := s.count(workflowapi.Inject); s.elapsed() < week || injected < 504 || s.count(workflowapi.Heal) != injected {
+		t.Errorf("after %v, %d faults were injected and %d healed", s.elapsed(), injected, s.count(workflowapi.Heal))
 	}
 	// Each takes about six events, and Temporal warns at 10,240.
 	if s.busiest > 300 {
@@ -237,24 +239,24 @@ func TestSevenDaysKeepEveryHistoryShort(t *testing.T) {
 }
 
 func TestALoopContinuesAsNewWhereItLeftOff(t *testing.T) {
-	s := newStage(orders.Shape{})
+	s := newStage(workflowapi.Prepared{})
 	s.rounds = turnsPerHistory + 1
-	s.env.ExecuteWorkflow(orders.Hunt, orders.Round{})
+	s.env.ExecuteWorkflow(workflowapi.Hunt, workflowapi.Round{})
 	again, continues := errors.AsType[*workflow.ContinueAsNewError](s.env.GetWorkflowError())
-	var round orders.Round
+	var round workflowapi.Round
 	if !continues || converter.GetDefaultDataConverter().FromPayloads(again.Input, &round) != nil {
 		t.Fatal(s.env.GetWorkflowError())
 	}
-	if again.WorkflowType.Name != orders.Hunt || round.Number != turnsPerHistory {
+	if again.WorkflowType.Name != workflowapi.Hunt || round.Number != turnsPerHistory {
 		t.Errorf("it goes on as %s with %+v", again.WorkflowType.Name, round)
 	}
 }
 
 func TestSearchesRunTheirTrialsAsSoaks(t *testing.T) {
-	for _, name := range []string{orders.Hunt, orders.Capacity} {
-		s := newStage(orders.Shape{Cohorts: 1})
+	for _, name := range []string{workflowapi.Hunt, workflowapi.Capacity} {
+		s := newStage(workflowapi.Prepared{Cohorts: 1})
 		s.rounds = 3
-		if s.run(t, name); s.count(orders.Conclude) != 6 || s.count(orders.NextRound) != 4 {
+		if s.run(t, name); s.count(workflowapi.Conclude) != 6 || s.count(workflowapi.NextRound) != 4 {
 			t.Errorf("%s: %v", name, s.log)
 		}
 	}

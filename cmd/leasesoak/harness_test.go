@@ -33,7 +33,10 @@ func TestMain(m *testing.M) {
 	if err := flag.Set("test.parallel", "5"); err != nil {
 		panic(err)
 	}
-	os.Exit(m.Run())
+	m.Run()
+	if standIn.stop != nil {
+		standIn.stop()
+	}
 }
 
 // patience bounds every wait. It is no measure of speed.
@@ -124,13 +127,13 @@ func (u *user) startProgram(argv ...string) *job {
 // start runs leasesoak in the background.
 func (u *user) start(args ...string) *job {
 	u.Helper()
-	return u.startProgram(append([]string{self(u)}, args...)...)
+	return u.startProgram(append([]string{self(u)}, u.withTemporal(args)...)...)
 }
 
 // startWithFewFiles runs leasesoak under a limit of 200 open files.
 func (u *user) startWithFewFiles(args ...string) *job {
 	u.Helper()
-	return u.startProgram(append([]string{"sh", "-c", `ulimit -n 200 && exec "$@"`, "sh", self(u)}, args...)...)
+	return u.startProgram(append([]string{"sh", "-c", `ulimit -n 200 && exec "$@"`, "sh", self(u)}, u.withTemporal(args)...)...)
 }
 
 // startLight starts a light run in the folder "out", which prints JSON. The

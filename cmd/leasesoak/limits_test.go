@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/leasesoak/leasesoak/internal/cluster/embedded"
 	"github.com/leasesoak/leasesoak/internal/dev/testenv"
 )
 
@@ -23,6 +24,9 @@ func TestMoreCohortsThanTemporalAllowsEndTheRun(t *testing.T) {
 }
 
 func TestTooManyCohortsForTheEmbeddedTemporalAreRefused(t *testing.T) {
+	if !embedded.HasTemporal {
+		t.Skip("this build has no embedded Temporal")
+	}
 	newUser(t).start("run", "--agents", "300", "--cohorts", "201").exits(2, "201 is past the 200")
 }
 

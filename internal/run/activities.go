@@ -8,53 +8,53 @@ import (
 	"go.temporal.io/sdk/worker"
 
 	"github.com/leasesoak/leasesoak/internal/cluster"
-	"github.com/leasesoak/leasesoak/internal/cluster/orders"
+	"github.com/leasesoak/leasesoak/internal/cluster/workflowapi"
 )
 
 // registerActivities serves the workflows. Whatever goes wrong with the run
 // itself becomes part of its result, so an activity fails, and is retried, only
 // when it was cut short.
 func (r *Run) registerActivities(registry worker.ActivityRegistry) {
-	register(registry, orders.Prepare, func(_ context.Context, order orders.Order) (orders.Shape, error) {
+	register(registry, workflowapi.Prepare, func(_ context.Context, order workflowapi.SoakID) (workflowapi.Prepared, error) {
 		return r.soak(order).shape(), nil
 	})
-	register(registry, orders.Judge, func(ctx context.Context, watch orders.Watch) (orders.Watched, error) {
-		return r.soak(watch.Order).watch(ctx, watch.For)
+	register(registry, workflowapi.Judge, func(ctx context.Context, watch workflowapi.ProgressRequest) (workflowapi.ProgressReply, error) {
+		return r.soak(watch.SoakID).watch(ctx, watch.For)
 	})
-	register(registry, orders.Place, func(ctx context.Context, cohort orders.Cohort) (orders.Placement, error) {
-		return r.soak(cohort.Order).place(ctx, cohort)
+	register(registry, workflowapi.Place, func(ctx context.Context, cohort workflowapi.Cohort) (workflowapi.Placement, error) {
+		return r.soak(cohort.SoakID).place(ctx, cohort)
 	})
-	register(registry, orders.Abort, func(_ context.Context, reason orders.Reason) (bool, error) {
+	register(registry, workflowapi.Abort, func(_ context.Context, reason workflowapi.AbortReason) (bool, error) {
 		if reason.Usage {
 			r.noteMisuse(reason.Text)
 		}
-		s := r.soak(reason.Order)
+		s := r.soak(reason.SoakID)
 		s.open()
 		s.abort(reason.Text)
 		return true, nil
 	})
-	register(registry, orders.NextFault, func(ctx context.Context, previous orders.Fault) (orders.Due, error) {
-		return r.soak(previous.Order).nextFault(ctx, previous.Planned)
+	register(registry, workflowapi.NextFault, func(ctx context.Context, previous workflowapi.Fault) (workflowapi.DueFault, error) {
+		return r.soak(previous.SoakID).nextFault(ctx, previous.Planned)
 	})
-	register(registry, orders.Inject, func(ctx context.Context, fault orders.Fault) (bool, error) {
-		return true, r.soak(fault.Order).inject(ctx, *fault.Planned)
+	register(registry, workflowapi.Inject, func(ctx context.Context, fault workflowapi.Fault) (bool, error) {
+		return true, r.soak(fault.SoakID).inject(ctx, *fault.Planned)
 	})
-	register(registry, orders.Heal, func(_ context.Context, order orders.Order) (bool, error) {
+	register(registry, workflowapi.Heal, func(_ context.Context, order workflowapi.SoakID) (bool, error) {
 		if s := r.soak(order); s.open() != nil {
 			s.heal(r.life)
 		}
 		return true, nil
 	})
-	register(registry, orders.Settle, func(_ context.Context, order orders.Order) (bool, error) {
+	register(registry, workflowapi.Settle, func(_ context.Context, order workflowapi.SoakID) (bool, error) {
 		r.soak(order).settle()
 		return true, nil
 	})
-	register(registry, orders.Conclude, func(_ context.Context, order orders.Order) (string, error) {
+	register(registry, workflowapi.Conclude, func(_ context.Context, order workflowapi.SoakID) (string, error) {
 		s := r.soak(order)
 		s.open()
 		return s.conclude().String(), nil
 	})
-	register(registry, orders.NextRound, func(_ context.Context, round orders.Round) ([]orders.Order, error) {
+	register(registry, workflowapi.NextRound, func(_ context.Context, round workflowapi.Round) ([]workflowapi.SoakID, error) {
 		return r.nextRound(round.Number), nil
 	})
 }

@@ -5,7 +5,7 @@ import (
 	"io"
 	"time"
 
-	"github.com/leasesoak/leasesoak/internal/cluster/orders"
+	"github.com/leasesoak/leasesoak/internal/cluster/workflowapi"
 	"github.com/leasesoak/leasesoak/internal/scenario"
 	"github.com/leasesoak/leasesoak/internal/sys/process"
 	"github.com/leasesoak/leasesoak/internal/target/faults"
@@ -34,10 +34,10 @@ func (s *soak) awaitLoad(ctx context.Context, at time.Duration) (elapsed time.Du
 	return elapsed, on && err == nil, err
 }
 
-func (s *soak) nextFault(ctx context.Context, previous *faults.Planned) (orders.Due, error) {
+func (s *soak) nextFault(ctx context.Context, previous *faults.Planned) (workflowapi.DueFault, error) {
 	elapsed, on, err := s.awaitLoad(ctx, 0)
 	if !on {
-		return orders.Due{}, err
+		return workflowapi.DueFault{}, err
 	}
 	if previous == nil {
 		// The first fault is not skipped because this activity came a little late.
@@ -45,9 +45,9 @@ func (s *soak) nextFault(ctx context.Context, previous *faults.Planned) (orders.
 	}
 	fault, found := faults.Next(s.live, s.judge.Load().Terms().Profile.Lease, elapsed, previous)
 	if !found {
-		return orders.Due{}, nil
+		return workflowapi.DueFault{}, nil
 	}
-	return orders.Due{Planned: &fault, In: max(fault.At-elapsed-timerLead, 0)}, nil
+	return workflowapi.DueFault{Planned: &fault, In: max(fault.At-elapsed-timerLead, 0)}, nil
 }
 
 func (s *soak) inject(ctx context.Context, fault faults.Planned) error {

@@ -6,7 +6,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/leasesoak/leasesoak/internal/cluster/orders"
+	"github.com/leasesoak/leasesoak/internal/cluster/workflowapi"
 )
 
 const fixture = "../judge/testdata/killed-1"
@@ -16,7 +16,7 @@ func TestAFormatOneRunFolderOpens(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if folder.ID != "r617a1h4hmhnb" || folder.Workflow != orders.Soak || folder.Access().NATS != "nats://127.0.0.1:39525" || folder.Cluster.Shared() {
+	if folder.ID != "r617a1h4hmhnb" || folder.Workflow != workflowapi.Soak || folder.Access().NATS != "nats://127.0.0.1:39525" || folder.Cluster.Shared() {
 		t.Errorf("%+v", folder.Manifest)
 	}
 	if s, err := folder.Scenario(nil); err != nil || s.Agents != 10 || s.Target.Reference.Flaws[0] != "hollow-renew" {

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/leasesoak/leasesoak/internal/cluster/bus"
-	"github.com/leasesoak/leasesoak/internal/cluster/orders"
+	"github.com/leasesoak/leasesoak/internal/cluster/workflowapi"
 )
 
 const (
@@ -71,29 +71,29 @@ func (r *Run) awaitWorkers(ctx context.Context, needed int) ([]bus.Worker, error
 	return workers, err
 }
 
-func (s *soak) place(ctx context.Context, cohort orders.Cohort) (orders.Placement, error) {
+func (s *soak) place(ctx context.Context, cohort workflowapi.Cohort) (workflowapi.Placement, error) {
 	if s.over() {
-		return orders.Placement{}, nil
+		return workflowapi.Placement{}, nil
 	}
 	workers, err := s.run.awaitWorkers(ctx, 1)
 	if err != nil {
 		if ctx.Err() == nil && !s.over() {
 			s.abort(err.Error())
 		}
-		return orders.Placement{}, ctx.Err()
+		return workflowapi.Placement{}, ctx.Err()
 	}
-	return orders.Placement{Queue: s.run.workers.choose(cohort, workers)}, nil
+	return workflowapi.Placement{Queue: s.run.workers.choose(cohort, workers)}, nil
 }
 
 // choose picks the worker with the fewest of the soak's other cohorts, and then
 // the one with the least to do for anyone. Those that did not take the cohort
 // before come last, the latest last of all.
-func (p *placements) choose(cohort orders.Cohort, workers []bus.Worker) string {
+func (p *placements) choose(cohort workflowapi.Cohort, workers []bus.Worker) string {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
 	own, share := seat{cohort.Run, cohort.Number}, map[string]int{}
 	deaf := map[string]int{}
-	for i, queue := range cohort.Deaf {
+	for i, queue := range cohort.Unresponsive {
 		deaf[queue] = i + 1
 	}
 	for other, queue := range p.placed {

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/leasesoak/leasesoak/internal/cluster/bus"
-	"github.com/leasesoak/leasesoak/internal/cluster/orders"
+	"github.com/leasesoak/leasesoak/internal/cluster/workflowapi"
 )
 
 func TestCohortsAreSpreadEvenlyAndAwayFromDeafWorkers(t *testing.T) {
@@ -13,16 +13,16 @@ func TestCohortsAreSpreadEvenlyAndAwayFromDeafWorkers(t *testing.T) {
 	workers := []bus.Worker{{Queue: "busy", Cohorts: 9}, {Queue: "a"}, {Queue: "b"}}
 	share := map[string]int{}
 	for number := 1; number <= 8; number++ {
-		share[p.choose(orders.Cohort{Number: number}, workers)]++
+		share[p.choose(workflowapi.Cohort{Number: number}, workers)]++
 	}
 	if want := map[string]int{"busy": 2, "a": 3, "b": 3}; !maps.Equal(share, want) {
 		t.Errorf("%v, want %v", share, want)
 	}
 	workers = append(workers, bus.Worker{Queue: "deaf"})
-	if got := p.choose(orders.Cohort{Number: 1, Deaf: []string{"deaf"}}, workers); got == "deaf" {
+	if got := p.choose(workflowapi.Cohort{Number: 1, Unresponsive: []string{"deaf"}}, workers); got == "deaf" {
 		t.Error("a cohort went back to a worker that had not taken it")
 	}
-	if got := p.choose(orders.Cohort{Number: 1, Deaf: []string{"deaf"}}, workers[3:]); got != "deaf" {
+	if got := p.choose(workflowapi.Cohort{Number: 1, Unresponsive: []string{"deaf"}}, workers[3:]); got != "deaf" {
 		t.Errorf("with no other worker it went to %q", got)
 	}
 }

@@ -21,7 +21,7 @@ import (
 
 	"github.com/leasesoak/leasesoak/internal/cluster"
 	"github.com/leasesoak/leasesoak/internal/cluster/bus"
-	"github.com/leasesoak/leasesoak/internal/cluster/orders"
+	"github.com/leasesoak/leasesoak/internal/cluster/workflowapi"
 	"github.com/leasesoak/leasesoak/internal/judge"
 	"github.com/leasesoak/leasesoak/internal/load/cohort"
 	"github.com/leasesoak/leasesoak/internal/load/worker"
@@ -62,7 +62,7 @@ type Run struct {
 	rounds   rounds
 
 	mutex sync.Mutex
-	soaks map[orders.Order]*soak
+	soaks map[workflowapi.SoakID]*soak
 	// stopped is why the user ended the run early; hurried that there is no time to settle.
 	stopped string
 	hurried chan struct{}
@@ -77,7 +77,7 @@ type Run struct {
 
 // New readies a run. Nothing starts until Execute.
 func New(folder *Folder, wiring Wiring) *Run {
-	r := &Run{Wiring: wiring, folder: folder, soaks: map[orders.Order]*soak{}, hurried: make(chan struct{}), stuck: make(chan error, 1)}
+	r := &Run{Wiring: wiring, folder: folder, soaks: map[workflowapi.SoakID]*soak{}, hurried: make(chan struct{}), stuck: make(chan error, 1)}
 	r.life, r.endLife = context.WithCancel(context.Background())
 	return r
 }
@@ -139,7 +139,7 @@ func (r *Run) follow() error {
 		return fmt.Errorf("cannot take work from Temporal: %w", err)
 	}
 	options := client.StartWorkflowOptions{ID: queue, TaskQueue: queue, WorkflowTaskTimeout: 5 * time.Second}
-	execution, err := r.temporal.ExecuteWorkflow(r.life, options, r.folder.Workflow, orders.Round{Order: orders.Order{Run: r.folder.ID}})
+	execution, err := r.temporal.ExecuteWorkflow(r.life, options, r.folder.Workflow, workflowapi.Round{SoakID: workflowapi.SoakID{Run: r.folder.ID}})
 	if err != nil {
 		return fmt.Errorf("cannot start the workflow: %w", err)
 	}
@@ -237,7 +237,7 @@ func (r *Run) concludeWithout(cause error) {
 	}
 	if r.Search == nil && !judge.CanResume(r.folder.Dir) {
 		// The workflow may not have got as far as opening it.
-		r.soak(orders.Order{Run: r.folder.ID})
+		r.soak(workflowapi.SoakID{Run: r.folder.ID})
 	}
 	for _, s := range r.openSoaks() {
 		s.abort(cause.Error())

@@ -6,7 +6,7 @@ import (
 	"path/filepath"
 	"sync"
 
-	"github.com/leasesoak/leasesoak/internal/cluster/orders"
+	"github.com/leasesoak/leasesoak/internal/cluster/workflowapi"
 	"github.com/leasesoak/leasesoak/internal/result"
 	"github.com/leasesoak/leasesoak/internal/scenario"
 	"github.com/leasesoak/leasesoak/internal/search"
@@ -20,7 +20,7 @@ type rounds struct {
 }
 
 // nextRound returns the trials of a round, or none once the search has its result.
-func (r *Run) nextRound(number int) []orders.Order {
+func (r *Run) nextRound(number int) []workflowapi.SoakID {
 	r.rounds.mutex.Lock()
 	defer r.rounds.mutex.Unlock()
 	if _, done := r.folder.Finished(); done {
@@ -31,7 +31,7 @@ func (r *Run) nextRound(number int) []orders.Order {
 	if err == nil && r.stopReason() == "" && r.Misuse() == "" {
 		planned = r.Search.Next(r.rounds.done)
 	}
-	var trials []orders.Order
+	var trials []workflowapi.SoakID
 	for index, trial := range planned {
 		order := r.trialOrder(number, index)
 		trials = append(trials, order)
@@ -70,8 +70,8 @@ func (r *Run) saveSearchSoFar() error {
 	return r.save(r.folder.Dir, r.folder.ID, written, found)
 }
 
-func (r *Run) trialOrder(round, index int) orders.Order {
-	return orders.Order{
+func (r *Run) trialOrder(round, index int) workflowapi.SoakID {
+	return workflowapi.SoakID{
 		Run:    fmt.Sprintf("%sx%dx%d", r.folder.ID, round+1, index+1),
 		Folder: filepath.Join(trialsName, fmt.Sprintf("%03d-%d", round+1, index+1)),
 	}

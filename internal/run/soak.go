@@ -12,7 +12,7 @@ import (
 	"github.com/leasesoak/leasesoak/fabric"
 	"github.com/leasesoak/leasesoak/internal/check"
 	"github.com/leasesoak/leasesoak/internal/cluster"
-	"github.com/leasesoak/leasesoak/internal/cluster/orders"
+	"github.com/leasesoak/leasesoak/internal/cluster/workflowapi"
 	"github.com/leasesoak/leasesoak/internal/judge"
 	"github.com/leasesoak/leasesoak/internal/load/cohort"
 	"github.com/leasesoak/leasesoak/internal/scenario"
@@ -44,7 +44,7 @@ type soak struct {
 	hooks     sync.WaitGroup
 }
 
-func (r *Run) soak(order orders.Order) *soak {
+func (r *Run) soak(order workflowapi.SoakID) *soak {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	if r.soaks[order] == nil {
@@ -146,13 +146,13 @@ func (s *soak) abort(reason string) {
 	s.unprepared.CompareAndSwap(nil, &reason)
 }
 
-func (s *soak) shape() orders.Shape {
+func (s *soak) shape() workflowapi.Prepared {
 	judge := s.open()
 	if judge == nil {
-		return orders.Shape{}
+		return workflowapi.Prepared{}
 	}
 	terms := judge.Terms()
-	return orders.Shape{Cohorts: terms.Cohorts, Duration: terms.Load.Duration(), Faults: len(s.live.Faults) > 0}
+	return workflowapi.Prepared{Cohorts: terms.Cohorts, Duration: terms.Load.Duration(), Faults: len(s.live.Faults) > 0}
 }
 
 // over reports whether there is no more load to apply.
@@ -165,10 +165,10 @@ func (s *soak) over() bool {
 	return over
 }
 
-func (s *soak) watch(ctx context.Context, length time.Duration) (orders.Watched, error) {
+func (s *soak) watch(ctx context.Context, length time.Duration) (workflowapi.ProgressReply, error) {
 	began := time.Now()
 	err := waitUntil(ctx, func() bool { return s.over() || time.Since(began) > length })
-	watched := orders.Watched{Over: s.over()}
+	watched := workflowapi.ProgressReply{Over: s.over()}
 	if judge := s.judge.Load(); judge != nil {
 		watched.Progress = judge.Progress()
 	}

@@ -1,6 +1,6 @@
 // Package embedded runs a Temporal server and a NATS server inside this
-// process, on loopback. Only the command imports it: the Temporal server takes
-// minutes to build.
+// process, on loopback. Only cli imports it, because the Temporal server takes
+// minutes to build. The build tag noembed leaves that server out.
 package embedded
 
 import (

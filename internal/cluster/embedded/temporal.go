@@ -1,3 +1,5 @@
+//go:build !noembed
+
 package embedded
 
 import (
@@ -22,9 +24,11 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 
-	"github.com/leasesoak/leasesoak/internal/result"
 	"github.com/leasesoak/leasesoak/internal/sys/freeport"
 )
+
+// HasTemporal says whether this build holds the Temporal server.
+const HasTemporal = true
 
 const (
 	clusterName = "active"
@@ -35,8 +39,9 @@ var services = []primitives.ServiceName{primitives.FrontendService, primitives.H
 
 // Temporal starts a server with one namespace, and returns its address. It runs
 // until the process ends: its state is safe against that at any moment, and an
-// orderly stop would take seconds.
-func Temporal(stateDir, logFile, namespace string) (string, error) {
+// orderly stop would take seconds. If the server meets a fatal error it calls
+// exit, which must end the process.
+func Temporal(stateDir, logFile, namespace string, exit func(message string)) (string, error) {
 	store, err := openStore(stateDir, namespace)
 	if err != nil {
 		return "", fmt.Errorf("embedded Temporal: %w", err)
@@ -75,7 +80,7 @@ func Temporal(stateDir, logFile, namespace string) (string, error) {
 		temporal.WithConfig(settings),
 		temporal.ForServices(names),
 		temporal.WithStaticHosts(hosts),
-		temporal.WithLogger(log.NewZapLogger(log.BuildZapLogger(log.Config{Level: "warn", OutputFile: logFile}).WithOptions(zap.WithFatalHook(couldNotRun{logFile})))),
+		temporal.WithLogger(log.NewZapLogger(log.BuildZapLogger(log.Config{Level: "warn", OutputFile: logFile}).WithOptions(zap.WithFatalHook(fatalHook(exit))))),
 		temporal.WithCustomMetricsHandler(metrics.NoopMetricsHandler),
 		temporal.WithAuthorizer(authorization.NewNoopAuthorizer()),
 		temporal.WithDynamicConfigClient(dynamicconfig.StaticClient{
@@ -93,14 +98,9 @@ func Temporal(stateDir, logFile, namespace string) (string, error) {
 	return address, nil
 }
 
-// couldNotRun replaces the silent exit status 1 of the server's fatal errors,
-// which would read as a violation.
-type couldNotRun struct{ logFile string }
+type fatalHook func(message string)
 
-func (c couldNotRun) OnWrite(entry *zapcore.CheckedEntry, _ []zapcore.Field) {
-	fmt.Fprintf(os.Stderr, "leasesoak: embedded Temporal: %s; see %s, and resume the run\n", entry.Message, c.logFile)
-	os.Exit(result.Inconclusive.ExitStatus())
-}
+func (h fatalHook) OnWrite(entry *zapcore.CheckedEntry, _ []zapcore.Field) { h(entry.Message) }
 
 // openStore makes the database unless an earlier process finished doing so.
 func openStore(dir, namespace string) (*config.SQL, error) {

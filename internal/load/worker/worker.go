@@ -17,7 +17,7 @@ import (
 
 	"github.com/leasesoak/leasesoak/internal/cluster"
 	"github.com/leasesoak/leasesoak/internal/cluster/bus"
-	"github.com/leasesoak/leasesoak/internal/cluster/orders"
+	"github.com/leasesoak/leasesoak/internal/cluster/workflowapi"
 	"github.com/leasesoak/leasesoak/internal/load/cohort"
 )
 
@@ -35,13 +35,13 @@ type Cohorts struct {
 // hold and close when life ends.
 func Register(life context.Context, registry temporalworker.ActivityRegistry, host cohort.Host, log hclog.Logger) *Cohorts {
 	c := &Cohorts{host: host, log: log, life: life}
-	registry.RegisterActivityWithOptions(c.run, activity.RegisterOptions{Name: orders.RunCohort})
+	registry.RegisterActivityWithOptions(c.run, activity.RegisterOptions{Name: workflowapi.RunCohort})
 	return c
 }
 
 // run ignores the activity's cancellation, which the SDK also signals when
 // Temporal is merely out of reach. A cohort takes its stop from the judge.
-func (c *Cohorts) run(ctx context.Context, order orders.Cohort) error {
+func (c *Cohorts) run(ctx context.Context, order workflowapi.Cohort) error {
 	c.running.Add(1)
 	defer c.running.Done()
 	c.count.Add(1)
@@ -57,10 +57,10 @@ func (c *Cohorts) run(ctx context.Context, order orders.Cohort) error {
 	}
 	log.Warn("cohort ended early", "cause", err)
 	if _, unfit := errors.AsType[cohort.UnfitError](err); unfit {
-		return temporal.NewNonRetryableApplicationError(err.Error(), orders.Unfit, nil)
+		return temporal.NewNonRetryableApplicationError(err.Error(), workflowapi.Unfit, nil)
 	}
 	if _, fatal := errors.AsType[cohort.FatalError](err); fatal {
-		return temporal.NewNonRetryableApplicationError(err.Error(), orders.Fatal, nil)
+		return temporal.NewNonRetryableApplicationError(err.Error(), workflowapi.Fatal, nil)
 	}
 	return err
 }

@@ -1,4 +1,4 @@
-package main
+package cli
 
 import (
 	"errors"
@@ -6,14 +6,14 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/leasesoak/leasesoak/internal/cluster/orders"
+	"github.com/leasesoak/leasesoak/internal/cluster/workflowapi"
 	"github.com/leasesoak/leasesoak/internal/run"
 	"github.com/leasesoak/leasesoak/internal/scenario"
 	"github.com/leasesoak/leasesoak/internal/search"
 	"github.com/leasesoak/leasesoak/internal/search/hunt"
 )
 
-func newHuntCommand() *cobra.Command {
+func newHuntCommand(drivers *driverSet) *cobra.Command {
 	var flags startFlags
 	command := &cobra.Command{
 		Use:   "hunt [SCENARIO]",
@@ -26,7 +26,7 @@ func newHuntCommand() *cobra.Command {
 			"  leasesoak run runs/hunt/repro.yaml",
 		Args: cobra.MaximumNArgs(1),
 	}
-	flags.bind(command)
+	flags.bind(command, drivers)
 	duration := command.Flags().Lookup("duration")
 	duration.Usage = "look for a violation for `D`; shrinking comes on top"
 	duration.DefValue = scenario.Duration(hunt.DefaultBudget).String()
@@ -46,7 +46,7 @@ func newHuntCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return flags.start(command, s, run.Manifest{Workflow: orders.Hunt, Budget: budget})
+		return flags.start(command, s, run.Manifest{Workflow: workflowapi.Hunt, Budget: budget})
 	}
 	return command
 }

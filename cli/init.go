@@ -1,4 +1,4 @@
-package main
+package cli
 
 import (
 	"errors"
@@ -10,13 +10,14 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/leasesoak/leasesoak/internal/scenario"
-	"github.com/leasesoak/leasesoak/internal/scenario/starter"
 )
 
-func newInitCommand() *cobra.Command {
+func newInitCommand(drivers *driverSet) *cobra.Command {
 	var names []string
-	for _, driver := range drivers {
-		names = append(names, driver.Name)
+	for _, driver := range drivers.all {
+		if drivers.starters[driver.Name] != "" {
+			names = append(names, driver.Name)
+		}
 	}
 	return &cobra.Command{
 		Use:   "init DRIVER [FILE]",
@@ -31,18 +32,18 @@ func newInitCommand() *cobra.Command {
 			}
 			return cobra.MaximumNArgs(2)(command, args)
 		},
-		RunE: runInit,
+		RunE: func(command *cobra.Command, args []string) error { return runInit(command, drivers, args) },
 	}
 }
 
-func runInit(command *cobra.Command, args []string) error {
-	driver, err := scenario.FindDriver(drivers, args[0])
+func runInit(command *cobra.Command, drivers *driverSet, args []string) error {
+	driver, err := scenario.FindDriver(drivers.all, args[0])
 	if err != nil {
 		return usageError{err}
 	}
-	text, err := starter.For(driver.Name)
-	if err != nil {
-		return err
+	text := []byte(drivers.starters[driver.Name])
+	if len(text) == 0 {
+		return usageError{fmt.Errorf("the driver %s has no scenario to start from: write one with `target: {driver: %[1]s}`", driver.Name)}
 	}
 	path := driver.Name + ".yaml"
 	if len(args) > 1 {

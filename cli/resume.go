@@ -1,12 +1,15 @@
-package main
+package cli
 
 import (
+	"errors"
+
 	"github.com/spf13/cobra"
 
+	"github.com/leasesoak/leasesoak/internal/cluster/embedded"
 	"github.com/leasesoak/leasesoak/internal/run"
 )
 
-func newResumeCommand() *cobra.Command {
+func newResumeCommand(drivers *driverSet) *cobra.Command {
 	var output outputFlags
 	command := &cobra.Command{
 		Use:   "resume DIR",
@@ -26,14 +29,17 @@ func newResumeCommand() *cobra.Command {
 			if folder.Running() {
 				return usageError{run.ErrRunning}
 			}
-			s, err := folder.Scenario(drivers)
+			if folder.Cluster.Temporal == "" && !embedded.HasTemporal {
+				return usageError{errors.New("the run was started on an embedded Temporal, which this build leaves out: resume it with a build made without -tags noembed")}
+			}
+			s, err := folder.Scenario(drivers.all)
 			if err == nil {
 				err = run.CheckSetup(s, folder.Cluster)
 			}
 			if err != nil {
 				return usageError{err}
 			}
-			return output.carryOut(command, folder, s)
+			return output.carryOut(command, drivers, folder, s)
 		},
 	}
 	output.bind(command)

@@ -1,4 +1,4 @@
-package main
+package cli
 
 import (
 	"encoding/json"
@@ -16,6 +16,7 @@ import (
 // scenarioFlags are the flags that override a scenario.
 type scenarioFlags struct {
 	command            *cobra.Command
+	drivers            *driverSet
 	targets            []string
 	stdio              string
 	flaws, assignments []string
@@ -33,8 +34,8 @@ var plainFlags = []struct{ name, usage string }{
 	{"cohorts", "run the agents in `N` cohorts"},
 }
 
-func (f *scenarioFlags) bind(command *cobra.Command) {
-	f.command = command
+func (f *scenarioFlags) bind(command *cobra.Command, drivers *driverSet) {
+	f.command, f.drivers = command, drivers
 	flags := command.Flags()
 	flags.StringArrayVar(&f.targets, "target", nil, "the target's `URL`: http(s):// for MCP, nats://, postgres://, etcd:// or redis:// (repeatable)")
 	flags.StringVar(&f.stdio, "stdio", "", "the target is the MCP server that `CMD` runs on stdio")
@@ -58,7 +59,7 @@ func (f *scenarioFlags) load(args []string, defaultName string) (*scenario.Scena
 	if err != nil {
 		return nil, usageError{err}
 	}
-	s, err := scenario.Load(name, overrides, drivers, checkFlaws)
+	s, err := scenario.Load(name, overrides, f.drivers.all, checkFlaws)
 	if err == nil {
 		err = s.CheckEnvironment()
 	}

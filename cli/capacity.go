@@ -1,9 +1,9 @@
-package main
+package cli
 
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/leasesoak/leasesoak/internal/cluster/orders"
+	"github.com/leasesoak/leasesoak/internal/cluster/workflowapi"
 	"github.com/leasesoak/leasesoak/internal/run"
 	"github.com/leasesoak/leasesoak/internal/scenario"
 	"github.com/leasesoak/leasesoak/internal/search"
@@ -17,7 +17,7 @@ var capacityFlags = []struct{ name, usage string }{
 	{"max", "try no more than `N` agents (or tasks a second)"},
 }
 
-func newCapacityCommand() *cobra.Command {
+func newCapacityCommand(drivers *driverSet) *cobra.Command {
 	var flags startFlags
 	command := &cobra.Command{
 		Use:   "capacity [SCENARIO]",
@@ -42,10 +42,10 @@ func newCapacityCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return flags.start(command, s, run.Manifest{Workflow: orders.Capacity})
+			return flags.start(command, s, run.Manifest{Workflow: workflowapi.Capacity})
 		},
 	}
-	flags.bind(command)
+	flags.bind(command, drivers)
 	for _, flag := range capacityFlags {
 		command.Flags().String(flag.name, "", flag.usage)
 	}

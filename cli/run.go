@@ -1,6 +1,7 @@
-package main
+package cli
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -9,7 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/leasesoak/leasesoak/internal/cluster/orders"
+	"github.com/leasesoak/leasesoak/internal/cluster"
+	"github.com/leasesoak/leasesoak/internal/cluster/embedded"
+	"github.com/leasesoak/leasesoak/internal/cluster/workflowapi"
 	"github.com/leasesoak/leasesoak/internal/run"
 	"github.com/leasesoak/leasesoak/internal/scenario"
 )
@@ -26,15 +29,15 @@ type startFlags struct {
 	takeOver bool
 }
 
-func (f *startFlags) bind(command *cobra.Command) {
-	f.scenario.bind(command)
+func (f *startFlags) bind(command *cobra.Command, drivers *driverSet) {
+	f.scenario.bind(command, drivers)
 	f.servers.bind(command)
 	f.output.bind(command)
 	command.Flags().StringVar(&f.out, "out", "", "the run folder `DIR` (default: a new one under "+runsFolder+")")
 	command.Flags().BoolVar(&f.takeOver, "take-over", false, "clear away the tasks that an earlier leasesoak run left in the queue")
 }
 
-func newRunCommand() *cobra.Command {
+func newRunCommand(drivers *driverSet) *cobra.Command {
 	var flags startFlags
 	var failFast, dryRun bool
 	command := &cobra.Command{
@@ -57,22 +60,36 @@ func newRunCommand() *cobra.Command {
 			if dryRun {
 				return flags.rehearse(command, s)
 			}
-			return flags.start(command, s, run.Manifest{Workflow: orders.Soak})
+			return flags.start(command, s, run.Manifest{Workflow: workflowapi.Soak})
 		},
 	}
-	flags.bind(command)
+	flags.bind(command, drivers)
 	command.Flags().BoolVar(&failFast, "fail-fast", false, "stop at the first violation")
 	command.Flags().BoolVar(&dryRun, "dry-run", false, "check the target and this machine, and say what the run would take")
 	return command
 }
 
+// serversFor returns the servers that the flags name, if the scenario can run with them.
+func (f *startFlags) serversFor(s *scenario.Scenario) (cluster.Access, error) {
+	access, err := f.servers.resolve()
+	if err != nil {
+		return access, err
+	}
+	if access.Temporal == "" && !embedded.HasTemporal {
+		return access, usageError{errors.New("this build has no Temporal server (-tags noembed), so pass --temporal HOST:PORT. " +
+			"To get a server, install the Temporal CLI (https://docs.temporal.io/cli), run `temporal server start-dev`, " +
+			"and pass --temporal localhost:7233")}
+	}
+	if err := run.CheckSetup(s, access); err != nil {
+		return access, usageError{err}
+	}
+	return access, nil
+}
+
 // start makes the run folder and carries the run out.
 func (f *startFlags) start(command *cobra.Command, s *scenario.Scenario, manifest run.Manifest) (err error) {
-	if manifest.Cluster, err = f.servers.resolve(); err != nil {
+	if manifest.Cluster, err = f.serversFor(s); err != nil {
 		return err
-	}
-	if err := run.CheckSetup(s, manifest.Cluster); err != nil {
-		return usageError{err}
 	}
 	if s.Seed == 0 {
 		// Small enough to type, and to survive any JSON reader.
@@ -89,7 +106,7 @@ func (f *startFlags) start(command *cobra.Command, s *scenario.Scenario, manifes
 	if err != nil {
 		return usageError{err}
 	}
-	return f.output.carryOut(command, folder, s)
+	return f.output.carryOut(command, f.scenario.drivers, folder, s)
 }
 
 // newRunDir names folders so that they sort by age, also when runs start together.
@@ -107,14 +124,11 @@ func newRunDir(kind string) (string, error) {
 }
 
 func (f *startFlags) rehearse(command *cobra.Command, s *scenario.Scenario) error {
-	access, err := f.servers.resolve()
+	access, err := f.serversFor(s)
 	if err != nil {
 		return err
 	}
-	if err := run.CheckSetup(s, access); err != nil {
-		return usageError{err}
-	}
-	wiring, err := newWiring(newLog())
+	wiring, err := newWiring(f.scenario.drivers, newLog())
 	if err != nil {
 		return err
 	}

@@ -1,4 +1,4 @@
-package main
+package cli
 
 import (
 	"context"
@@ -16,10 +16,10 @@ import (
 	"github.com/leasesoak/leasesoak/internal/load/worker"
 )
 
-func newWorkerCommand() *cobra.Command {
+func newWorkerCommand(drivers *driverSet) *cobra.Command {
 	var servers serverFlags
 	var metricsAddress string
-	host := cohort.Host{Drivers: drivers}
+	host := cohort.Host{Drivers: drivers.all}
 	command := &cobra.Command{
 		Use:   "worker",
 		Short: "Take cohorts from a shared Temporal and NATS",

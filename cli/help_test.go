@@ -1,4 +1,4 @@
-package main
+package cli
 
 import (
 	"errors"
@@ -12,6 +12,15 @@ import (
 	"github.com/spf13/cobra"
 )
 
+func driversWith(t *testing.T, further ...AnyDriver) *driverSet {
+	t.Helper()
+	drivers, err := newDriverSet(further...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return drivers
+}
+
 // commandLine finds an invocation at the start of a line, up to any shell syntax.
 var commandLine = regexp.MustCompile(`(?m)^(?:\$ | +)?leasesoak ([^&|>\n]*)`)
 
@@ -21,7 +30,7 @@ func acceptAll(t *testing.T, text string) int {
 	lines := commandLine.FindAllStringSubmatch(strings.ReplaceAll(text, "\\\n", ""), -1)
 	for _, line := range lines {
 		args, err := shlex.Split(strings.NewReplacer("[", "", "]", "").Replace(line[1]))
-		command, args, unknown := newRootCommand().Find(args)
+		command, args, unknown := newRootCommand(driversWith(t)).Find(args)
 		err = errors.Join(err, unknown, command.ParseFlags(args))
 		if err = errors.Join(err, command.ValidateArgs(command.Flags().Args()), command.ValidateFlagGroups()); err != nil {
 			t.Errorf("%s: %v", line[0], err)
@@ -40,14 +49,14 @@ func TestEveryCommandHasExamplesThatItAccepts(t *testing.T) {
 			visit(child)
 		}
 	}
-	visit(newRootCommand())
+	visit(newRootCommand(driversWith(t)))
 }
 
 func TestTheManualsCommandsAreAccepted(t *testing.T) {
-	pages, _ := filepath.Glob("../../docs/*.md")
+	pages, _ := filepath.Glob("../docs/*.md")
 	fenced := regexp.MustCompile("(?s)```(?:sh|console)\n.*?```")
 	found := 0
-	for _, page := range append(pages, "../../README.md") {
+	for _, page := range append(pages, "../README.md") {
 		text, err := os.ReadFile(page)
 		if err != nil {
 			t.Fatal(err)
@@ -65,7 +74,7 @@ func TestTheShellCompletesNamesAndValues(t *testing.T) {
 		"capacity --vary r": "rate", "report --format m": "markdown",
 	} {
 		var offered strings.Builder
-		root := newRootCommand()
+		root := newRootCommand(driversWith(t))
 		root.SetArgs(append([]string{cobra.ShellCompRequestCmd}, strings.Fields(typed)...))
 		root.SetOut(&offered)
 		root.SetErr(&offered)

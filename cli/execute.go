@@ -1,4 +1,4 @@
-package main
+package cli
 
 import (
 	"errors"
@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/leasesoak/leasesoak/internal/cluster/embedded"
-	"github.com/leasesoak/leasesoak/internal/cluster/orders"
+	"github.com/leasesoak/leasesoak/internal/cluster/workflowapi"
 	"github.com/leasesoak/leasesoak/internal/report"
 	"github.com/leasesoak/leasesoak/internal/report/metrics"
 	"github.com/leasesoak/leasesoak/internal/result"
@@ -48,24 +48,32 @@ func serveMetrics(address string) (*metrics.Metrics, error) {
 	return served, nil
 }
 
-func newWiring(log hclog.Logger) (run.Wiring, error) {
+func newWiring(drivers *driverSet, log hclog.Logger) (run.Wiring, error) {
 	self, err := os.Executable()
 	return run.Wiring{
-		Drivers: drivers, Reference: []string{self, "serve"}, Version: version(), Log: log,
-		StartTemporal: embedded.Temporal, StartNATS: embedded.NATS,
+		Drivers: drivers.all, Reference: []string{self, "serve"}, Version: version(), Log: log,
+		StartTemporal: startTemporal, StartNATS: embedded.NATS,
 	}, err
+}
+
+func startTemporal(stateDir, logFile, namespace string) (string, error) {
+	// The server would exit silently with status 1, which would read as a violation.
+	return embedded.Temporal(stateDir, logFile, namespace, func(message string) {
+		fmt.Fprintf(os.Stderr, "leasesoak: embedded Temporal: %s; see %s, and resume the run\n", message, logFile)
+		os.Exit(result.Inconclusive.ExitStatus())
+	})
 }
 
 // strategies holds, by workflow, what picks the trials of a search.
 var strategies = map[string]func(run.Manifest, *scenario.Scenario) search.Strategy{
-	orders.Hunt:     huntStrategy,
-	orders.Capacity: capacityStrategy,
+	workflowapi.Hunt:     huntStrategy,
+	workflowapi.Capacity: capacityStrategy,
 }
 
 // carryOut takes a new or interrupted run to its result, and prints that.
-func (f *outputFlags) carryOut(command *cobra.Command, folder *run.Folder, s *scenario.Scenario) error {
+func (f *outputFlags) carryOut(command *cobra.Command, drivers *driverSet, folder *run.Folder, s *scenario.Scenario) error {
 	log := newLog()
-	wiring, err := newWiring(log)
+	wiring, err := newWiring(drivers, log)
 	if err != nil {
 		return err
 	}
