@@ -130,7 +130,7 @@ func TestWorkPastTheLeaseIsRecorded(t *testing.T) {
 }
 
 func TestFloodKeepsTheBacklogShort(t *testing.T) {
-	load := testLoad(Mix{Finish: 50, Release: 1}, Phase{Duration: 100 * time.Millisecond, Agents: 4, Flood: true})
+	load := testLoad(Mix{Finish: 50, Release: 1}, Phase{Duration: 100 * time.Millisecond, Agents: 4, Rate: MaxRate})
 	load.Work = 0
 	after(t, load, func(t *testing.T, b *bench) {
 		left, _ := b.unfinished(t.Context())

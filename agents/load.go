@@ -19,19 +19,6 @@ type Load struct {
 	Races   Races
 }
 
-// Phase is a stretch of the load.
-type Phase struct {
-	Name     string
-	Duration time.Duration
-	Agents   int
-	// Rate is the tasks created a second.
-	Rate float64
-	// Flood ignores Rate: agents create tasks as fast as they finish them.
-	Flood bool
-	// Ramp moves evenly from the phase before, or from nothing.
-	Ramp bool
-}
-
 // Duration is the length of all phases.
 func (l Load) Duration() time.Duration {
 	var total time.Duration
@@ -50,7 +37,9 @@ func (l Load) At(at time.Duration) (Phase, bool) {
 			if phase.Ramp {
 				done := max(float64(at)/float64(phase.Duration), 0)
 				phase.Agents = before.Agents + int(math.Ceil(done*float64(phase.Agents-before.Agents)))
-				phase.Rate = before.paced() + done*(phase.Rate-before.paced())
+				if from := before.ScheduledRate(); !phase.Floods() {
+					phase.Rate = Rate(from + done*(phase.ScheduledRate()-from))
+				}
 			}
 			return phase, true
 		}
@@ -58,14 +47,6 @@ func (l Load) At(at time.Duration) (Phase, bool) {
 		before = phase
 	}
 	return before, false
-}
-
-// paced is the rate of the creates that follow the schedule.
-func (p Phase) paced() float64 {
-	if p.Flood {
-		return 0
-	}
-	return p.Rate
 }
 
 func (l Load) peakAgents() int {
@@ -85,13 +66,13 @@ func (s slope) tasksAfter(seconds float64) float64 {
 
 func (l Load) slope(index int) slope {
 	phase := l.Phases[index]
-	line := slope{from: phase.paced(), seconds: phase.Duration.Seconds()}
-	if phase.Ramp && !phase.Flood && line.seconds > 0 {
+	line := slope{from: phase.ScheduledRate(), seconds: phase.Duration.Seconds()}
+	if phase.Ramp && !phase.Floods() && line.seconds > 0 {
 		line.from = 0
 		if index > 0 {
-			line.from = l.Phases[index-1].paced()
+			line.from = l.Phases[index-1].ScheduledRate()
 		}
-		line.gain = (phase.Rate - line.from) / line.seconds
+		line.gain = (phase.ScheduledRate() - line.from) / line.seconds
 	}
 	return line
 }

@@ -12,7 +12,7 @@ import (
 var hill = Load{Phases: []Phase{
 	{Name: "up", Duration: 10 * time.Second, Agents: 100, Rate: 40, Ramp: true},
 	{Name: "level", Duration: 5 * time.Second, Agents: 100, Rate: 40},
-	{Name: "flood", Duration: 5 * time.Second, Agents: 10, Flood: true},
+	{Name: "flood", Duration: 5 * time.Second, Agents: 10, Rate: MaxRate},
 	{Name: "again", Duration: time.Second, Agents: 50, Rate: 20},
 	{Name: "down", Duration: 10 * time.Second, Agents: 10, Rate: 2, Ramp: true},
 }}

@@ -7,19 +7,6 @@ import (
 	"github.com/leasesoak/leasesoak/fabric"
 )
 
-// Races sets up calls that several agents fire at one instant.
-type Races struct {
-	// Rate is the races begun a second, and Rivals the agents cued in each.
-	Rate   float64
-	Rivals int
-	// Stampede weighs races in which everyone claims one free task.
-	Stampede float64
-	// Ambush weighs a holder's call against claims at the lease's expiry.
-	Ambush float64
-	// The rest weigh races between the two calls that they name.
-	ReleaseClaim, InvalidateComplete, AdmitClaim float64
-}
-
 // Cue asks rivals, in whichever cohorts they are, to make a call at one time.
 type Cue struct {
 	// From is the position of the cohort that set the race up.

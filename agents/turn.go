@@ -7,24 +7,6 @@ import (
 	"github.com/leasesoak/leasesoak/fabric"
 )
 
-// Mix weighs what an agent does on each turn.
-type Mix struct {
-	// Finish works on the task, renewing the lease, and completes it.
-	Finish float64
-	// FinishLate completes it just before the deadline.
-	FinishLate float64
-	// Release gives it back half done.
-	Release float64
-	// Abandon forgets it, and Disconnect hangs up as well.
-	Abandon, Disconnect float64
-	// Zombie comes back after the lease has lapsed and acts as its holder.
-	Zombie float64
-	// Reclaim asks for a task that was abandoned.
-	Reclaim float64
-	// Audit reads or claims a task that is overdue, held, waiting or finished.
-	Audit float64
-}
-
 const (
 	// A flooding agent skips one create in this many, so that tasks which come
 	// back after being abandoned do not pile up.
@@ -38,12 +20,12 @@ const (
 func (a *agent) takeTurns(ctx context.Context) {
 	load := a.config.Load
 	due := max(a.config.Clock.Now(), 0)
-	if phase, _ := load.At(due); !phase.Flood {
+	if phase, _ := load.At(due); !phase.Floods() {
 		due += a.between(0, 1, load.Poll)
 	}
 	for turn, end := 0, load.Duration(); due < end && a.sleepUntil(ctx, due); turn++ {
 		if phase, _ := load.At(due); a.number < phase.Agents {
-			due = a.takeTurn(ctx, due, phase.Flood, turn)
+			due = a.takeTurn(ctx, due, phase.Floods(), turn)
 		} else {
 			due = a.nextPoll(due)
 		}

@@ -61,6 +61,9 @@ func (f *scenarioFlags) load(args []string, defaultName string) (*scenario.Scena
 	}
 	s, err := scenario.Load(name, overrides, f.drivers.all, checkFlaws)
 	if err == nil {
+		err = s.ExportSecrets()
+	}
+	if err == nil {
 		err = s.CheckEnvironment()
 	}
 	if err != nil {

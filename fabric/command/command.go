@@ -18,8 +18,8 @@ import (
 
 	"github.com/leasesoak/leasesoak/fabric"
 	"github.com/leasesoak/leasesoak/internal/sys/process"
-	"github.com/leasesoak/leasesoak/internal/wire/described"
 	"github.com/leasesoak/leasesoak/internal/wire/httpconn"
+	"github.com/leasesoak/leasesoak/internal/wire/templated"
 )
 
 // New returns a driver for the target's command.
@@ -32,7 +32,7 @@ func New(target fabric.Target, options Options) (fabric.Driver, error) {
 		return nil, errors.New("the command driver takes no URL: give the address to the program as an argument")
 	}
 	life, end := context.WithCancel(context.Background())
-	shared := program{target: target, secrets: described.SecretsIn(target.Command...), life: life, end: end}
+	shared := program{target: target, secrets: templated.SecretsIn(target.Command...), life: life, end: end}
 	if options.meanLines() {
 		return linesDriver{shared}, nil
 	}

@@ -9,7 +9,7 @@ import (
 
 	"github.com/leasesoak/leasesoak/fabric"
 	"github.com/leasesoak/leasesoak/fabric/custom"
-	"github.com/leasesoak/leasesoak/internal/wire/described"
+	"github.com/leasesoak/leasesoak/internal/wire/templated"
 )
 
 // protocol is the version of the line protocol.
@@ -21,7 +21,7 @@ type linesDriver struct{ program }
 // greeting is the program's reply to hello.
 type greeting struct {
 	Protocol int              `json:"protocol"`
-	Calls    []described.Name `json:"calls"`
+	Calls    []templated.Name `json:"calls"`
 	Tokens   bool             `json:"tokens"`
 	Items    []string         `json:"items"`
 	// FixedLease is in seconds.
@@ -30,7 +30,7 @@ type greeting struct {
 }
 
 func (d linesDriver) Prepare(ctx context.Context, run fabric.Run) (fabric.Profile, error) {
-	s, hello, compiled, err := d.greet(ctx, run, described.Preparer)
+	s, hello, compiled, err := d.greet(ctx, run, templated.Preparer)
 	if err != nil {
 		return fabric.Profile{}, err
 	}
@@ -42,7 +42,7 @@ func (d linesDriver) Prepare(ctx context.Context, run fabric.Run) (fabric.Profil
 			return fabric.Profile{}, fmt.Errorf("the reply to hello: %s", s.Quote(err.Error()))
 		}
 	}
-	return profile, compiled.Tend(ctx, s, run, described.Setup)
+	return profile, compiled.Tend(ctx, s, run, templated.Setup)
 }
 
 func (d linesDriver) Open(ctx context.Context, run fabric.Run, _ fabric.Profile, agent fabric.Agent) (fabric.Client, error) {
@@ -54,16 +54,16 @@ func (d linesDriver) Open(ctx context.Context, run fabric.Run, _ fabric.Profile,
 }
 
 func (d linesDriver) Cleanup(ctx context.Context, run fabric.Run, _ fabric.Profile) error {
-	s, _, compiled, err := d.greet(ctx, run, described.Preparer)
+	s, _, compiled, err := d.greet(ctx, run, templated.Preparer)
 	if err != nil {
 		return err
 	}
 	defer s.Close()
-	return compiled.Tend(ctx, s, run, described.Cleanup)
+	return compiled.Tend(ctx, s, run, templated.Cleanup)
 }
 
 // greet starts the program, and learns which calls it takes.
-func (d linesDriver) greet(ctx context.Context, run fabric.Run, agent fabric.Agent) (*session, greeting, *described.Fabric, error) {
+func (d linesDriver) greet(ctx context.Context, run fabric.Run, agent fabric.Agent) (*session, greeting, *templated.Fabric, error) {
 	var hello greeting
 	c, err := d.caller(ctx, run, agent)
 	if err != nil {
@@ -73,7 +73,7 @@ func (d linesDriver) greet(ctx context.Context, run fabric.Run, agent fabric.Age
 	if err != nil {
 		return nil, hello, nil, err
 	}
-	var compiled *described.Fabric
+	var compiled *templated.Fabric
 	got, err := s.exchange(ctx, message{Op: "hello", Protocol: protocol, Run: run.ID, Agent: agent.Name, LeaseMillis: run.Lease.Milliseconds()})
 	if err == nil {
 		if err = json.Unmarshal([]byte(got.Body), &hello); err == nil {
@@ -88,12 +88,12 @@ func (d linesDriver) greet(ctx context.Context, run fabric.Run, agent fabric.Age
 }
 
 // compile describes the line protocol in the terms of any other program.
-func (g greeting) compile() (*described.Fabric, error) {
+func (g greeting) compile() (*templated.Fabric, error) {
 	if g.Protocol != protocol {
 		return nil, fmt.Errorf(`the reply must have "protocol": %d, the version that this leasesoak speaks`, protocol)
 	}
 	outcome := func(name string) custom.Rules { return custom.Rules{"outcome = " + name} }
-	spec := described.Spec{Calls: map[described.Name]described.Call{}, Items: g.Items, FixedLease: time.Duration(g.FixedLease * float64(time.Second))}
+	spec := templated.Spec{Calls: map[templated.Name]templated.Call{}, Items: g.Items, FixedLease: time.Duration(g.FixedLease * float64(time.Second))}
 	spec.Defaults = custom.Reading{Refused: outcome("refused"), Empty: outcome("empty"), Answer: custom.Paths{
 		ID: "id", Key: "key", Status: "status", Holder: "holder", Deadline: "deadline", Tasks: "tasks",
 	}}
@@ -101,11 +101,11 @@ func (g greeting) compile() (*described.Fabric, error) {
 		spec.Defaults.Answer.Token = "token"
 	}
 	for _, name := range g.Calls {
-		if !slices.Contains(described.Names, name) {
-			return nil, fmt.Errorf("calls may list only %s", described.Names)
+		if !slices.Contains(templated.Names, name) {
+			return nil, fmt.Errorf("calls may list only %s", templated.Names)
 		}
-		spec.Calls[name] = described.Call{
-			Templates: []described.Template{g.sent(name)},
+		spec.Calls[name] = templated.Call{
+			Templates: []templated.Template{g.sent(name)},
 			Reading:   custom.Reading{OK: outcome("ok"), Failed: outcome("failed")},
 		}
 	}
@@ -113,12 +113,12 @@ func (g greeting) compile() (*described.Fabric, error) {
 }
 
 // sent lists what a call's line carries.
-func (g greeting) sent(name described.Name) described.Template {
-	var sent described.Template
+func (g greeting) sent(name templated.Name) templated.Template {
+	var sent templated.Template
 	for _, value := range name.Placeholders() {
-		absent := value == described.LeaseSeconds || value == described.Token && !g.Tokens || value == described.Key && len(g.Items) > 0
+		absent := value == templated.LeaseSeconds || value == templated.Token && !g.Tokens || value == templated.Key && len(g.Items) > 0
 		if !absent {
-			sent = append(sent, described.Part{Name: value})
+			sent = append(sent, templated.Part{Name: value})
 		}
 	}
 	return sent

@@ -8,7 +8,7 @@ import (
 	"github.com/google/shlex"
 
 	"github.com/leasesoak/leasesoak/fabric/custom"
-	"github.com/leasesoak/leasesoak/internal/wire/described"
+	"github.com/leasesoak/leasesoak/internal/wire/templated"
 )
 
 // Options describe the calls of a program that is run once for each. With no
@@ -48,21 +48,21 @@ func (o Options) Validate() error {
 
 func (o Options) meanLines() bool { return reflect.ValueOf(o).IsZero() }
 
-func (o Options) compile() (*described.Fabric, map[described.Name]described.Call, error) {
-	spec, calls := described.Outline(custom.Options[Call](o))
-	for _, name := range described.Names {
+func (o Options) compile() (*templated.Fabric, map[templated.Name]templated.Call, error) {
+	spec, calls := templated.Outline(custom.Options[Call](o))
+	for _, name := range templated.Names {
 		call := calls[name]
 		if call == nil {
 			continue
 		}
-		templates := make([]described.Template, len(call.Args))
+		templates := make([]templated.Template, len(call.Args))
 		for i, arg := range call.Args {
 			var err error
-			if templates[i], err = described.Parse(name, arg); err != nil {
+			if templates[i], err = templated.Parse(name, arg); err != nil {
 				return nil, nil, fmt.Errorf("%s: args: %w", name, err)
 			}
 		}
-		spec.Calls[name] = described.Call{Templates: templates, Reading: call.Reading}
+		spec.Calls[name] = templated.Call{Templates: templates, Reading: call.Reading}
 	}
 	compiled, err := spec.Compile()
 	return compiled, spec.Calls, err

@@ -11,20 +11,20 @@ import (
 
 	"github.com/leasesoak/leasesoak/fabric"
 	"github.com/leasesoak/leasesoak/internal/sys/process"
-	"github.com/leasesoak/leasesoak/internal/wire/described"
 	"github.com/leasesoak/leasesoak/internal/wire/httpconn"
+	"github.com/leasesoak/leasesoak/internal/wire/templated"
 )
 
 var (
-	errTooLarge = fmt.Errorf("the reply is larger than the limit of %d MiB", described.MaxReply>>20)
+	errTooLarge = fmt.Errorf("the reply is larger than the limit of %d MiB", templated.MaxReply>>20)
 	errTimeout  = errors.New("no answer in time, so the program was killed")
 )
 
 // perCallDriver runs the program once for each call.
 type perCallDriver struct {
 	program
-	fabric *described.Fabric
-	calls  map[described.Name]described.Call
+	fabric *templated.Fabric
+	calls  map[templated.Name]templated.Call
 }
 
 func (d perCallDriver) Prepare(ctx context.Context, run fabric.Run) (fabric.Profile, error) {
@@ -33,7 +33,7 @@ func (d perCallDriver) Prepare(ctx context.Context, run fabric.Run) (fabric.Prof
 	}
 	profile := d.fabric.Profile(run, d.target.Credential != nil)
 	profile.Notes = append(profile.Notes, "Each call's latency includes starting the program.")
-	return profile, d.tend(ctx, run, described.Setup)
+	return profile, d.tend(ctx, run, templated.Setup)
 }
 
 func (d perCallDriver) Open(ctx context.Context, run fabric.Run, _ fabric.Profile, agent fabric.Agent) (fabric.Client, error) {
@@ -45,11 +45,11 @@ func (d perCallDriver) Open(ctx context.Context, run fabric.Run, _ fabric.Profil
 }
 
 func (d perCallDriver) Cleanup(ctx context.Context, run fabric.Run, _ fabric.Profile) error {
-	return d.tend(ctx, run, described.Cleanup)
+	return d.tend(ctx, run, templated.Cleanup)
 }
 
-func (d perCallDriver) tend(ctx context.Context, run fabric.Run, name described.Name) error {
-	c, err := d.caller(ctx, run, described.Preparer)
+func (d perCallDriver) tend(ctx context.Context, run fabric.Run, name templated.Name) error {
+	c, err := d.caller(ctx, run, templated.Preparer)
 	if err != nil {
 		return err
 	}
@@ -59,29 +59,29 @@ func (d perCallDriver) tend(ctx context.Context, run fabric.Run, name described.
 // perCall is one agent's transport.
 type perCall struct {
 	caller
-	calls map[described.Name]described.Call
+	calls map[templated.Name]templated.Call
 }
 
 func (perCall) Close() error { return nil }
 
-func (t perCall) Call(ctx context.Context, name described.Name, values *described.Values) (described.Reply, error) {
+func (t perCall) Call(ctx context.Context, name templated.Name, values *templated.Values) (templated.Reply, error) {
 	args, err := fillArgs(t.calls[name].Templates, values)
 	if err != nil {
-		return described.Reply{}, err
+		return templated.Reply{}, err
 	}
 	if expired(ctx) {
-		return described.Reply{}, httpconn.ErrTooLate
+		return templated.Reply{}, httpconn.ErrTooLate
 	}
 	ctx, cancel := httpconn.Bound(ctx)
 	defer cancel()
 	stdout := capped{full: make(chan struct{})}
 	var stderr process.Tail
 	cmd := t.command(args...)
-	cmd.Env = append(cmd.Env, "LEASESOAK_REQUEST="+values.Text(described.Request))
+	cmd.Env = append(cmd.Env, "LEASESOAK_REQUEST="+values.Text(templated.Request))
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
 	child, err := process.Start(cmd)
 	if err != nil {
-		return described.Reply{}, fmt.Errorf("%w: %w", fabric.ErrFailed, err)
+		return templated.Reply{}, fmt.Errorf("%w: %w", fabric.ErrFailed, err)
 	}
 	select {
 	case <-child.Done():
@@ -90,7 +90,7 @@ func (t perCall) Call(ctx context.Context, name described.Name, values *describe
 		err = errTimeout
 	}
 	child.Kill()
-	got := described.Reply{Status: cmd.ProcessState.ExitCode(), Unit: "exit status", Err: child.Wait(), Stderr: stderr.String()}
+	got := templated.Reply{Status: cmd.ProcessState.ExitCode(), Unit: "exit status", Err: child.Wait(), Stderr: stderr.String()}
 	switch {
 	case stdout.overflowed:
 		return got, errTooLarge
@@ -106,7 +106,7 @@ func expired(ctx context.Context) bool {
 	return ctx.Err() != nil || bounded && !time.Now().Before(deadline)
 }
 
-func fillArgs(templates []described.Template, values *described.Values) ([]string, error) {
+func fillArgs(templates []templated.Template, values *templated.Values) ([]string, error) {
 	args := make([]string, len(templates))
 	for i, template := range templates {
 		args[i] = template.Fill(values, nil)
@@ -126,7 +126,7 @@ type capped struct {
 }
 
 func (c *capped) Write(data []byte) (int, error) {
-	if c.text.Len()+len(data) <= described.MaxReply {
+	if c.text.Len()+len(data) <= templated.MaxReply {
 		return c.text.Write(data)
 	}
 	if !c.overflowed {

@@ -14,14 +14,14 @@ import (
 
 	"github.com/leasesoak/leasesoak/fabric"
 	"github.com/leasesoak/leasesoak/internal/sys/process"
-	"github.com/leasesoak/leasesoak/internal/wire/described"
 	"github.com/leasesoak/leasesoak/internal/wire/httpconn"
+	"github.com/leasesoak/leasesoak/internal/wire/templated"
 )
 
 // message is a line to the program.
 type message struct {
 	Request     uint32         `json:"request"`
-	Op          described.Name `json:"op"`
+	Op          templated.Name `json:"op"`
 	Protocol    int            `json:"protocol,omitempty"`
 	Run         string         `json:"run"`
 	Agent       string         `json:"agent"`
@@ -50,7 +50,7 @@ func startSession(c caller) (*session, error) {
 		return nil, err
 	}
 	s.lines = bufio.NewScanner(s.stdout)
-	s.lines.Buffer(nil, described.MaxReply)
+	s.lines.Buffer(nil, templated.MaxReply)
 	return s, nil
 }
 
@@ -62,12 +62,12 @@ func (s *session) Close() error {
 	return nil
 }
 
-func (s *session) Call(ctx context.Context, name described.Name, values *described.Values) (described.Reply, error) {
+func (s *session) Call(ctx context.Context, name templated.Name, values *templated.Values) (templated.Reply, error) {
 	line := message{
 		Request: values.Request, Op: name, Run: values.Run, Agent: values.Agent,
 		LeaseMillis: values.Lease.Milliseconds(), ID: values.ID, Key: values.Key, Token: values.Token,
 	}
-	if name == described.Create {
+	if name == templated.Create {
 		line.Payload = &values.Payload
 	}
 	return s.exchange(ctx, line)
@@ -75,19 +75,19 @@ func (s *session) Call(ctx context.Context, name described.Name, values *describ
 
 // exchange ends the program if it gives no proper reply. Left alive, it could
 // carry out this call, or one queued behind it, at any later time.
-func (s *session) exchange(ctx context.Context, line message) (described.Reply, error) {
+func (s *session) exchange(ctx context.Context, line message) (templated.Reply, error) {
 	if expired(ctx) {
-		return described.Reply{}, httpconn.ErrTooLate
+		return templated.Reply{}, httpconn.ErrTooLate
 	}
 	if s.child.Ended() && line.Request > 0 {
-		return described.Reply{Stderr: s.stderr.String()}, fabric.ErrClientLost
+		return templated.Reply{Stderr: s.stderr.String()}, fabric.ErrClientLost
 	}
 	deadline, _ := ctx.Deadline()
 	_ = s.stdin.SetWriteDeadline(deadline)
 	_ = s.stdout.SetReadDeadline(deadline)
 	defer context.AfterFunc(ctx, s.child.Kill)()
 
-	var got described.Reply
+	var got templated.Reply
 	err := json.NewEncoder(s.stdin).Encode(line)
 	if err == nil {
 		got.Body, err = s.read(line.Request)

@@ -6,14 +6,14 @@ import (
 	"regexp"
 	"time"
 
-	"github.com/leasesoak/leasesoak/internal/wire/described"
+	"github.com/leasesoak/leasesoak/internal/wire/templated"
 )
 
 var jsonNumber = regexp.MustCompile(`^-?(0|[1-9][0-9]*)(\.[0-9]+)?$`)
 
 // fillJSON escapes a value that stands within a string. One that stands alone
 // becomes a number if it is one, and a string otherwise.
-func fillJSON(template described.Template, values *described.Values) []byte {
+func fillJSON(template templated.Template, values *templated.Values) []byte {
 	var body []byte
 	inString := false
 	for _, part := range template {
@@ -24,7 +24,7 @@ func fillJSON(template described.Template, values *described.Values) []byte {
 		inString = endsInString(part.Literal, inString)
 		value := values.Text(part.Name)
 		quoted, _ := json.Marshal(value)
-		if inString || part.Name != described.Payload && jsonNumber.MatchString(value) {
+		if inString || part.Name != templated.Payload && jsonNumber.MatchString(value) {
 			quoted = quoted[1 : len(quoted)-1]
 		}
 		body = append(body, quoted...)
@@ -45,9 +45,9 @@ func endsInString(literal string, inString bool) bool {
 }
 
 // checkJSON tries a template on values that nothing but a whole string can hold.
-func checkJSON(template described.Template) error {
+func checkJSON(template templated.Template) error {
 	const text = `"x`
-	sample := described.Values{Run: text, Agent: text, ID: text, Key: text, Token: text, Payload: text, Lease: time.Second}
+	sample := templated.Values{Run: text, Agent: text, ID: text, Key: text, Token: text, Payload: text, Lease: time.Second}
 	if err := json.Unmarshal(fillJSON(template, &sample), new(json.RawMessage)); err != nil {
 		return fmt.Errorf("body: it is not JSON: %w", err)
 	}

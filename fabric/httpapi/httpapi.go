@@ -15,15 +15,15 @@ import (
 	"sync"
 
 	"github.com/leasesoak/leasesoak/fabric"
-	"github.com/leasesoak/leasesoak/internal/wire/described"
 	"github.com/leasesoak/leasesoak/internal/wire/httpconn"
+	"github.com/leasesoak/leasesoak/internal/wire/templated"
 )
 
 type driver struct {
 	target   fabric.Target
 	pool     *httpconn.Pool
-	fabric   *described.Fabric
-	requests map[described.Name]*request
+	fabric   *templated.Fabric
+	requests map[templated.Name]*request
 }
 
 // New returns a driver for the API at the target's URLs. Each agent has a
@@ -55,14 +55,14 @@ func (d *driver) Prepare(ctx context.Context, run fabric.Run) (fabric.Profile, e
 	}
 	profile := d.fabric.Profile(run, d.target.Credential != nil)
 	profile.ConnectionPerClient = true
-	return profile, d.tend(ctx, run, described.Setup)
+	return profile, d.tend(ctx, run, templated.Setup)
 }
 
 // reach only connects, since no request is known to be harmless.
 func (d *driver) reach(ctx context.Context, endpoint string) error {
 	parsed, _ := url.Parse(endpoint) // the pool has checked it
 	address := net.JoinHostPort(parsed.Hostname(), cmp.Or(parsed.Port(), parsed.Scheme))
-	conn, err := d.target.Dial(ctx, described.Preparer, address)
+	conn, err := d.target.Dial(ctx, templated.Preparer, address)
 	if err != nil {
 		return fmt.Errorf("cannot reach the target: %w", err)
 	}
@@ -78,11 +78,11 @@ func (d *driver) Open(ctx context.Context, run fabric.Run, _ fabric.Profile, age
 }
 
 func (d *driver) Cleanup(ctx context.Context, run fabric.Run, _ fabric.Profile) error {
-	return d.tend(ctx, run, described.Cleanup)
+	return d.tend(ctx, run, templated.Cleanup)
 }
 
-func (d *driver) tend(ctx context.Context, run fabric.Run, name described.Name) error {
-	conn, err := d.pool.Open(ctx, described.Preparer)
+func (d *driver) tend(ctx context.Context, run fabric.Run, name templated.Name) error {
+	conn, err := d.pool.Open(ctx, templated.Preparer)
 	if err != nil {
 		return err
 	}
@@ -97,26 +97,26 @@ func (d *driver) Close() error {
 
 type transport struct {
 	conn     *httpconn.Client
-	requests map[described.Name]*request
+	requests map[templated.Name]*request
 }
 
 var aboutTheCaller = []int{http.StatusUnauthorized, http.StatusForbidden, http.StatusRequestTimeout, http.StatusTooManyRequests}
 
 var responses = sync.Pool{New: func() any { return new(httpconn.Response) }}
 
-func (t transport) Call(ctx context.Context, name described.Name, values *described.Values) (described.Reply, error) {
+func (t transport) Call(ctx context.Context, name templated.Name, values *templated.Values) (templated.Reply, error) {
 	request, err := t.requests[name].fill(t.conn.Path(), values)
 	if err != nil {
-		return described.Reply{}, err
+		return templated.Reply{}, err
 	}
-	request.Interruptible = name == described.Setup || name == described.Cleanup || name == described.List
+	request.Interruptible = name == templated.Setup || name == templated.Cleanup || name == templated.List
 	response := responses.Get().(*httpconn.Response)
 	defer responses.Put(response)
 	if err := t.conn.Do(ctx, &request, response); err != nil {
-		return described.Reply{Replica: response.Replica}, err
+		return templated.Reply{Replica: response.Replica}, err
 	}
 	status := response.Status
-	got := described.Reply{Status: status, Unit: "HTTP", Body: string(response.Body), Replica: response.Replica}
+	got := templated.Reply{Status: status, Unit: "HTTP", Body: string(response.Body), Replica: response.Replica}
 	if status >= http.StatusMultipleChoices {
 		got.Err = httpconn.StatusError(status)
 		got.Aside = status < http.StatusBadRequest || status >= http.StatusInternalServerError || slices.Contains(aboutTheCaller, status)

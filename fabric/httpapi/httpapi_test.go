@@ -23,7 +23,7 @@ import (
 	"github.com/leasesoak/leasesoak/fabric/fabrictest"
 	"github.com/leasesoak/leasesoak/fabric/internal/testserver"
 	"github.com/leasesoak/leasesoak/internal/dev/testenv"
-	"github.com/leasesoak/leasesoak/internal/wire/described"
+	"github.com/leasesoak/leasesoak/internal/wire/templated"
 )
 
 var run = fabric.Run{ID: "r1", Lease: time.Second}
@@ -197,7 +197,7 @@ func TestMishapsAreSortedAndNeverResent(t *testing.T) {
 		"redirect":     {status(http.StatusTemporaryRedirect), fabric.Failed},
 		"hang-up":      {func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }, fabric.Unknown},
 		"too large": {func(w http.ResponseWriter, _ *http.Request) {
-			fmt.Fprintf(w, `{"state": "done", "padding": "%s"}`, strings.Repeat("x", described.MaxReply))
+			fmt.Fprintf(w, `{"state": "done", "padding": "%s"}`, strings.Repeat("x", templated.MaxReply))
 		}, fabric.Unknown},
 	} {
 		var count atomic.Int32

@@ -4,7 +4,7 @@ import (
 	"fmt"
 
 	"github.com/leasesoak/leasesoak/fabric/custom"
-	"github.com/leasesoak/leasesoak/internal/wire/described"
+	"github.com/leasesoak/leasesoak/internal/wire/templated"
 )
 
 // Options describe the API.
@@ -27,10 +27,10 @@ func (o Options) Validate() error {
 }
 
 // compile takes the headers that the target puts on every request.
-func (o Options) compile(common map[string]string) (*described.Fabric, map[described.Name]*request, error) {
-	spec, calls := described.Outline(custom.Options[Call](o))
-	requests := map[described.Name]*request{}
-	for _, name := range described.Names {
+func (o Options) compile(common map[string]string) (*templated.Fabric, map[templated.Name]*request, error) {
+	spec, calls := templated.Outline(custom.Options[Call](o))
+	requests := map[templated.Name]*request{}
+	for _, name := range templated.Names {
 		call := calls[name]
 		if call == nil {
 			continue
@@ -40,7 +40,7 @@ func (o Options) compile(common map[string]string) (*described.Fabric, map[descr
 			return nil, nil, fmt.Errorf("%s: %w", name, err)
 		}
 		requests[name] = parsed
-		spec.Calls[name] = described.Call{Templates: parsed.templates(), Reading: call.Reading}
+		spec.Calls[name] = templated.Call{Templates: parsed.templates(), Reading: call.Reading}
 	}
 	compiled, err := spec.Compile()
 	return compiled, requests, err

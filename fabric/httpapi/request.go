@@ -14,34 +14,34 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/leasesoak/leasesoak/fabric"
-	"github.com/leasesoak/leasesoak/internal/wire/described"
 	"github.com/leasesoak/leasesoak/internal/wire/httpconn"
+	"github.com/leasesoak/leasesoak/internal/wire/templated"
 )
 
 // request is a parsed [Call].
 type request struct {
 	method      string
-	path, query described.Template
+	path, query templated.Template
 	headers     []header
-	body        described.Template
+	body        templated.Template
 	isForm      bool
 }
 
 type header struct {
 	name  string
-	value described.Template
+	value templated.Template
 }
 
 var requestLine = regexp.MustCompile(`^\s*([A-Za-z]+)\s+(/[!-~]*)\s*$`)
 
-func parseRequest(name described.Name, call *Call, common map[string]string) (*request, error) {
+func parseRequest(name templated.Name, call *Call, common map[string]string) (*request, error) {
 	line := requestLine.FindStringSubmatch(call.Request)
 	if line == nil || strings.Contains(line[2], "#") {
 		return nil, errors.New(`request: write a method and a URL-encoded path, as in "POST /jobs/{id}/renew"`)
 	}
 	var firstErr error
-	parse := func(field, text string) described.Template {
-		template, err := described.Parse(name, text)
+	parse := func(field, text string) templated.Template {
+		template, err := templated.Parse(name, text)
 		if err != nil {
 			firstErr = cmp.Or(firstErr, fmt.Errorf("%s: %w", field, err))
 		}
@@ -85,8 +85,8 @@ func ownHeaders(call *Call, common map[string]string) (map[string]string, error)
 	return headers, nil
 }
 
-func (r *request) templates() []described.Template {
-	all := []described.Template{r.path, r.query, r.body}
+func (r *request) templates() []templated.Template {
+	all := []templated.Template{r.path, r.query, r.body}
 	for _, h := range r.headers {
 		all = append(all, h.value)
 	}
@@ -94,8 +94,8 @@ func (r *request) templates() []described.Template {
 }
 
 // fill makes the request below base, which is the path and query of the target's URL.
-func (r *request) fill(base string, values *described.Values) (httpconn.Request, error) {
-	filled := httpconn.Request{Method: r.method, Limit: described.MaxReply}
+func (r *request) fill(base string, values *templated.Values) (httpconn.Request, error) {
+	filled := httpconn.Request{Method: r.method, Limit: templated.MaxReply}
 	path := r.path.Fill(values, url.PathEscape)
 	// No escaping keeps a server from resolving these.
 	if segments := path + "/"; strings.Contains(segments, "/../") || strings.Contains(segments, "/./") {

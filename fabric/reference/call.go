@@ -76,7 +76,7 @@ func (s *Server) wait(caller ledger.Caller) error {
 		return ledger.ErrTooOld
 	}
 	if s.flaws[flaw.SlowLeak] > 0 {
-		delay += s.leak.delay(s.flaws.Strikes(flaw.SlowLeak))
+		delay += s.leak.delay(s.flaws.Triggers(flaw.SlowLeak))
 	}
 	time.Sleep(delay)
 	return nil

@@ -3,6 +3,7 @@ package check
 import (
 	"time"
 
+	"github.com/leasesoak/leasesoak/fabric"
 	"github.com/leasesoak/leasesoak/internal/history"
 )
 
@@ -45,9 +46,9 @@ type Hazard struct {
 
 // The names of the hazards.
 const (
-	HazardStaleAccepted = "stale_accepted"
-	HazardLateAccepted  = "late_accepted"
-	HazardWorkTwice     = "work_done_twice"
+	HazardStaleAccepted = fabric.HazardStaleAccepted
+	HazardLateAccepted  = fabric.HazardLateAccepted
+	HazardWorkTwice     = fabric.HazardWorkTwice
 )
 
 // Witness is the evidence for one violation or hazard.

@@ -21,6 +21,7 @@ import (
 
 	"github.com/leasesoak/leasesoak/internal/cluster/bus"
 	"github.com/leasesoak/leasesoak/internal/scenario"
+	"github.com/leasesoak/leasesoak/internal/sys/secrets"
 	"github.com/leasesoak/leasesoak/internal/target"
 )
 
@@ -75,7 +76,7 @@ func (a Access) Check() error {
 }
 
 func (a Access) busAccess() (bus.Access, error) {
-	address, err := scenario.Expand(a.NATS)
+	address, err := secrets.Expand(a.NATS)
 	if err != nil {
 		return bus.Access{}, err
 	}

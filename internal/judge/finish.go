@@ -18,7 +18,6 @@ import (
 	"github.com/leasesoak/leasesoak/internal/latency"
 	"github.com/leasesoak/leasesoak/internal/load/record"
 	"github.com/leasesoak/leasesoak/internal/result"
-	"github.com/leasesoak/leasesoak/internal/target/faults"
 )
 
 // BeginSettling waits for every cohort to close or be lost. It reports whether
@@ -132,7 +131,7 @@ func (j *Judge) Finish() *result.Result {
 	found := j.snapshot()
 	if !j.Aborted {
 		found.Doubts = append(found.Doubts, j.Health.Doubts(found.Answers)...)
-		if _, due := faults.Next(j.config.Scenario, j.Profile.Lease, 0, nil); due && j.Strike == nil {
+		if _, due := j.config.Scenario.FaultSchedule(j.Profile.Lease).Next(0, nil); due && j.Strike == nil {
 			found.Doubts = append(found.Doubts, "the load was over before any of its faults struck")
 		}
 		found.DoubtCoverage()

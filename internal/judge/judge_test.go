@@ -23,7 +23,6 @@ import (
 	"github.com/leasesoak/leasesoak/internal/load/record"
 	"github.com/leasesoak/leasesoak/internal/result"
 	"github.com/leasesoak/leasesoak/internal/scenario"
-	"github.com/leasesoak/leasesoak/internal/target"
 )
 
 var drivers = []scenario.Driver{scenario.NewDriver("mcp", mcp.New, "http")}
@@ -64,7 +63,7 @@ func newCourt(t *testing.T, cohorts int, settings string) *court {
 	t.Cleanup(web.Close)
 	s, err := scenario.Parse("test", []byte("target: {url: "+web.URL+"/mcp}\nagents: 12\nlease: 1s\n"+settings), nil, drivers)
 	c.must(err)
-	driver, err := target.Driver(s.Target, drivers, nil)
+	driver, err := s.Target.NewDriver(drivers, nil)
 	c.must(err)
 	defer driver.Close()
 	run := fabric.Run{ID: runID, Lease: time.Second}

@@ -110,7 +110,7 @@ func (j *Judge) closeSecond() error {
 
 	phase, _ := j.Load.At(second.At + time.Second/2)
 	stats := j.evidence.Checker().Stats()
-	second.Phase, second.Agents, second.Rate = phase.Name, phase.Agents, phase.Rate
+	second.Phase, second.Agents, second.Rate = phase.Name, phase.Agents, phase.ScheduledRate()
 	second.Backlog, second.Held, second.TargetMemory = stats.Backlog, stats.Held, j.config.TargetMemory()
 	j.latest = *second
 	j.Total.Merge(&second.Tally)

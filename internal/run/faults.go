@@ -8,6 +8,7 @@ import (
 	"github.com/leasesoak/leasesoak/internal/cluster/workflowapi"
 	"github.com/leasesoak/leasesoak/internal/scenario"
 	"github.com/leasesoak/leasesoak/internal/sys/process"
+	"github.com/leasesoak/leasesoak/internal/sys/secrets"
 	"github.com/leasesoak/leasesoak/internal/target/faults"
 )
 
@@ -43,7 +44,7 @@ func (s *soak) nextFault(ctx context.Context, previous *faults.Planned) (workflo
 		// The first fault is not skipped because this activity came a little late.
 		elapsed = 0
 	}
-	fault, found := faults.Next(s.live, s.judge.Load().Terms().Profile.Lease, elapsed, previous)
+	fault, found := s.live.FaultSchedule(s.judge.Load().Terms().Profile.Lease).Next(elapsed, previous)
 	if !found {
 		return workflowapi.DueFault{}, nil
 	}
@@ -62,7 +63,7 @@ func (s *soak) inject(ctx context.Context, fault faults.Planned) error {
 	fresh, err := s.judge.Load().BeginFault(s.run.life, fault)
 	if fresh && !fault.OnNetwork() {
 		err = s.logged(s.run.life, "faults.log", func(ctx context.Context, log io.Writer) error {
-			return faults.Inject(ctx, s.live, s.fleet, fault, log)
+			return faults.Inject(ctx, s.live.Faults, s.fleet, fault, log)
 		})
 	}
 	if err != nil {
@@ -77,7 +78,7 @@ func (s *soak) heal(ctx context.Context) {
 	defer s.striking.Unlock()
 	err := s.judge.Load().EndFault(ctx, func(fault faults.Planned) error {
 		return s.logged(ctx, "faults.log", func(ctx context.Context, log io.Writer) error {
-			return faults.Heal(ctx, s.live, s.fleet, fault, log)
+			return faults.Heal(ctx, s.live.Faults, s.fleet, fault, log)
 		})
 	})
 	if err != nil {
@@ -90,7 +91,7 @@ func (s *soak) command(written scenario.Command, logName string, env ...string) 
 	argv := make([]string, len(written))
 	for i, word := range written {
 		var err error
-		if argv[i], err = scenario.Expand(word); err != nil {
+		if argv[i], err = secrets.Expand(word); err != nil {
 			return err
 		}
 	}

@@ -111,9 +111,13 @@ func (f *Folder) save() error {
 	return atomicfile.Write(filepath.Join(f.Dir, manifestName), append(data, '\n'))
 }
 
-// Scenario reads the run's scenario.
+// Scenario reads the run's scenario, and exports any secret that was typed into it since it was stored.
 func (f *Folder) Scenario(drivers []scenario.Driver) (*scenario.Scenario, error) {
-	return scenario.Load(filepath.Join(f.Dir, scenarioName), nil, drivers)
+	s, err := scenario.Load(filepath.Join(f.Dir, scenarioName), nil, drivers)
+	if err != nil {
+		return nil, err
+	}
+	return s, s.ExportSecrets()
 }
 
 // Finished returns the run's result if it has come to one.

@@ -92,9 +92,9 @@ func (p *placements) choose(cohort workflowapi.Cohort, workers []bus.Worker) str
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
 	own, share := seat{cohort.Run, cohort.Number}, map[string]int{}
-	deaf := map[string]int{}
+	unresponsive := map[string]int{}
 	for i, queue := range cohort.Unresponsive {
-		deaf[queue] = i + 1
+		unresponsive[queue] = i + 1
 	}
 	for other, queue := range p.placed {
 		if other.run == own.run && other != own {
@@ -102,7 +102,7 @@ func (p *placements) choose(cohort workflowapi.Cohort, workers []bus.Worker) str
 		}
 	}
 	chosen := slices.MinFunc(workers, func(a, b bus.Worker) int {
-		return cmp.Or(cmp.Compare(deaf[a.Queue], deaf[b.Queue]), cmp.Compare(share[a.Queue], share[b.Queue]), cmp.Compare(a.Cohorts, b.Cohorts))
+		return cmp.Or(cmp.Compare(unresponsive[a.Queue], unresponsive[b.Queue]), cmp.Compare(share[a.Queue], share[b.Queue]), cmp.Compare(a.Cohorts, b.Cohorts))
 	})
 	if p.placed == nil {
 		p.placed = map[seat]string{}

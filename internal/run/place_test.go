@@ -18,11 +18,11 @@ func TestCohortsAreSpreadEvenlyAndAwayFromDeafWorkers(t *testing.T) {
 	if want := map[string]int{"busy": 2, "a": 3, "b": 3}; !maps.Equal(share, want) {
 		t.Errorf("%v, want %v", share, want)
 	}
-	workers = append(workers, bus.Worker{Queue: "deaf"})
-	if got := p.choose(workflowapi.Cohort{Number: 1, Unresponsive: []string{"deaf"}}, workers); got == "deaf" {
+	workers = append(workers, bus.Worker{Queue: "unresponsive"})
+	if got := p.choose(workflowapi.Cohort{Number: 1, Unresponsive: []string{"unresponsive"}}, workers); got == "unresponsive" {
 		t.Error("a cohort went back to a worker that had not taken it")
 	}
-	if got := p.choose(workflowapi.Cohort{Number: 1, Unresponsive: []string{"deaf"}}, workers[3:]); got != "deaf" {
+	if got := p.choose(workflowapi.Cohort{Number: 1, Unresponsive: []string{"unresponsive"}}, workers[3:]); got != "unresponsive" {
 		t.Errorf("with no other worker it went to %q", got)
 	}
 }

@@ -24,7 +24,6 @@ import (
 	"github.com/leasesoak/leasesoak/internal/load/cohort"
 	"github.com/leasesoak/leasesoak/internal/report"
 	"github.com/leasesoak/leasesoak/internal/scenario"
-	"github.com/leasesoak/leasesoak/internal/target"
 )
 
 // maxEmbeddedCohorts is low because that server writes through one SQLite
@@ -136,7 +135,7 @@ func tryTarget(ctx context.Context, s *scenario.Scenario, wiring Wiring) (terms 
 		return terms, err
 	}
 	defer fleet.Stop()
-	driver, err := target.Driver(live.Target, wiring.Drivers, nil)
+	driver, err := live.Target.NewDriver(wiring.Drivers, nil)
 	if err != nil {
 		return terms, err
 	}
@@ -159,14 +158,14 @@ func expectedCalls(load agents.Load, profile fabric.Profile) uint64 {
 	calls := 0.0
 	for i := range steps {
 		phase, _ := load.At(time.Duration(i)*step + step/2)
-		if phase.Flood {
+		if phase.Floods() {
 			return 0
 		}
 		// SteadyRate keeps half of the agents busy; the others poll.
-		busy := min(phase.Rate/load.SteadyRate(max(phase.Agents, 1), profile.Lease)/2, 1)
+		busy := min(phase.ScheduledRate()/load.SteadyRate(max(phase.Agents, 1), profile.Lease)/2, 1)
 		polls := float64(phase.Agents) * (1 - busy) / load.Poll.Seconds()
 		races := load.Races.Rate * float64(5+load.Races.Rivals)
-		calls += (phase.Rate*perTask + polls + races) * step.Seconds()
+		calls += (phase.ScheduledRate()*perTask + polls + races) * step.Seconds()
 	}
 	return uint64(calls)
 }

@@ -16,7 +16,6 @@ import (
 	"github.com/leasesoak/leasesoak/internal/judge"
 	"github.com/leasesoak/leasesoak/internal/load/cohort"
 	"github.com/leasesoak/leasesoak/internal/scenario"
-	"github.com/leasesoak/leasesoak/internal/target"
 	"github.com/leasesoak/leasesoak/internal/target/faults"
 )
 
@@ -80,7 +79,7 @@ func (s *soak) start() (err error) {
 	if s.live, s.fleet, err = startTarget(ctx, s.written, s.dir, s.run.Reference); err != nil {
 		return err
 	}
-	if s.driver, err = target.Driver(s.live.Target, s.run.Drivers, nil); err != nil {
+	if s.driver, err = s.live.Target.NewDriver(s.run.Drivers, nil); err != nil {
 		return err
 	}
 	config := judge.Config{

@@ -7,23 +7,16 @@ import (
 	"time"
 
 	"github.com/leasesoak/leasesoak/internal/sys/spelling"
+	"github.com/leasesoak/leasesoak/internal/target/faults"
 )
 
 var faultKinds = []string{
-	string(FaultDelay), string(FaultLostReply), string(FaultReset), string(FaultPartition),
-	string(FaultKill), string(FaultPause), string(FaultRestart), string(FaultCommand), string(FaultRandom),
+	string(faults.Delay), string(faults.LostReply), string(faults.Reset), string(faults.Partition),
+	string(faults.Kill), string(faults.Pause), string(faults.Restart), string(faults.Command), string(faults.Random),
 }
 
 // targetKeys are those that choose another target than the reference server.
 var targetKeys = []string{"target.url", "target.command"}
-
-func (k FaultKind) strikesNetwork() bool {
-	return k == FaultDelay || k == FaultLostReply || k == FaultReset || k == FaultPartition
-}
-
-func (k FaultKind) strikesProcess() bool {
-	return k == FaultKill || k == FaultPause || k == FaultRestart
-}
 
 func checkFaults(s *Scenario) *KeyError {
 	for i, f := range s.Faults {
@@ -34,42 +27,42 @@ func checkFaults(s *Scenario) *KeyError {
 		if _, err := spelling.Choose("kind", string(f.Kind), faultKinds); err != nil {
 			return &KeyError{Key: key + ".kind", Err: err}
 		}
-		if mistake := cmp.Or(f.checkKeys(key), f.checkReach(key, s.Target), f.checkTimes(key, s)); mistake != nil {
+		if mistake := cmp.Or(checkFaultKeys(f, key), checkFaultReach(f, key, s.Target), checkFaultTimes(f, key, s)); mistake != nil {
 			return mistake
 		}
 	}
 	return nil
 }
 
-// checkKeys refuses a key that the kind would ignore.
-func (f Fault) checkKeys(key string) *KeyError {
-	random := f.Kind == FaultRandom
+// checkFaultKeys refuses a key that the kind would ignore.
+func checkFaultKeys(f Fault, key string) *KeyError {
+	random := f.Kind == faults.Random
 	switch {
-	case f.Kind == FaultCommand && len(f.Inject) == 0:
+	case f.Kind == faults.Command && len(f.Inject) == 0:
 		return wrong(key, "a command fault needs inject, the command that causes it")
-	case f.Kind != FaultCommand && (len(f.Inject) > 0 || len(f.Heal) > 0 || f.Restarts):
+	case f.Kind != faults.Command && (len(f.Inject) > 0 || len(f.Heal) > 0 || f.Restarts):
 		return wrong(key+".kind", "inject, heal and restarts belong to kind command, not %s", f.Kind)
 	case f.Share <= 0 || f.Share > 1:
 		return wrong(key+".share", "must be over 0 and at most 1, such as 0.25 or 25%%")
-	case f.Share != 1 && !f.Kind.strikesNetwork() && !random:
+	case f.Share != 1 && !f.Kind.OnNetwork() && !random:
 		return wrong(key+".share", "a %s fault strikes every agent: remove it", f.Kind)
-	case f.Process != "" && !f.Kind.strikesProcess() && !random:
+	case f.Process != "" && !f.Kind.OnProcess() && !random:
 		return wrong(key+".process", "a %s fault strikes no process: remove it", f.Kind)
-	case f.Kind != FaultDelay && !random && f.Delay != Span{}:
+	case f.Kind != faults.Delay && !random && f.Delay != Span{}:
 		return wrong(key+".delay", "belongs to kind delay, not %s: use at for when a fault begins", f.Kind)
-	case (f.Kind == FaultDelay || random) && f.Delay == Span{}:
+	case (f.Kind == faults.Delay || random) && f.Delay == Span{}:
 		return wrong(key+".delay", "must be more than 0")
 	}
 	return nil
 }
 
-// checkReach refuses a fault that has nothing to strike.
-func (f Fault) checkReach(key string, t Target) *KeyError {
+// checkFaultReach refuses a fault that has nothing to strike.
+func checkFaultReach(f Fault, key string, t Target) *KeyError {
 	hasNetwork := len(t.URL) > 0 || t.IsReference()
 	switch {
-	case f.Kind.strikesProcess() && !t.hasProcesses():
+	case f.Kind.OnProcess() && !t.hasProcesses():
 		return wrong(key+".kind", "%s needs a process that the run started: add target.start, or use kind command", f.Kind).given(targetKeys...)
-	case f.Kind.strikesNetwork() && !hasNetwork, f.Kind == FaultRandom && !hasNetwork && !t.hasProcesses():
+	case f.Kind.OnNetwork() && !hasNetwork, f.Kind == faults.Random && !hasNetwork && !t.hasProcesses():
 		return wrong(key+".kind", "%s needs connections to strike, and the target has no URL", f.Kind).given(targetKeys...)
 	}
 	var names []string
@@ -85,7 +78,7 @@ func (f Fault) checkReach(key string, t Target) *KeyError {
 	return wrong(key+".process", "%q is not among the processes that the run starts, which are %q", f.Process, names)
 }
 
-func (f Fault) checkTimes(key string, s *Scenario) *KeyError {
+func checkFaultTimes(f Fault, key string, s *Scenario) *KeyError {
 	lease := time.Duration(s.Lease)
 	first, every := f.At.Of(lease), f.Every.Of(lease)
 	if first == 0 {
@@ -93,7 +86,7 @@ func (f Fault) checkTimes(key string, s *Scenario) *KeyError {
 		first = every - every/4
 	}
 	switch needed := first + f.For.Of(lease) + lease; {
-	case f.For == Span{} && f.Kind != FaultKill && f.Kind != FaultRestart && !f.Restarts:
+	case f.For == Span{} && f.Kind != faults.Kill && f.Kind != faults.Restart && !f.Restarts:
 		return wrong(key+".for", "must be more than 0")
 	case needed > s.Duration.Of(lease):
 		return wrong(key, "would never strike, since a fault must end a lease before the load does: the duration is %s, and it needs %s or more",

@@ -6,8 +6,6 @@ import (
 	"strings"
 	"time"
 	"unicode"
-
-	"github.com/leasesoak/leasesoak/internal/history"
 )
 
 func checkLoad(s *Scenario) *KeyError {
@@ -23,9 +21,9 @@ func checkLoad(s *Scenario) *KeyError {
 		return wrong("cohorts", "%d is outside the limits of 1 to %d (0 is one for each worker)", s.Cohorts, MaxCohorts)
 	case cohorts > s.Agents:
 		return wrong("agents", "%d cannot fill %d cohorts: add agents, or lower cohorts or workers", s.Agents, cohorts).given("cohorts", "workers")
-	case s.Agents > cohorts*history.MaxCohortAgents:
+	case s.Agents > cohorts*maxCohortAgents:
 		return wrong("agents", "past the limit of %d in a cohort: set cohorts to %d or more",
-			history.MaxCohortAgents, (s.Agents-1)/history.MaxCohortAgents+1).given("cohorts")
+			maxCohortAgents, (s.Agents-1)/maxCohortAgents+1).given("cohorts")
 	case lease < minLease:
 		return wrong("lease", "%s is under the limit of %s", s.Lease, minLease)
 	case s.Payload > maxPayload:

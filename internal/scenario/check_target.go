@@ -13,6 +13,7 @@ import (
 	"unicode"
 
 	"github.com/leasesoak/leasesoak/fabric"
+	"github.com/leasesoak/leasesoak/internal/sys/secrets"
 	"github.com/leasesoak/leasesoak/internal/sys/spelling"
 )
 
@@ -114,7 +115,7 @@ func (t *Target) checkStart() *KeyError {
 }
 
 func isReadyCheck(ready string) bool {
-	if reference.MatchString(ready) {
+	if secrets.Reference.MatchString(ready) {
 		return true
 	}
 	if strings.Contains(ready, "://") {

@@ -11,6 +11,7 @@ import (
 	"github.com/google/shlex"
 	"go.yaml.in/yaml/v3"
 
+	"github.com/leasesoak/leasesoak/internal/sys/secrets"
 	"github.com/leasesoak/leasesoak/internal/sys/spelling"
 )
 
@@ -191,7 +192,7 @@ func parseScalar(text string, v reflect.Value) (err error) {
 	default:
 		err = parseBasic(text, v)
 	}
-	if err != nil && reference.MatchString(text) {
+	if err != nil && secrets.Reference.MatchString(text) {
 		return fmt.Errorf("%w; ${NAME} works in texts only, so use --set for this", err)
 	}
 	return err

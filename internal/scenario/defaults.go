@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/leasesoak/leasesoak/internal/sys/spelling"
+	"github.com/leasesoak/leasesoak/internal/target/faults"
 )
 
 func defaultScenario() *Scenario {
@@ -85,7 +86,7 @@ func (d *document) fillInPhases(s *Scenario) {
 		if phase.Name == "" {
 			phase.Name = fmt.Sprint("phase ", i+1)
 		}
-		total = Span{min(total.Fixed+phase.Duration.Fixed, maxSpan+1), total.Leases + phase.Duration.Leases}
+		total = Span{Fixed: min(total.Fixed+phase.Duration.Fixed, maxSpan+1), Leases: total.Leases + phase.Duration.Leases}
 		fewest, most = min(fewest, phase.Agents), max(most, phase.Agents)
 	}
 	if !d.has("duration") {
@@ -98,7 +99,7 @@ func (d *document) fillInPhases(s *Scenario) {
 
 func (d *document) fillInFault(f *Fault, key string) {
 	if kind, err := spelling.Choose("kind", string(f.Kind), faultKinds); err == nil {
-		f.Kind = FaultKind(kind)
+		f.Kind = faults.Kind(kind)
 	}
 	if !d.has(key + ".for") {
 		f.For = Span{Leases: 1}
@@ -106,7 +107,7 @@ func (d *document) fillInFault(f *Fault, key string) {
 	if !d.has(key + ".share") {
 		f.Share = 1
 	}
-	if !d.has(key+".delay") && (f.Kind == FaultDelay || f.Kind == FaultRandom) {
+	if !d.has(key+".delay") && (f.Kind == faults.Delay || f.Kind == faults.Random) {
 		f.Delay = Span{Fixed: 200 * time.Millisecond}
 	}
 }

@@ -2,8 +2,10 @@ package scenario
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
+	"net"
 	"reflect"
 	"slices"
 	"strings"
@@ -11,7 +13,9 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/leasesoak/leasesoak/fabric"
+	"github.com/leasesoak/leasesoak/internal/sys/secrets"
 	"github.com/leasesoak/leasesoak/internal/sys/spelling"
+	"github.com/leasesoak/leasesoak/internal/target"
 )
 
 // Driver is a kind of target that a scenario can name. [NewDriver] makes one.
@@ -49,16 +53,38 @@ func FindDriver(drivers []Driver, name string) (Driver, error) {
 	return drivers[slices.Index(names, name)], nil
 }
 
+// NewDriver builds the target's driver, in the process that will dial it. With a nil
+// dialer, agents connect directly.
+func (t Target) NewDriver(drivers []Driver, dialer func(context.Context, fabric.Agent, string) (net.Conn, error)) (fabric.Driver, error) {
+	kind, err := FindDriver(drivers, t.Driver)
+	if err != nil {
+		return nil, err
+	}
+	if err := t.CheckEnvironment(); err != nil {
+		return nil, err
+	}
+	written := fabric.Target{URLs: t.URL, Command: t.Command, Headers: t.Headers, ReplicaHeader: t.ReplicaHeader, Dialer: dialer}
+	resolved, err := target.Resolve(written, t.TLS, t.Credentials)
+	if err != nil {
+		return nil, err
+	}
+	driver, err := kind.Build(resolved, t.Options)
+	if err != nil {
+		return nil, errors.New(secrets.Environment{}.Redactor(t.dialText())(err.Error()))
+	}
+	return driver, nil
+}
+
 // Build expands the references in the options, and makes the driver.
 func (dr Driver) Build(target fabric.Target, options Options) (fabric.Driver, error) {
-	if err := checkReferences(string(options)); err != nil {
+	if err := (secrets.Environment{}).Check(string(options)); err != nil {
 		return nil, err
 	}
 	d, err := readDocument("target.options", []byte(options))
 	if err != nil {
 		return nil, err
 	}
-	settings, err := dr.decodeOptions(d, d.root, true)
+	settings, err := dr.decodeOptions(d, d.root, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -66,11 +92,12 @@ func (dr Driver) Build(target fabric.Target, options Options) (fabric.Driver, er
 }
 
 // decodeOptions validates only what it could expand. Its errors hold no secret.
-func (dr Driver) decodeOptions(d *document, options *yaml.Node, expand bool) (reflect.Value, error) {
+func (dr Driver) decodeOptions(d *document, options *yaml.Node, env secrets.Environment) (reflect.Value, error) {
 	const key = "target.options"
-	redact := redactor(string(render(options)))
+	written := string(render(options))
+	redact, expand := env.Redactor(written), env.Check(written) == nil
 	if expand {
-		eachScalar(options, "", func(_ string, n *yaml.Node) { n.Value, _ = Expand(n.Value) })
+		eachScalar(options, "", func(_ string, n *yaml.Node) { n.Value, _ = env.Expand(n.Value) })
 	}
 	settings := reflect.New(dr.options)
 	err := d.decode(options, key, settings.Elem())
@@ -106,12 +133,12 @@ func (d *document) readOptions(s *Scenario, options *yaml.Node, drivers []Driver
 	if err != nil {
 		return d.locate(&KeyError{Key: "target.driver", Err: err})
 	}
-	_, err = driver.decodeOptions(d, options, checkReferences(string(s.Target.Options)) == nil)
+	_, err = driver.decodeOptions(d, options, s.typed)
 	return err
 }
 
 // chooseDriver checks the URLs, and settles the driver's name.
-func (t *Target) chooseDriver(drivers []Driver) *KeyError {
+func (t *Target) chooseDriver(drivers []Driver, env secrets.Environment) *KeyError {
 	var named Driver
 	if t.Driver != "" && len(drivers) > 0 {
 		var err error
@@ -122,7 +149,7 @@ func (t *Target) chooseDriver(drivers []Driver) *KeyError {
 	}
 	given := t.Driver != ""
 	for _, url := range t.URL {
-		scheme, err := schemeOf(url)
+		scheme, err := schemeOf(url, env)
 		if err != nil {
 			return &KeyError{Key: "target.url", Err: err}
 		}
@@ -130,7 +157,7 @@ func (t *Target) chooseDriver(drivers []Driver) *KeyError {
 		switch {
 		case given && (err != nil || isHTTP(scheme) || slices.Contains(named.Schemes, scheme) || len(named.Schemes) == 0):
 		case scheme == "":
-			return wrong("target.url", "%w, or give target.driver", checkReferences(url))
+			return wrong("target.url", "%w, or give target.driver", env.Check(url))
 		case err != nil:
 			return &KeyError{Key: "target.url", Err: err}
 		case t.Driver != "" && t.Driver != implied:

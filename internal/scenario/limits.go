@@ -2,16 +2,16 @@ package scenario
 
 import (
 	"time"
-
-	"github.com/leasesoak/leasesoak/internal/history"
 )
 
 // The limits of a run.
 const (
 	MaxAgents = 10_000_000
 	// MaxCohorts is how many children Temporal lets a workflow have running, less
-	// one for the faults. The history has numbers for a few more.
-	MaxCohorts = min(2000-1, history.MaxCohorts-2)
+	// one for the faults.
+	MaxCohorts = 2000 - 1
+	// maxCohortAgents is how many agents of one cohort a history can number.
+	maxCohortAgents = 1 << 20
 )
 
 const (

@@ -42,7 +42,8 @@ func Load(nameOrPath string, overrides []Override, drivers []Driver, checks ...C
 }
 
 // Parse reads a scenario, fills in its defaults and checks it. Errors call it
-// name. Secrets typed into it move to this process's environment.
+// name. It has no side effects: secrets typed into it become references, whose values
+// stay in memory until [Scenario.ExportSecrets].
 //
 // With no drivers, the target's driver and options are taken as they are.
 func Parse(name string, data []byte, overrides []Override, drivers []Driver) (*Scenario, error) {
@@ -100,7 +101,7 @@ func (d *document) scenario(overrides []Override, drivers []Driver, checks []Che
 		return nil, d.problem(origin{}, "", err)
 	}
 	builtIn := []Check{
-		func(s *Scenario) *KeyError { return s.Target.chooseDriver(drivers) },
+		func(s *Scenario) *KeyError { return s.Target.chooseDriver(drivers, s.typed) },
 		checkTarget, checkLoad, checkSpans, checkPhases, checkRaces, checkFaults, checkJudging,
 	}
 	for _, check := range append(builtIn, checks...) {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/leasesoak/leasesoak/configs"
 	"github.com/leasesoak/leasesoak/fabric"
+	"github.com/leasesoak/leasesoak/internal/target/faults"
 )
 
 type tableOptions struct {
@@ -85,7 +86,9 @@ func parse(t *testing.T, text string, assignments ...string) *Scenario {
 
 func checkRoundTrip(t interface{ Fatalf(string, ...any) }, s *Scenario) {
 	again, err := Parse("stored", s.YAML(), nil, testDrivers)
-	if err != nil || !reflect.DeepEqual(again, s) {
+	stored := s.Clone()
+	stored.typed = nil
+	if err != nil || !reflect.DeepEqual(again, stored) {
 		t.Fatalf("read back as %+v, %v\nfrom %+v\n%s", again, err, s, s.YAML())
 	}
 }
@@ -114,22 +117,25 @@ func TestFormat1(t *testing.T) {
 			Driver:        "table",
 			URL:           List{"postgres://soak:${DB_PASSWORD}@127.0.0.1:5432/jobs", "postgres://soak:${DB_PASSWORD}@127.0.0.1:5433/jobs"},
 			Headers:       map[string]string{"X-Team": "platform"},
-			TLS:           TLS{"/certs/ca.pem", "/certs/client.pem", "/certs/client.key", "db.example"},
+			TLS:           TLS{CA: "/certs/ca.pem", Cert: "/certs/client.pem", Key: "/certs/client.key", ServerName: "db.example"},
 			Credentials:   Credentials{Command: Command{"mint", "--for", "{agent}"}, Header: "X-Agent", Prefix: "key "},
 			ReplicaHeader: "X-Replica",
 			Guarantees:    map[string]string{"late_holder": "accepted", "admission": "true", "expiry_slack": "500ms"},
 			Options:       "pool: 8\npause: 5ms\nclaim: |\n  UPDATE jobs SET holder = $1\n  RETURNING id\n",
-			Start:         []Process{{"db", Command{"initdb", "{dir}"}, Command{"postgres", "-D", "{dir}"}, map[string]string{"TZ": "UTC"}, "127.0.0.1:5432"}},
+			Start:         []Process{{Name: "db", Setup: Command{"initdb", "{dir}"}, Command: Command{"postgres", "-D", "{dir}"}, Env: map[string]string{"TZ": "UTC"}, Ready: "127.0.0.1:5432"}},
 		},
 		Agents: 1200, Cohorts: 4, Workers: 2, Lease: Duration(5 * time.Second), Duration: Span{Fixed: 2 * time.Hour}, Rate: 250,
 		Work: Span{Leases: 0.25}, Heartbeat: Span{Fixed: time.Second}, Poll: Span{Fixed: 100 * time.Millisecond}, Payload: 4000,
-		Mix:    Mix{8, 7, 6, 5, 4, 3, 2, 0.5},
-		Phases: []Phase{{"warm", Span{Fixed: 10 * time.Minute}, 100, 20, true}, {"flood", Span{Leases: 12}, 0, MaxRate, false}},
-		Races:  Races{3, 6, 1, 2, 3, 4, 5},
+		Mix: Mix{Finish: 8, FinishLate: 7, Release: 6, Abandon: 5, Disconnect: 4, Zombie: 3, Reclaim: 2, Audit: 0.5},
+		Phases: []Phase{
+			{Name: "warm", Duration: Span{Fixed: 10 * time.Minute}, Agents: 100, Rate: 20, Ramp: true},
+			{Name: "flood", Duration: Span{Leases: 12}, Rate: MaxRate},
+		},
+		Races: Races{Rate: 3, Rivals: 6, Stampede: 1, Ambush: 2, ReleaseClaim: 3, InvalidateComplete: 4, AdmitClaim: 5},
 		Faults: []Fault{
-			{Kind: FaultDelay, At: Span{Fixed: time.Minute}, Every: Span{Fixed: 5 * time.Minute}, For: Span{Leases: 2}, Share: 0.25, Delay: Span{Fixed: 50 * time.Millisecond}},
-			{Kind: FaultKill, At: Span{Fixed: 30 * time.Minute}, Share: 1, Process: "db"},
-			{Kind: FaultCommand, At: Span{Fixed: time.Hour}, For: Span{Leases: 1}, Share: 1, Inject: Command{"failover", "to standby"}, Heal: Command{"failback"}, Restarts: true},
+			{Kind: faults.Delay, At: Span{Fixed: time.Minute}, Every: Span{Fixed: 5 * time.Minute}, For: Span{Leases: 2}, Share: 0.25, Delay: Span{Fixed: 50 * time.Millisecond}},
+			{Kind: faults.Kill, At: Span{Fixed: 30 * time.Minute}, Share: 1, Process: "db"},
+			{Kind: faults.Command, At: Span{Fixed: time.Hour}, For: Span{Leases: 1}, Share: 1, Inject: Command{"failover", "to standby"}, Heal: Command{"failback"}, Restarts: true},
 		},
 		Timeout: Duration(3 * time.Second), MaxOutage: Duration(time.Minute),
 		Thresholds: []Threshold{{Rule: "claim_next.p99 < 50ms"}, {Rule: "error_rate < 1%", Window: Span{Fixed: time.Minute}, Stop: true}},
@@ -151,7 +157,7 @@ func TestDefaults(t *testing.T) {
 		}
 	}
 	equal(t, parse(t, "faults: [{kind: Random}]").Faults,
-		[]Fault{{Kind: FaultRandom, For: Span{Leases: 1}, Share: 1, Delay: Span{Fixed: 200 * time.Millisecond}}})
+		[]Fault{{Kind: faults.Random, For: Span{Leases: 1}, Share: 1, Delay: Span{Fixed: 200 * time.Millisecond}}})
 	equal(t, parse(t, "target: {reference: {flaws: [a, b=0.1], service_time: 1ms, concurrency: 2}}").Target.Reference,
 		Reference{List{"a", "b=0.1"}, Duration(time.Millisecond), 2})
 }
@@ -159,7 +165,7 @@ func TestDefaults(t *testing.T) {
 func TestPhasesGiveTheDurationAndAgents(t *testing.T) {
 	const phases = "phases: [{duration: 1m, agents: 10}, {duration: 3 leases, agents: 500}]"
 	s := parse(t, phases)
-	equal(t, []any{s.Duration, s.Agents, s.Phases[1].Name}, []any{Span{time.Minute, 3}, 500, "phase 2"})
+	equal(t, []any{s.Duration, s.Agents, s.Phases[1].Name}, []any{Span{Fixed: time.Minute, Leases: 3}, 500, "phase 2"})
 	equal(t, parse(t, phases, "duration=5s").Duration, Span{Fixed: 5 * time.Second})
 	equal(t, parse(t, "phases: [{duration: 1m, agents: 10}, {duration: 1m}]").Agents, 200)
 }
@@ -173,8 +179,8 @@ func TestABlockReplacesWeightsAndAnOverrideChangesOne(t *testing.T) {
 	equal(t, parse(t, "mix: {zombie: 2}", "mix.audit=1").Mix, Mix{Zombie: 2, Audit: 1})
 	equal(t, parse(t, "mix: {zombie: 2}", "mix={finish: 1}").Mix, Mix{Finish: 1})
 	equal(t, parse(t, "mix: {zombie: 2}", "mix=null").Mix, defaultScenario().Mix)
-	equal(t, parse(t, "races: {rate: 5}").Races, Races{5, 4, 1, 1, 1, 1, 1})
-	equal(t, parse(t, "races: {rate: 5}", "races.ambush=0").Races, Races{5, 4, 1, 0, 1, 1, 1})
+	equal(t, parse(t, "races: {rate: 5}").Races, Races{Rate: 5, Rivals: 4, Stampede: 1, Ambush: 1, ReleaseClaim: 1, InvalidateComplete: 1, AdmitClaim: 1})
+	equal(t, parse(t, "races: {rate: 5}", "races.ambush=0").Races, Races{Rate: 5, Rivals: 4, Stampede: 1, Ambush: 0, ReleaseClaim: 1, InvalidateComplete: 1, AdmitClaim: 1})
 	equal(t, parse(t, "races: {ambush: 2}").Races, Races{Rate: 1, Rivals: 4, Ambush: 2})
 	equal(t, parse(t, "races: {rate: 5, ambush: 2}", "races.rate=0").Races, Races{Rivals: 4, Ambush: 2})
 	equal(t, parse(t, "", "races.rate=null").Races, Races{})
@@ -184,7 +190,7 @@ func TestOverrides(t *testing.T) {
 	s := parse(t, "Agents: 5\nlease: 9s\ntarget: http://a/mcp\nfaults: {kind: reset}\nthresholds: [rate > 1, rate > 2]",
 		"agents=7", "lease=null", "target.headers.X-Team=a b", "faults.0.at=2", "faults.1.kind=delay", "thresholds.0=null", "thresholds.0.window=5s")
 	equal(t, []any{s.Agents, s.Lease, s.Target.URL, s.Target.Headers, s.Faults[0].At, s.Faults[1].Kind, s.Thresholds},
-		[]any{7, Duration(2 * time.Second), List{"http://a/mcp"}, map[string]string{"X-Team": "a b"}, Span{Fixed: 2 * time.Second}, FaultDelay,
+		[]any{7, Duration(2 * time.Second), List{"http://a/mcp"}, map[string]string{"X-Team": "a b"}, Span{Fixed: 2 * time.Second}, faults.Delay,
 			[]Threshold{{Rule: "rate > 2", Window: Span{Fixed: 5 * time.Second}}}})
 	equal(t, parse(t, "target: {url: 'postgres://h', options: {pool: 1, pause: 2}}", "target.options.pool=null").Target.Options, "pause: 2\n")
 	s = parse(t, "phases: [&p {duration: 1}, *p]", "phases.0.duration=5")

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+
+	"github.com/leasesoak/leasesoak/internal/sys/secrets"
 )
 
 // origin is where a value was written: a line of the file, or a flag.
@@ -24,7 +26,7 @@ func (d *document) problem(at origin, key string, cause error) error {
 	if key != "" && place != "--"+key && place != "--set "+key {
 		place += ": " + key
 	}
-	return placedError(longQuote.ReplaceAllString(maskURLs(place+": "+cause.Error()), `$1…"`))
+	return placedError(longQuote.ReplaceAllString(secrets.MaskURLs(place+": "+cause.Error()), `$1…"`))
 }
 
 // longQuote cuts a value short only after masking, which needs a URL whole.

@@ -2,7 +2,15 @@
 // knows no driver, and starts nothing.
 package scenario
 
-import "time"
+import (
+	"time"
+
+	"github.com/leasesoak/leasesoak/agents"
+	"github.com/leasesoak/leasesoak/internal/sys/secrets"
+	"github.com/leasesoak/leasesoak/internal/sys/units"
+	"github.com/leasesoak/leasesoak/internal/target"
+	"github.com/leasesoak/leasesoak/internal/target/faults"
+)
 
 // Format is the version of the scenario file.
 const Format = 1
@@ -63,6 +71,9 @@ type Scenario struct {
 	MaxHistory Size `yaml:"max_history"`
 	// Capacity shapes the search of the capacity command.
 	Capacity Capacity `yaml:"capacity,omitempty"`
+
+	// typed holds the secrets that were typed into the scenario. The fields above refer to them by name.
+	typed secrets.Environment
 }
 
 // Target is the fabric under test. With no URL or command it is the reference
@@ -92,46 +103,6 @@ type Target struct {
 	Reference Reference `yaml:"reference,omitempty"`
 }
 
-// TLS names the PEM files for a secure connection.
-type TLS struct {
-	// CA holds the certificates to trust in place of the system's.
-	CA string `yaml:"ca,omitempty"`
-	// Cert is the client's certificate.
-	Cert string `yaml:"cert,omitempty"`
-	// Key is the private key of that certificate.
-	Key string `yaml:"key,omitempty"`
-	// ServerName is the name to verify, where it is not the URL's host.
-	ServerName string `yaml:"server_name,omitempty"`
-}
-
-// Credentials gives each agent a secret of its own, on the worker that runs it.
-type Credentials struct {
-	// File has a secret on each line, shared out by the agent's number.
-	File string `yaml:"file,omitempty"`
-	// Command prints one secret; {agent} and {number} stand for the agent.
-	Command Command `yaml:"command,omitempty"`
-	// Header carries Prefix and the secret. The default is a bearer token.
-	Header string `yaml:"header,omitempty"`
-	// Prefix goes before the secret.
-	Prefix string `yaml:"prefix,omitempty"`
-}
-
-// Process is a part of the target that the run starts and stops.
-type Process struct {
-	// Name names the process in faults, and its log.
-	Name string `yaml:"name"`
-	// Setup runs once, before the first start. In it and in Command, {dir} is a
-	// folder of the process's own within the run folder.
-	Setup Command `yaml:"setup,omitempty"`
-	// Command starts the process.
-	Command Command `yaml:"command"`
-	// Env is added to its environment.
-	Env map[string]string `yaml:"env,omitempty"`
-	// Ready is a host:port that accepts connections, or a URL that answers 200,
-	// once the process is up.
-	Ready string `yaml:"ready"`
-}
-
 // Reference sets up the built-in target.
 type Reference struct {
 	// Flaws are names, each with an optional rate: racy-claim=0.01.
@@ -142,98 +113,36 @@ type Reference struct {
 	Concurrency int `yaml:"concurrency,omitempty"`
 }
 
-// Mix weighs what an agent does on each turn.
-type Mix struct {
-	// Finish works on a task with heartbeats, and completes it.
-	Finish float64 `yaml:"finish"`
-	// FinishLate completes a task close to the lease's deadline.
-	FinishLate float64 `yaml:"finish_late"`
-	// Release gives a task back early.
-	Release float64 `yaml:"release"`
-	// Abandon goes silent, and lets the lease lapse.
-	Abandon float64 `yaml:"abandon"`
-	// Disconnect drops the connection while holding a lease.
-	Disconnect float64 `yaml:"disconnect"`
-	// Zombie comes back with a lease that has lapsed.
-	Zombie float64 `yaml:"zombie"`
-	// Reclaim claims again a task that it has lost.
-	Reclaim float64 `yaml:"reclaim"`
-	// Audit reads, or claims by id, overdue and finished tasks.
-	Audit float64 `yaml:"audit"`
-}
-
-// Phase is a stretch of the load. Zero Agents or Rate are the scenario's.
-type Phase struct {
-	// Name labels the phase in reports.
-	Name string `yaml:"name"`
-	// Duration is its length, before the phases are scaled to fill the run.
-	Duration Span `yaml:"duration"`
-	// Agents is how many agents are active in it.
-	Agents int `yaml:"agents,omitempty"`
-	// Rate is the tasks created a second in it.
-	Rate Rate `yaml:"rate,omitempty"`
-	// Ramp moves there evenly from the phase before, or from nothing.
-	Ramp bool `yaml:"ramp,omitempty"`
-}
-
-// Races sets up calls that several agents fire at one instant.
-type Races struct {
-	// Rate is the races begun a second.
-	Rate float64 `yaml:"rate"`
-	// Rivals is how many agents claim in each.
-	Rivals int `yaml:"rivals"`
-	// Stampede weighs races in which the rivals claim one free task.
-	Stampede float64 `yaml:"stampede"`
-	// Ambush weighs a holder's call against claims as its lease ends.
-	Ambush float64 `yaml:"ambush"`
-	// ReleaseClaim weighs a release against claims.
-	ReleaseClaim float64 `yaml:"release_claim"`
-	// InvalidateComplete weighs an invalidate against a complete.
-	InvalidateComplete float64 `yaml:"invalidate_complete"`
-	// AdmitClaim weighs admits against claims.
-	AdmitClaim float64 `yaml:"admit_claim"`
-}
-
-// FaultKind is what a fault does.
-type FaultKind string
-
-// The kinds of fault: on the network, on a started process, or the user's own.
-const (
-	FaultDelay     FaultKind = "delay"
-	FaultLostReply FaultKind = "lost_reply"
-	FaultReset     FaultKind = "reset"
-	FaultPartition FaultKind = "partition"
-	FaultKill      FaultKind = "kill"
-	FaultPause     FaultKind = "pause"
-	FaultRestart   FaultKind = "restart"
-	FaultCommand   FaultKind = "command"
-	// FaultRandom draws, each time, one of the kinds that the target allows.
-	FaultRandom FaultKind = "random"
+// Each of these parts of a scenario is defined by the package that acts on it.
+type (
+	// Mix weighs what an agent does on each turn.
+	Mix = agents.Mix
+	// Races sets up calls that several agents fire at one instant.
+	Races = agents.Races
+	// Phase is a stretch of the load. Zero Agents or Rate are the scenario's.
+	Phase = agents.PhaseOf[Span]
+	// Rate is tasks a second, or MaxRate.
+	Rate = agents.Rate
+	// TLS names the PEM files for a secure connection.
+	TLS = target.TLS
+	// Credentials gives each agent a secret of its own.
+	Credentials = target.Credentials
+	// Command is a program and its arguments.
+	Command = target.Command
+	// Process is a part of the target that the run starts and stops.
+	Process = faults.Process
+	// Fault is something that goes wrong on purpose.
+	Fault = faults.Fault
+	// Duration is a length of time.
+	Duration = units.Duration
+	// Span is a length of time, or a number of leases.
+	Span = units.Span
+	// Size is a number of bytes.
+	Size = units.Size
 )
 
-// Fault is something that goes wrong on purpose, at a time under load.
-type Fault struct {
-	// Kind is what the fault does.
-	Kind FaultKind `yaml:"kind"`
-	// At is when it first strikes.
-	At Span `yaml:"at,omitempty"`
-	// Every repeats the fault; with no At, the seed varies the times.
-	Every Span `yaml:"every,omitempty"`
-	// For is how long it lasts.
-	For Span `yaml:"for"`
-	// Share is the part of the agents that a network fault strikes.
-	Share float64 `yaml:"share,omitempty"`
-	// Delay is what a delay fault adds in each direction.
-	Delay Span `yaml:"delay,omitempty"`
-	// Process names what to kill, pause or restart; the seed picks otherwise.
-	Process string `yaml:"process,omitempty"`
-	// Inject causes a command fault.
-	Inject Command `yaml:"inject,omitempty"`
-	// Heal ends a command fault.
-	Heal Command `yaml:"heal,omitempty"`
-	// Restarts says that the commands restart the target, so on_restart applies.
-	Restarts bool `yaml:"restarts,omitempty"`
-}
+// MaxRate is the rate that is spelled "max".
+const MaxRate = agents.MaxRate
 
 // Settle shapes the end of a run.
 type Settle struct {
@@ -246,35 +155,16 @@ type Settle struct {
 	Restart bool `yaml:"restart,omitempty"`
 }
 
-// Command is a program and its arguments. In YAML it is a list, or one string
-// split as a shell would split it.
-type Command []string
-
 // List is one text or several.
 type List []string
 
 // Options is a driver's settings as YAML text, with references unexpanded.
 type Options string
 
-// Duration is a length of time: 500ms, 2m, 7d, or bare seconds.
-type Duration time.Duration
-
-// Size is a number of bytes: 256, 4KB, 10GB.
-type Size int64
-
-// Rate is tasks a second, or MaxRate.
-type Rate float64
-
-// MaxRate is spelled "max". It creates tasks as fast as the agents finish them.
-const MaxRate Rate = -1
-
-// Span is a [Duration], or a multiple of the lease such as "0.5 leases".
-type Span struct {
-	Fixed  time.Duration
-	Leases float64
-}
-
-// Of returns the span's length under the given lease.
-func (s Span) Of(lease time.Duration) time.Duration {
-	return s.Fixed + time.Duration(s.Leases*float64(lease))
+// FaultSchedule returns what the run's faults are planned from, under the lease really granted.
+func (s *Scenario) FaultSchedule(lease time.Duration) faults.Schedule {
+	return faults.Schedule{
+		Faults: s.Faults, Seed: s.Seed, Lease: lease, Duration: s.Duration.Of(lease),
+		HasNetwork: len(s.Target.URL) > 0, Processes: s.Target.Start,
+	}
 }

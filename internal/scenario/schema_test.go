@@ -19,6 +19,7 @@ import (
 
 	"github.com/leasesoak/leasesoak/configs"
 	"github.com/leasesoak/leasesoak/fabric"
+	"github.com/leasesoak/leasesoak/internal/target/faults"
 )
 
 const schemaPath = "../../configs/scenario.schema.json"
@@ -79,8 +80,11 @@ type schemaWriter struct{ comments map[string]string }
 
 func generateSchema(t *testing.T) []byte {
 	var reflector jsonschema.Reflector
-	if err := reflector.AddGoComments(reflect.TypeFor[Scenario]().PkgPath(), ".", jsonschema.WithFullComment()); err != nil {
-		t.Fatal(err)
+	// Each folder is joined to the import path of this package.
+	for _, folder := range []string{".", "../target", "../../agents"} {
+		if err := reflector.AddGoComments(reflect.TypeFor[Scenario]().PkgPath(), folder, jsonschema.WithFullComment()); err != nil {
+			t.Fatal(err)
+		}
 	}
 	root := schemaWriter{reflector.CommentMap}.block(reflect.ValueOf(*defaultScenario()))
 	root.Version, root.Title = "http://json-schema.org/draft-07/schema#", "leasesoak scenario"
@@ -149,7 +153,7 @@ func (w schemaWriter) value(v reflect.Value) *jsonschema.Schema {
 		return scalar(scalarNames[t])
 	case t == reflect.TypeFor[Options]():
 		return typed(&jsonschema.Schema{}, "object", "null")
-	case t == reflect.TypeFor[FaultKind]():
+	case t == reflect.TypeFor[faults.Kind]():
 		listed := &jsonschema.Schema{}
 		for _, kind := range faultKinds {
 			listed.Enum = append(listed.Enum, kind)
@@ -199,7 +203,8 @@ func (w schemaWriter) block(v reflect.Value) *jsonschema.Schema {
 		if goName == "Guarantees" {
 			schema = guaranteesSchema()
 		}
-		comment := strings.Join(strings.Fields(w.comments[t.PkgPath()+"."+t.Name()+"."+goName]), " ")
+		typeName, _, _ := strings.Cut(t.Name(), "[")
+		comment := strings.Join(strings.Fields(w.comments[t.PkgPath()+"."+typeName+"."+goName]), " ")
 		if rest, opens := strings.CutPrefix(comment, goName+" "); opens {
 			comment = "`" + names[i] + "` " + rest
 		}

@@ -5,6 +5,8 @@ import (
 	"os"
 	"strings"
 	"testing"
+
+	"github.com/leasesoak/leasesoak/internal/sys/secrets"
 )
 
 const planted = "hunter2$$x"
@@ -37,12 +39,18 @@ func TestTypedSecretsBecomeReferences(t *testing.T) {
 		if !strings.Contains(stored, want) || strings.Contains(stored+s.Target.String(), "hunter2") {
 			t.Errorf("%s: want %s in\n%s", text, want, stored)
 		}
-		name := references(want)[0]
+		name := secrets.References(want)[0]
+		wantError(t, s.CheckEnvironment(), "", name) // Parsing alone sets no variable.
+		if redacted := s.Redactor()(s.typed[name]); redacted != "${"+name+"}" {
+			t.Errorf("%s: before the export, the secret is redacted to %q", text, redacted)
+		}
+		equal(t, s.ExportSecrets(), nil)
 		if !strings.HasSuffix(os.Getenv(name), planted) || strings.Contains(s.Redactor()("denied: "+os.Getenv(name)), "hunter2") {
 			t.Errorf("%s: %s is %q, or is not redacted", text, name, os.Getenv(name))
 		}
-		os.Unsetenv(name)
-		wantError(t, s.CheckEnvironment(), "", name)
+		for name := range s.typed {
+			os.Unsetenv(name)
+		}
 	}
 }
 
@@ -79,10 +87,10 @@ func TestExpand(t *testing.T) {
 	for text, want := range map[string]string{
 		"x${A}y${EMPTY}": "x${B}y", "$${A}": "${A}", "$1 $A ${1} ${A:-x} $": "$1 $A ${1} ${A:-x} $", `DO $$ '{}' $$ $${"a":1}$$`: `DO $$ '{}' $$ $${"a":1}$$`,
 	} {
-		got, err := Expand(text)
+		got, err := secrets.Expand(text)
 		equal(t, []any{got, err}, []any{want, nil})
 	}
-	_, err := Expand("${A}${NOT_SET}${NOR_THIS}")
+	_, err := secrets.Expand("${A}${NOT_SET}${NOR_THIS}")
 	wantError(t, err, "", "NOR_THIS, NOT_SET")
 }
 

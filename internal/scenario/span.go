@@ -46,7 +46,7 @@ func readSpan(text string) (span Span, ok bool) {
 	}
 	for {
 		term := timeTerm.FindStringSubmatch(rest)
-		if term == nil || !span.add(term[1], term[2]) {
+		if term == nil || !addTerm(&span, term[1], term[2]) {
 			return Span{}, false
 		}
 		if rest = rest[len(term[0]):]; rest == "" {
@@ -55,7 +55,7 @@ func readSpan(text string) (span Span, ok bool) {
 	}
 }
 
-func (s *Span) add(number, unitName string) bool {
+func addTerm(s *Span, number, unitName string) bool {
 	count, ok := parseNumber(number)
 	singular := strings.TrimSuffix(unitName, "s")
 	if singular == "lease" {
@@ -73,32 +73,4 @@ func (s *Span) add(number, unitName string) bool {
 	whole := time.Duration(count)
 	s.Fixed += whole*unit + time.Duration((count-float64(whole))*float64(unit)+0.5)
 	return true
-}
-
-func (d Duration) String() string {
-	length := time.Duration(d)
-	if length > 0 && length%day == 0 {
-		return fmt.Sprintf("%dd", length/day)
-	}
-	text := length.String()
-	for _, idle := range []string{"m0s", "h0m"} {
-		if strings.HasSuffix(text, idle) {
-			text = text[:len(text)-2]
-		}
-	}
-	return text
-}
-
-func (s Span) String() string {
-	leases := formatNumber(s.Leases) + " leases"
-	if s.Leases == 1 {
-		leases = "1 lease"
-	}
-	switch {
-	case s.Leases == 0:
-		return Duration(s.Fixed).String()
-	case s.Fixed == 0:
-		return leases
-	}
-	return Duration(s.Fixed).String() + " + " + leases
 }

@@ -69,7 +69,7 @@ func TestAnyValuesSurviveBeingStored(t *testing.T) {
 		s.Seed = rapid.Uint64().Draw(t, "seed")
 		s.MaxHistory = Size(rapid.Int64Range(1, 1<<53).Draw(t, "size"))
 		s.Rate = Rate(rapid.Float64Range(0, maxRate).Draw(t, "rate"))
-		s.Work = Span{time.Duration(rapid.Int64Range(0, int64(maxSpan/2)).Draw(t, "fixed")), rapid.Float64Range(0, 1e6).Draw(t, "leases")}
+		s.Work = Span{Fixed: time.Duration(rapid.Int64Range(0, int64(maxSpan/2)).Draw(t, "fixed")), Leases: rapid.Float64Range(0, 1e6).Draw(t, "leases")}
 		s.OnViolation = Command{"program", text.Draw(t, "word")}
 		s.Target.Options = Options(render(newMapping(newText("claim"), newText(text.Draw(t, "option")))))
 		checkRoundTrip(t, s)

@@ -9,6 +9,8 @@ import (
 	"regexp"
 	"strings"
 	"unicode"
+
+	"github.com/leasesoak/leasesoak/internal/sys/secrets"
 )
 
 // defaultDriver talks to the reference server, to http(s) URLs and to a bare command.
@@ -26,9 +28,9 @@ func (t Target) hasProcesses() bool { return t.IsReference() || len(t.Start) > 0
 func (t Target) String() string {
 	switch {
 	case len(t.URL) > 1:
-		return fmt.Sprintf("%s and %d more", maskURLs(t.URL[0]), len(t.URL)-1)
+		return fmt.Sprintf("%s and %d more", secrets.MaskURLs(t.URL[0]), len(t.URL)-1)
 	case len(t.URL) == 1:
-		return maskURLs(t.URL[0])
+		return secrets.MaskURLs(t.URL[0])
 	case len(t.Command) > 0:
 		return "the command " + filepath.Base(t.Command[0])
 	case !t.IsReference():
@@ -88,9 +90,9 @@ func isHTTP(scheme string) bool { return scheme == "http" || scheme == "https" }
 
 // schemeOf checks a URL, which its errors never quote. The scheme is empty
 // where a reference that is not set hides it.
-func schemeOf(text string) (string, error) {
+func schemeOf(text string, env secrets.Environment) (string, error) {
 	if strings.HasPrefix(text, "${") {
-		expanded, err := Expand(text)
+		expanded, err := env.Expand(text)
 		if err != nil {
 			return "", nil
 		}
@@ -99,7 +101,7 @@ func schemeOf(text string) (string, error) {
 	if !leadingScheme.MatchString(text) {
 		return "", errors.New("expected a URL with its scheme, such as http://127.0.0.1:8080/mcp")
 	}
-	parsed, err := url.Parse(reference.ReplaceAllString(text, "0"))
+	parsed, err := url.Parse(secrets.Reference.ReplaceAllString(text, "0"))
 	switch {
 	case err != nil, strings.ContainsFunc(text, unicode.IsSpace), hasCutPassword(parsed):
 		return "", errors.New("not a valid URL: check its host and port, and percent-encode any / ? # % or space in a password")

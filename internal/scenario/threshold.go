@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/leasesoak/leasesoak/fabric"
-	"github.com/leasesoak/leasesoak/internal/check"
 	"github.com/leasesoak/leasesoak/internal/sys/spelling"
 )
 
@@ -130,7 +129,7 @@ func ruleMeasures() map[string]Rule {
 		"rate":          {Measure: MeasureRate},
 		"backlog":       {Measure: MeasureBacklog},
 	}
-	for _, hazard := range []string{check.HazardStaleAccepted, check.HazardLateAccepted, check.HazardWorkTwice} {
+	for _, hazard := range fabric.Hazards() {
 		measures["hazards."+hazard] = Rule{Measure: MeasureHazard, Hazard: hazard}
 	}
 	calls := map[string][]fabric.Op{}

@@ -97,30 +97,10 @@ func parseRate(text string) (Rate, error) {
 	return Rate(value), nil
 }
 
-func (r Rate) String() string {
-	if r == MaxRate {
-		return "max"
-	}
-	return formatNumber(float64(r))
-}
-
 func parseSize(text string) (Size, error) {
 	size, err := humanize.ParseBytes(strings.TrimSuffix(strings.TrimSuffix(strings.ReplaceAll(tidy(text), "_", ""), "ytes"), "yte"))
 	if err != nil || size > 1<<53 || strings.Contains(text, ",") {
 		return 0, fmt.Errorf("%q is not a size such as 256, 4KB or 1.5GiB", text)
 	}
 	return Size(size), nil
-}
-
-// String is exact: it uses a unit only where that loses nothing.
-func (s Size) String() string {
-	for _, unit := range []struct {
-		name  string
-		bytes Size
-	}{{"TB", 1e12}, {"GiB", 1 << 30}, {"GB", 1e9}, {"MiB", 1 << 20}, {"MB", 1e6}, {"KiB", 1 << 10}, {"KB", 1e3}} {
-		if s > 0 && s%unit.bytes == 0 {
-			return fmt.Sprint(int64(s/unit.bytes), unit.name)
-		}
-	}
-	return strconv.FormatInt(int64(s), 10)
 }

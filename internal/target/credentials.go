@@ -15,8 +15,8 @@ import (
 	"unicode"
 
 	"github.com/leasesoak/leasesoak/fabric"
-	"github.com/leasesoak/leasesoak/internal/scenario"
 	"github.com/leasesoak/leasesoak/internal/sys/process"
+	"github.com/leasesoak/leasesoak/internal/sys/units"
 )
 
 const (
@@ -31,7 +31,7 @@ const (
 type secretSource func(context.Context, fabric.Agent) (string, error)
 
 // credential returns the source of each agent's secret, or nil if there is none.
-func credential(c scenario.Credentials) (secretSource, error) {
+func credential(c Credentials) (secretSource, error) {
 	var source secretSource
 	switch {
 	case c.File != "":
@@ -169,7 +169,7 @@ func (c secretCommand) run(ctx context.Context, agent fabric.Agent) ([]byte, err
 	return output.kept.Bytes(), nil
 }
 
-var errTooLong = fmt.Errorf("printed more than the limit of %s", scenario.Size(maxSecret))
+var errTooLong = fmt.Errorf("printed more than the limit of %s", units.Size(maxSecret))
 
 type limitedBuffer struct {
 	kept bytes.Buffer

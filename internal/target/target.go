@@ -1,44 +1,23 @@
-// Package target turns a scenario's target into a driver, in the process that
-// dials it. It is where references become secrets, and it knows no one driver.
+// Package target works out how to reach the fabric under test: its addresses, TLS
+// and credentials. It runs in the process that dials, and knows no one driver.
 package target
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
-	"net"
 	"strings"
 	"unicode"
 
 	"github.com/leasesoak/leasesoak/fabric"
-	"github.com/leasesoak/leasesoak/internal/scenario"
+	"github.com/leasesoak/leasesoak/internal/sys/secrets"
 )
 
-// Driver builds the target's driver. With a nil dialer, agents connect directly.
-func Driver(t scenario.Target, drivers []scenario.Driver, dialer func(context.Context, fabric.Agent, string) (net.Conn, error)) (fabric.Driver, error) {
-	kind, err := scenario.FindDriver(drivers, t.Driver)
-	if err != nil {
-		return nil, err
-	}
-	resolved, err := resolve(t)
-	if err != nil {
-		return nil, err
-	}
-	resolved.Dialer = dialer
-	driver, err := kind.Build(resolved, t.Options)
-	if err != nil {
-		return nil, errors.New(t.Redactor()(err.Error()))
-	}
-	return driver, nil
-}
-
-func resolve(t scenario.Target) (fabric.Target, error) {
-	if err := t.CheckEnvironment(); err != nil {
-		return fabric.Target{}, err
-	}
+// Resolve expands the ${NAME} references in t, and adds the TLS settings and the
+// source of each agent's secret.
+func Resolve(t fabric.Target, secure TLS, c Credentials) (fabric.Target, error) {
 	var env expander
-	resolved := fabric.Target{URLs: env.all(t.URL), Command: env.all(t.Command), ReplicaHeader: t.ReplicaHeader}
+	resolved := fabric.Target{URLs: env.all(t.URLs), Command: env.all(t.Command), ReplicaHeader: t.ReplicaHeader, Dialer: t.Dialer}
 	if len(t.Headers) > 0 {
 		resolved.Headers = map[string]string{}
 	}
@@ -49,7 +28,6 @@ func resolve(t scenario.Target) (fabric.Target, error) {
 			return fabric.Target{}, fmt.Errorf("target.headers.%s: must be one line of text", name)
 		}
 	}
-	c := t.Credentials
 	c.File, c.Command, c.Prefix = env.one(c.File), env.all(c.Command), env.one(c.Prefix)
 	if c.Header == "" && isHTTP(resolved.URLs) {
 		c.Header, c.Prefix = "Authorization", cmp.Or(c.Prefix, "Bearer ")
@@ -58,7 +36,7 @@ func resolve(t scenario.Target) (fabric.Target, error) {
 	if resolved.Credential, credentialErr = credential(c); resolved.Credential != nil {
 		resolved.CredentialHeader = c.Header
 	}
-	resolved.TLS, tlsErr = TLSConfig(t.TLS)
+	resolved.TLS, tlsErr = TLSConfig(secure)
 	return resolved, errors.Join(env.err, credentialErr, tlsErr)
 }
 
@@ -70,15 +48,13 @@ func isHTTP(urls []string) bool {
 type expander struct{ err error }
 
 func (e *expander) one(text string) string {
-	expanded, err := scenario.Expand(text)
+	expanded, err := secrets.Expand(text)
 	e.err = cmp.Or(e.err, err)
 	return expanded
 }
 
 func (e *expander) all(texts []string) []string {
-	var expanded []string
-	for _, text := range texts {
-		expanded = append(expanded, e.one(text))
-	}
+	expanded, err := secrets.ExpandAll(texts)
+	e.err = cmp.Or(e.err, err)
 	return expanded
 }

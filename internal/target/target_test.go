@@ -1,4 +1,4 @@
-package target
+package target_test
 
 import (
 	"context"
@@ -21,6 +21,7 @@ import (
 
 	"github.com/leasesoak/leasesoak/fabric"
 	"github.com/leasesoak/leasesoak/internal/scenario"
+	"github.com/leasesoak/leasesoak/internal/target"
 )
 
 // probe is a driver that only remembers its target.
@@ -32,6 +33,8 @@ type probe struct {
 type options struct {
 	Fail string `yaml:"fail"`
 }
+
+const maxCommands = target.MaxCommands
 
 var errDialled = errors.New("dialled")
 
@@ -46,7 +49,10 @@ func open(target string) (fabric.Target, error) {
 	if err != nil {
 		return fabric.Target{}, err
 	}
-	driver, err := Driver(s.Target, drivers, func(context.Context, fabric.Agent, string) (net.Conn, error) { return nil, errDialled })
+	if err := s.ExportSecrets(); err != nil {
+		return fabric.Target{}, err
+	}
+	driver, err := s.Target.NewDriver(drivers, func(context.Context, fabric.Agent, string) (net.Conn, error) { return nil, errDialled })
 	if err != nil {
 		return fabric.Target{}, err
 	}
@@ -169,7 +175,7 @@ func TestFewCommandsRunAtOnce(t *testing.T) {
 }
 
 func TestTLSFilesMakeAMutualConnection(t *testing.T) {
-	if config, err := TLSConfig(scenario.TLS{}); config != nil || err != nil {
+	if config, err := target.TLSConfig(target.TLS{}); config != nil || err != nil {
 		t.Errorf("no settings gave %v, %v", config, err)
 	}
 	server := httptest.NewUnstartedServer(http.NotFoundHandler())

@@ -9,15 +9,15 @@ import (
 	"io/fs"
 	"os"
 
-	"github.com/leasesoak/leasesoak/internal/scenario"
+	"github.com/leasesoak/leasesoak/internal/sys/units"
 )
 
 // maxFile bounds a file of certificates or credentials.
-const maxFile scenario.Size = 256 << 20
+const maxFile units.Size = 256 << 20
 
 // TLSConfig loads the PEM files. It returns nil where nothing is set.
-func TLSConfig(t scenario.TLS) (*tls.Config, error) {
-	if t == (scenario.TLS{}) {
+func TLSConfig(t TLS) (*tls.Config, error) {
+	if t == (TLS{}) {
 		return nil, nil
 	}
 	var env expander

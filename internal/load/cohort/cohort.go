@@ -21,7 +21,6 @@ import (
 	"github.com/leasesoak/leasesoak/internal/load/clock"
 	"github.com/leasesoak/leasesoak/internal/load/record"
 	"github.com/leasesoak/leasesoak/internal/scenario"
-	"github.com/leasesoak/leasesoak/internal/target"
 	"github.com/leasesoak/leasesoak/internal/target/faults"
 )
 
@@ -187,12 +186,12 @@ func (in *incarnation) openDriver(loaded bool) (*scenario.Scenario, error) {
 		}
 		dialer = in.proxy.Dial
 	}
-	in.driver, err = target.Driver(s.Target, in.host.Drivers, dialer)
+	in.driver, err = s.Target.NewDriver(in.host.Drivers, dialer)
 	return s, err
 }
 
 func mayStrikeNetwork(fault scenario.Fault) bool {
-	return fault.Kind == scenario.FaultRandom || faults.Planned{Kind: fault.Kind}.OnNetwork()
+	return fault.Kind == faults.Random || faults.Planned{Kind: fault.Kind}.OnNetwork()
 }
 
 func (in *incarnation) newAgents(runID string, s *scenario.Scenario) *agents.Cohort {

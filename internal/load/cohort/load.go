@@ -1,6 +1,7 @@
 package cohort
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -12,7 +13,7 @@ import (
 // start late. A higher GOGC would also multiply the memory of many slow agents.
 func ballast(load agents.Load, cohorts int) []byte {
 	const bytes, fastRate = 64 << 20, 500
-	if !slices.ContainsFunc(load.Phases, func(p agents.Phase) bool { return p.Flood || p.Rate >= fastRate }) {
+	if !slices.ContainsFunc(load.Phases, func(p agents.Phase) bool { return p.Floods() || p.Rate >= fastRate }) {
 		return nil
 	}
 	return make([]byte, bytes/cohorts)
@@ -31,7 +32,7 @@ func LoadOf(s *scenario.Scenario, lease time.Duration) agents.Load {
 	load := agents.Load{
 		Work: s.Work.Of(lease), Heartbeat: s.Heartbeat.Of(lease), Poll: s.Poll.Of(lease),
 		Timeout: time.Duration(s.Timeout), Payload: int(s.Payload),
-		Mix: agents.Mix(s.Mix), Races: agents.Races(s.Races),
+		Mix: s.Mix, Races: s.Races,
 	}
 	phases := s.Phases
 	if len(phases) == 0 {
@@ -43,23 +44,9 @@ func LoadOf(s *scenario.Scenario, lease time.Duration) agents.Load {
 	}
 	scale := float64(s.Duration.Of(lease)) / float64(written)
 	for _, given := range phases {
-		phase := agents.Phase{Name: given.Name, Agents: given.Agents, Ramp: given.Ramp}
+		phase := agents.Phase{Name: given.Name, Agents: cmp.Or(given.Agents, s.Agents), Ramp: given.Ramp}
 		phase.Duration = time.Duration(float64(given.Duration.Of(lease)) * scale).Round(time.Microsecond)
-		if phase.Agents == 0 {
-			phase.Agents = s.Agents
-		}
-		rate := given.Rate
-		if rate == 0 {
-			rate = s.Rate
-		}
-		switch rate {
-		case scenario.MaxRate:
-			phase.Flood = true
-		case 0:
-			phase.Rate = load.SteadyRate(phase.Agents, lease)
-		default:
-			phase.Rate = float64(rate)
-		}
+		phase.Rate = cmp.Or(given.Rate, s.Rate, agents.Rate(load.SteadyRate(phase.Agents, lease)))
 		load.Phases = append(load.Phases, phase)
 	}
 	return load

@@ -38,7 +38,7 @@ func UsualLoad(count int) func(lease time.Duration) agents.Load {
 			Work: lease / 2, Heartbeat: lease / 3, Poll: lease / 4, Timeout: 5 * time.Second,
 			Mix: agents.Mix{Finish: 50, FinishLate: 10, Release: 8, Abandon: 5, Disconnect: 2, Zombie: 8, Reclaim: 5, Audit: 12},
 		}
-		load.Phases = []agents.Phase{{Duration: 10 * lease, Agents: count, Rate: load.SteadyRate(count, lease)}}
+		load.Phases = []agents.Phase{{Duration: 10 * lease, Agents: count, Rate: agents.Rate(load.SteadyRate(count, lease))}}
 		return load
 	}
 }
@@ -121,7 +121,7 @@ func (j *judge) health(profile fabric.Profile, load agents.Load) *health.Health 
 		second := &j.seconds[index]
 		second.At = time.Duration(index) * time.Second
 		phase, _ := load.At(second.At + time.Second/2)
-		second.Rate = phase.Rate * min(load.Duration()-second.At, time.Second).Seconds()
+		second.Rate = phase.ScheduledRate() * min(load.Duration()-second.At, time.Second).Seconds()
 		h.Observe(second, false)
 	}
 	return &h

@@ -81,7 +81,7 @@ func (s *step) measure() {
 	}
 	// A target with a fixed list of items is asked for no tasks.
 	if _, creates := found.Latency[fabric.OpCreate.String()]; creates {
-		s.Asked = cohort.LoadOf(s.trial.Scenario, s.lease()).Phases[0].Rate
+		s.Asked = cohort.LoadOf(s.trial.Scenario, s.lease()).Phases[0].ScheduledRate()
 	}
 }
 

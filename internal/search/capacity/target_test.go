@@ -40,7 +40,7 @@ func (q queue) soak(t *testing.T, s *scenario.Scenario) *result.Result {
 	course, total, waiting := timeline.New(), latency.Tally{}, 0.0
 	for at := time.Duration(0); at < load.Duration(); at += time.Second {
 		phase, _ := load.At(at + time.Second/2)
-		waiting += phase.Rate
+		waiting += phase.ScheduledRate()
 		served := min(waiting, q.tasks*(1+0.02*random.NormFloat64()))
 		waiting -= served
 		second := latency.Second{At: at, Phase: phase.Name, Backlog: int(waiting)}

@@ -12,6 +12,7 @@ import (
 	"github.com/leasesoak/leasesoak/internal/check"
 	"github.com/leasesoak/leasesoak/internal/result"
 	"github.com/leasesoak/leasesoak/internal/scenario"
+	"github.com/leasesoak/leasesoak/internal/target/faults"
 )
 
 const (
@@ -38,7 +39,7 @@ func TestShrinksToWhatTheBugNeeds(t *testing.T) {
 		{zombieBug, "mix: finish, zombie"},
 		{func(s *scenario.Scenario) float64 { return when(s.Races.Ambush > 0, s.Races.Rate/4) }, "mix: finish; races: ambush"},
 		{func(s *scenario.Scenario) float64 {
-			return when(len(s.Faults) > 0 && s.Faults[0].Kind == scenario.FaultLostReply && s.Mix.Release > 0, 10)
+			return when(len(s.Faults) > 0 && s.Faults[0].Kind == faults.LostReply && s.Mix.Release > 0, 10)
 		}, "mix: finish, release; fault: lost_reply"},
 	} {
 		for name, base := range bases {

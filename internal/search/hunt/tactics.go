@@ -6,6 +6,7 @@ import (
 
 	"github.com/leasesoak/leasesoak/internal/load/cohort"
 	"github.com/leasesoak/leasesoak/internal/scenario"
+	"github.com/leasesoak/leasesoak/internal/target/faults"
 )
 
 // tactic is one way of bending a scenario toward a kind of bug.
@@ -59,7 +60,7 @@ func favourRenewals(s *scenario.Scenario) {
 // buildBacklog leaves the tasks to fewer agents, so that claims have a choice.
 func buildBacklog(s *scenario.Scenario) {
 	if load := cohort.LoadOf(s, time.Duration(s.Lease)).Phases[0]; s.Rate == 0 {
-		s.Rate = scenario.Rate(rounded(load.Rate))
+		s.Rate = scenario.Rate(rounded(load.ScheduledRate()))
 	}
 	s.Agents = max(s.Agents/4, fewestAgents(s))
 	s.Mix = scenario.Mix{Finish: 10, Release: 2, Audit: 10}
@@ -106,18 +107,18 @@ func faultTactics(base *scenario.Scenario) []tactic {
 	}
 	reference := base.Target.IsReference()
 	if reference || len(base.Target.Start) > 0 {
-		list = append(list, striking(lasting(scenario.FaultKill, 0)), tactic{"restart", restartUnderLeases}, striking(lasting(scenario.FaultPause, 1.25)))
+		list = append(list, striking(lasting(faults.Kill, 0)), tactic{"restart", restartUnderLeases}, striking(lasting(faults.Pause, 1.25)))
 	}
 	if reference || len(base.Target.URL) > 0 {
-		delay := lasting(scenario.FaultDelay, 1)
+		delay := lasting(faults.Delay, 1)
 		delay.Delay = scenario.Span{Leases: 0.2}
-		list = append(list, striking(lasting(scenario.FaultLostReply, 0.25)), striking(delay),
-			striking(lasting(scenario.FaultReset, 0.25)), striking(lasting(scenario.FaultPartition, 1.25)))
+		list = append(list, striking(lasting(faults.LostReply, 0.25)), striking(delay),
+			striking(lasting(faults.Reset, 0.25)), striking(lasting(faults.Partition, 1.25)))
 	}
 	return list
 }
 
-func lasting(kind scenario.FaultKind, leases float64) scenario.Fault {
+func lasting(kind faults.Kind, leases float64) scenario.Fault {
 	return scenario.Fault{Kind: kind, For: scenario.Span{Leases: leases}, Share: 1}
 }
 
@@ -136,7 +137,7 @@ const outlastsRestart = scenario.Duration(4 * time.Second)
 
 // restartUnderLeases has holders come back to leases granted before a restart.
 func restartUnderLeases(s *scenario.Scenario) {
-	fault := lasting(scenario.FaultRestart, 0)
+	fault := lasting(faults.Restart, 0)
 	fault.At, fault.Every = scenario.Span{Leases: 0.25}, scenario.Span{Leases: 1.5}
 	s.Faults, s.Duration = []scenario.Fault{fault}, fault.Every
 	s.Lease = max(s.Lease, outlastsRestart)

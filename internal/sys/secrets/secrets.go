@@ -1,5 +1,5 @@
-// Package secrets tells which names hold secrets, and takes secrets out of text.
-// It does not know where they come from.
+// Package secrets tells which names hold secrets, takes secrets out of text, and
+// expands the ${NAME} references that stand for them.
 package secrets
 
 import (

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"sync"
-
-	"github.com/leasesoak/leasesoak/internal/scenario"
 )
 
 // Fleet is the processes of target.start. It is safe for concurrent use, and a
@@ -24,7 +22,7 @@ var errStopped = errors.New("the target's processes have been stopped")
 // StartFleet starts the processes in order, and returns once all are ready.
 // Each has the folder dir/NAME and the log dir/NAME.log. They outlive the
 // context, until [Fleet.Stop] or the end of this process.
-func StartFleet(ctx context.Context, dir string, processes []scenario.Process) (*Fleet, error) {
+func StartFleet(ctx context.Context, dir string, processes []Process) (*Fleet, error) {
 	fleet := &Fleet{}
 	for _, spec := range processes {
 		m, err := newMember(dir, spec)
@@ -44,7 +42,7 @@ func StartFleet(ctx context.Context, dir string, processes []scenario.Process) (
 // database; but asks for readiness last, as a cluster's node needs its peers.
 func (f *Fleet) start(ctx context.Context) error {
 	for _, m := range f.members {
-		if err := m.revive(ctx); err != nil {
+		if err := m.ensureRunning(ctx); err != nil {
 			return err
 		}
 		if err := m.awaitPort(ctx); err != nil {

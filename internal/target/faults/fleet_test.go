@@ -14,9 +14,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/leasesoak/leasesoak/internal/dev/testenv"
-	"github.com/leasesoak/leasesoak/internal/scenario"
 	"go.uber.org/goleak"
+
+	"github.com/leasesoak/leasesoak/internal/dev/testenv"
+	"github.com/leasesoak/leasesoak/internal/target"
 )
 
 // TestMain doubles as the target: a server that answers with its process id.
@@ -45,11 +46,11 @@ func TestMain(m *testing.M) {
 	})))
 }
 
-func server(t *testing.T, name string) (scenario.Process, string) {
+func server(t *testing.T, name string) (Process, string) {
 	address := testenv.FreeAddress(t)
-	return scenario.Process{
+	return Process{
 		Name:    name,
-		Command: scenario.Command{os.Args[0]},
+		Command: target.Command{os.Args[0]},
 		Env:     map[string]string{"FAULTS_TEST_LISTEN": address, "GORACE": "atexit_sleep_ms=0"},
 		Ready:   "http://" + address,
 	}, address
@@ -66,7 +67,7 @@ func pidAt(address string, timeout time.Duration) string {
 	return string(body)
 }
 
-func mustStart(t *testing.T, dir string, processes ...scenario.Process) *Fleet {
+func mustStart(t *testing.T, dir string, processes ...Process) *Fleet {
 	t.Helper()
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel() // the fleet must outlive it
@@ -103,7 +104,7 @@ func TestProcessFaultsStrikeAndHeal(t *testing.T) {
 			dir := t.TempDir()
 			victim, address := server(t, "victim")
 			// Under a wrapper, so that only a fault on the whole tree is felt.
-			victim.Command = scenario.Command{"sh", "-c", `"$0" & wait`, os.Args[0]}
+			victim.Command = target.Command{"sh", "-c", `"$0" & wait`, os.Args[0]}
 			bystander, otherAddress := server(t, "bystander")
 			fleet := mustStart(t, dir, victim, bystander)
 			fault := Planned{Kind: kind, Process: "victim"}
@@ -119,10 +120,10 @@ func TestProcessFaultsStrikeAndHeal(t *testing.T) {
 			for range 2 {
 				must(t, Heal(t.Context(), nil, fleet, fault, nil))
 			}
-			if after := pidAt(address, patience); after == "" || (after == before) != (kind == scenario.FaultPause) {
+			if after := pidAt(address, patience); after == "" || (after == before) != (kind == Pause) {
 				t.Errorf("process %s became %q", before, after)
 			}
-			if log := read(dir, "victim.log"); strings.Contains(log, "graceful end") != (kind == scenario.FaultRestart) {
+			if log := read(dir, "victim.log"); strings.Contains(log, "graceful end") != (kind == Restart) {
 				t.Errorf("log: %s", log)
 			}
 		})
@@ -134,7 +135,7 @@ func TestSetupRunsOncePerFolder(t *testing.T) {
 	dir := t.TempDir()
 	spec, address := server(t, "db")
 	spec.Ready = address
-	spec.Setup = scenario.Command{"sh", "-c", `echo "$0" >> {dir}/setups`, "${FAULTS_TEST_WORD}"}
+	spec.Setup = target.Command{"sh", "-c", `echo "$0" >> {dir}/setups`, "${FAULTS_TEST_WORD}"}
 	for range 2 {
 		fleet := mustStart(t, dir, spec)
 		before := pidAt(address, patience)
@@ -142,9 +143,9 @@ func TestSetupRunsOncePerFolder(t *testing.T) {
 		if after := pidAt(address, patience); after == before || after == "" || fleet.Memory() < 1<<20 {
 			t.Errorf("process %s became %q, with %d bytes", before, after, fleet.Memory())
 		}
-		must(t, Inject(t.Context(), nil, fleet, Planned{Kind: scenario.FaultPause, Process: "db"}, nil))
+		must(t, Inject(t.Context(), nil, fleet, Planned{Kind: Pause, Process: "db"}, nil))
 		fleet.Stop()
-		expectMention(t, Heal(t.Context(), nil, fleet, Planned{Kind: scenario.FaultKill, Process: "db"}, nil), "stopped")
+		expectMention(t, Heal(t.Context(), nil, fleet, Planned{Kind: Kill, Process: "db"}, nil), "stopped")
 	}
 	if setups, ends := read(dir, "db", "setups"), strings.Count(read(dir, "db.log"), "graceful end"); setups != "a b;c\n" || ends != 4 {
 		t.Errorf("setups %q and %d graceful ends", setups, ends)
@@ -162,20 +163,20 @@ func TestAFailedStartNamesItsCauseAndLeavesNothing(t *testing.T) {
 	stranger, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
 	defer stranger.Close()
-	for want, spoil := range map[string]func(*scenario.Process){
-		"already in use":    func(p *scenario.Process) { p.Ready = stranger.Addr().String() },
-		"bad flag":          func(p *scenario.Process) { p.Command = scenario.Command{"sh", "-c", "echo bad flag; exit 2"} },
-		"foreground":        func(p *scenario.Process) { p.Command = scenario.Command{"true"} },
-		"not found":         func(p *scenario.Process) { p.Command = scenario.Command{"leasesoak-no-such-program"} },
-		"setup: false":      func(p *scenario.Process) { p.Setup = scenario.Command{"false"} },
-		"FAULTS_TEST_UNSET": func(p *scenario.Process) { p.Env["A"] = "${FAULTS_TEST_UNSET}" },
-		"host:port":         func(p *scenario.Process) { p.Ready = "8080" },
-		"fit for a folder":  func(p *scenario.Process) { p.Name = "../bad" },
+	for want, spoil := range map[string]func(*Process){
+		"already in use":    func(p *Process) { p.Ready = stranger.Addr().String() },
+		"bad flag":          func(p *Process) { p.Command = target.Command{"sh", "-c", "echo bad flag; exit 2"} },
+		"foreground":        func(p *Process) { p.Command = target.Command{"true"} },
+		"not found":         func(p *Process) { p.Command = target.Command{"leasesoak-no-such-program"} },
+		"setup: false":      func(p *Process) { p.Setup = target.Command{"false"} },
+		"FAULTS_TEST_UNSET": func(p *Process) { p.Env["A"] = "${FAULTS_TEST_UNSET}" },
+		"host:port":         func(p *Process) { p.Ready = "8080" },
+		"fit for a folder":  func(p *Process) { p.Name = "../bad" },
 	} {
 		good, address := server(t, "good")
 		bad, _ := server(t, "bad")
 		spoil(&bad)
-		_, err := StartFleet(t.Context(), t.TempDir(), []scenario.Process{good, bad})
+		_, err := StartFleet(t.Context(), t.TempDir(), []Process{good, bad})
 		expectMention(t, err, bad.Name, want)
 		if pidAt(address, patience) != "" {
 			t.Errorf("%s: the first process was left running", want)
@@ -188,7 +189,7 @@ func TestACrashIsReportedAndNotHealedAway(t *testing.T) {
 	fleet := mustStart(t, t.TempDir(), spec)
 	pidAt(address+"/crash", patience)
 	<-fleet.members[0].life.Load().child.Done()
-	fault := Planned{Kind: scenario.FaultKill, Process: "db"}
+	fault := Planned{Kind: Kill, Process: "db"}
 	for _, err := range []error{
 		Inject(t.Context(), nil, fleet, fault, nil), Heal(t.Context(), nil, fleet, fault, nil), fleet.Restart(t.Context()), fleet.Exited(),
 	} {
@@ -200,8 +201,8 @@ func TestAnEchoedSecretReachesNeitherLogNorError(t *testing.T) {
 	t.Setenv("FAULTS_TEST_WORD", "hunter2")
 	dir := t.TempDir()
 	spec, _ := server(t, "db")
-	spec.Command = scenario.Command{"echo", "bad password", "${FAULTS_TEST_WORD}"}
-	_, err := StartFleet(t.Context(), dir, []scenario.Process{spec})
+	spec.Command = target.Command{"echo", "bad password", "${FAULTS_TEST_WORD}"}
+	_, err := StartFleet(t.Context(), dir, []Process{spec})
 	for _, text := range []string{fmt.Sprint(err), read(dir, "db.log")} {
 		if !strings.Contains(text, "bad password ${FAULTS_TEST_WORD}") {
 			t.Error(text)
@@ -211,17 +212,17 @@ func TestAnEchoedSecretReachesNeitherLogNorError(t *testing.T) {
 
 func TestCommandFaults(t *testing.T) {
 	t.Setenv("FAULTS_TEST_WORD", "$(date); *")
-	s := scenarioOf(10, scenario.Fault{
-		Kind: scenario.FaultCommand, Restarts: true,
-		Inject: scenario.Command{"echo", "${FAULTS_TEST_WORD}"}, Heal: scenario.Command{"sh", "-c", "echo no such pod; exit 1"},
+	s := scheduleOf(10, Fault{
+		Kind: Command, Restarts: true,
+		Inject: target.Command{"echo", "${FAULTS_TEST_WORD}"}, Heal: target.Command{"sh", "-c", "echo no such pod; exit 1"},
 	})
-	fault, _ := Next(s, lease, 0, nil)
+	fault, _ := s.Next(0, nil)
 	var log strings.Builder
-	must(t, Inject(t.Context(), s, nil, fault, &log))
+	must(t, Inject(t.Context(), s.Faults, nil, fault, &log))
 	if log.String() != "$(date); *\n" || !fault.Restarts {
 		t.Errorf("log %q of %+v", log.String(), fault)
 	}
-	expectMention(t, Heal(t.Context(), s, nil, fault, nil), "faults[0]", "no such pod")
+	expectMention(t, Heal(t.Context(), s.Faults, nil, fault, nil), "faults[0]", "no such pod")
 }
 
 func TestLogIsBounded(t *testing.T) {

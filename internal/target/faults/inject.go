@@ -6,8 +6,9 @@ import (
 	"io"
 	"time"
 
-	"github.com/leasesoak/leasesoak/internal/scenario"
 	"github.com/leasesoak/leasesoak/internal/sys/process"
+	"github.com/leasesoak/leasesoak/internal/sys/secrets"
+	"github.com/leasesoak/leasesoak/internal/target"
 )
 
 // commandTimeout bounds a user's setup, inject or heal command.
@@ -16,14 +17,14 @@ const commandTimeout = 10 * time.Minute
 // Inject begins a process or command fault; a network fault is the proxy's.
 // A command's output goes to log, which may be nil. Injecting twice strikes a
 // process once, and runs a command twice.
-func Inject(ctx context.Context, s *scenario.Scenario, fleet *Fleet, fault Planned, log io.Writer) error {
+func Inject(ctx context.Context, written []Fault, fleet *Fleet, fault Planned, log io.Writer) error {
 	var err error
 	switch {
 	case fault.OnNetwork():
-	case fault.Kind == scenario.FaultCommand:
-		err = runCommand(ctx, s.Faults[fault.Spec].Inject, log)
+	case fault.Kind == Command:
+		err = runCommand(ctx, written[fault.Spec].Inject, log)
 	default:
-		err = fleet.with(fault.Process, func(m *member) error { return m.strike(fault.Kind) })
+		err = fleet.with(fault.Process, func(m *member) error { return m.inject(fault.Kind) })
 	}
 	if err != nil {
 		return fmt.Errorf("inject %q: %w", fault, err)
@@ -33,15 +34,15 @@ func Inject(ctx context.Context, s *scenario.Scenario, fleet *Fleet, fault Plann
 
 // Heal ends a process or command fault, and returns once the process is ready.
 // It is safe whether or not the fault is in force.
-func Heal(ctx context.Context, s *scenario.Scenario, fleet *Fleet, fault Planned, log io.Writer) error {
+func Heal(ctx context.Context, written []Fault, fleet *Fleet, fault Planned, log io.Writer) error {
 	var err error
 	switch {
 	case fault.OnNetwork():
-	case fault.Kind == scenario.FaultCommand:
-		err = runCommand(ctx, s.Faults[fault.Spec].Heal, log)
+	case fault.Kind == Command:
+		err = runCommand(ctx, written[fault.Spec].Heal, log)
 	default:
 		err = fleet.with(fault.Process, func(m *member) error {
-			if err := m.revive(ctx); err != nil {
+			if err := m.ensureRunning(ctx); err != nil {
 				return err
 			}
 			return m.awaitReady(ctx)
@@ -53,26 +54,15 @@ func Heal(ctx context.Context, s *scenario.Scenario, fleet *Fleet, fault Planned
 	return nil
 }
 
-func runCommand(ctx context.Context, command scenario.Command, log io.Writer) error {
+func runCommand(ctx context.Context, command target.Command, log io.Writer) error {
 	if len(command) == 0 {
 		return nil
 	}
-	argv, err := expandAll(command)
+	argv, err := secrets.ExpandAll(command)
 	if err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, commandTimeout)
 	defer cancel()
 	return process.Run(ctx, argv, nil, log)
-}
-
-func expandAll(texts []string) ([]string, error) {
-	expanded := make([]string, len(texts))
-	for i, text := range texts {
-		var err error
-		if expanded[i], err = scenario.Expand(text); err != nil {
-			return nil, err
-		}
-	}
-	return expanded, nil
 }

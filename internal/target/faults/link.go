@@ -6,8 +6,6 @@ import (
 	"net"
 	"sync"
 	"time"
-
-	"github.com/leasesoak/leasesoak/internal/scenario"
 )
 
 const (
@@ -18,7 +16,7 @@ const (
 
 // effect is what the fault in force does to one agent. Its zero value is nothing.
 type effect struct {
-	kind  scenario.FaultKind
+	kind  Kind
 	delay time.Duration
 }
 
@@ -46,7 +44,7 @@ func newLink(agent int, toAgent, toTarget *net.TCPConn) *link {
 func (l *link) apply(next effect) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.lost || l.heldRequests > 0 || next.kind == scenario.FaultReset {
+	if l.lost || l.heldRequests > 0 || next.kind == Reset {
 		l.cut()
 	}
 	close(l.lifted)
@@ -118,18 +116,18 @@ func (n *lane) run() error {
 func (n *lane) pass(data []byte) {
 	n.mu.Lock()
 	effect, lifted := n.effect, n.lifted
-	drop := effect.kind == scenario.FaultPartition || effect.kind == scenario.FaultLostReply && !n.requests && len(data) > 0
+	drop := effect.kind == Partition || effect.kind == LostReply && !n.requests && len(data) > 0
 	n.lost = n.lost || drop
-	if effect.kind == scenario.FaultDelay && n.requests {
+	if effect.kind == Delay && n.requests {
 		n.heldRequests++
 	}
 	n.mu.Unlock()
 
 	switch {
-	case effect.kind == scenario.FaultPartition:
+	case effect.kind == Partition:
 		<-n.gone // not even a disconnect crosses a partition
 	case drop:
-	case effect.kind == scenario.FaultDelay:
+	case effect.kind == Delay:
 		n.hold(chunk{append([]byte(nil), data...), time.Now().Add(effect.delay), lifted})
 	default:
 		n.flush()

@@ -7,13 +7,14 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"syscall"
 	"time"
 
-	"github.com/leasesoak/leasesoak/internal/scenario"
 	"github.com/leasesoak/leasesoak/internal/sys/process"
+	"github.com/leasesoak/leasesoak/internal/sys/secrets"
 )
 
 // stopGrace is how long a process has between SIGTERM and SIGKILL.
@@ -32,11 +33,11 @@ type member struct {
 type life struct {
 	child *process.Child
 	tail  process.Tail
-	// doomed says that its end is our doing.
-	doomed atomic.Bool
+	// endedByUs says that its end is our doing.
+	endedByUs atomic.Bool
 }
 
-func newMember(parent string, spec scenario.Process) (*member, error) {
+func newMember(parent string, spec Process) (*member, error) {
 	if !filepath.IsLocal(spec.Name) || spec.Name == "." || strings.Contains(spec.Name, "/") {
 		return nil, errors.New("its name must be fit for a folder")
 	}
@@ -46,7 +47,7 @@ func newMember(parent string, spec scenario.Process) (*member, error) {
 	}
 	var failures error
 	resolve := func(texts []string) []string {
-		expanded, err := expandAll(texts)
+		expanded, err := secrets.ExpandAll(texts)
 		failures = errors.Join(failures, err)
 		for i := range expanded {
 			expanded[i] = strings.ReplaceAll(expanded[i], "{dir}", dir)
@@ -58,14 +59,14 @@ func newMember(parent string, spec scenario.Process) (*member, error) {
 		env = append(env, name+"="+value)
 	}
 	m := &member{name: spec.Name, dir: dir, setup: resolve(spec.Setup), command: resolve(spec.Command), env: resolve(env)}
-	alone := scenario.Scenario{Target: scenario.Target{Start: []scenario.Process{spec}}}
-	m.log = &logFile{path: dir + ".log", limit: maxLogSize, redact: alone.Redactor()}
+	written := strings.Join(slices.Concat(spec.Setup, spec.Command, env, []string{spec.Ready}), " ")
+	m.log = &logFile{path: dir + ".log", limit: maxLogSize, redact: secrets.Environment{}.Redactor(written)}
 	m.probe, err = newProbe(spec.Ready)
 	return m, errors.Join(failures, err)
 }
 
-// revive makes the process run, whatever state it is in.
-func (m *member) revive(ctx context.Context) error {
+// ensureRunning makes the process run, whatever state it is in.
+func (m *member) ensureRunning(ctx context.Context) error {
 	if current := m.life.Load(); current != nil && !current.child.Ended() {
 		return current.child.SignalTree(syscall.SIGCONT)
 	}
@@ -119,17 +120,17 @@ func (m *member) setUp(ctx context.Context) error {
 	return os.WriteFile(marker, nil, 0o644)
 }
 
-func (m *member) strike(kind scenario.FaultKind) error {
+func (m *member) inject(kind Kind) error {
 	if err := m.exited(); err != nil {
 		return err
 	}
 	switch kind {
-	case scenario.FaultPause:
+	case Pause:
 		m.log.note("pausing")
 		return m.life.Load().child.SignalTree(syscall.SIGSTOP)
-	case scenario.FaultKill:
+	case Kill:
 		return m.kill()
-	case scenario.FaultRestart:
+	case Restart:
 		m.terminate()
 		return nil
 	}
@@ -138,7 +139,7 @@ func (m *member) strike(kind scenario.FaultKind) error {
 
 func (m *member) kill() error {
 	current := m.life.Load()
-	current.doomed.Store(true)
+	current.endedByUs.Store(true)
 	m.log.note("killing")
 	if err := current.child.SignalTree(syscall.SIGKILL); err != nil {
 		return err
@@ -153,7 +154,7 @@ func (m *member) terminate() {
 	if current == nil || current.child.Ended() {
 		return
 	}
-	current.doomed.Store(true)
+	current.endedByUs.Store(true)
 	m.log.note("stopping")
 	_ = current.child.SignalTree(syscall.SIGCONT)
 	_ = syscall.Kill(-current.child.Pid(), syscall.SIGTERM)
@@ -166,7 +167,7 @@ func (m *member) terminate() {
 
 func (m *member) exited() error {
 	current := m.life.Load()
-	if current == nil || !current.child.Ended() || current.doomed.Load() {
+	if current == nil || !current.child.Ended() || current.endedByUs.Load() {
 		return nil
 	}
 	how := current.child.Wait()

@@ -9,17 +9,14 @@ package faults
 import (
 	"fmt"
 	"math"
-	"slices"
 	"time"
-
-	"github.com/leasesoak/leasesoak/internal/scenario"
 )
 
 // Planned is one fault with every choice made. It holds no secret.
 type Planned struct {
 	// Index counts the run's faults from 0.
-	Index int                `json:"index"`
-	Kind  scenario.FaultKind `json:"kind"`
+	Index int  `json:"index"`
+	Kind  Kind `json:"kind"`
 	// At is a time under load.
 	At  time.Duration `json:"at_ns"`
 	For time.Duration `json:"for_ns"`
@@ -32,21 +29,16 @@ type Planned struct {
 	Spec int `json:"spec"`
 	// Restarts says that on_restart applies.
 	Restarts bool `json:"restarts,omitempty"`
-	// Served is where [Next] resumes: for each of the scenario's faults, the
+	// Served is where [Schedule.Next] resumes: for each of the scenario's faults, the
 	// time before which it is no longer due.
 	Served []time.Duration `json:"served_ns,omitempty"`
 }
 
-var (
-	networkKinds = []scenario.FaultKind{scenario.FaultDelay, scenario.FaultLostReply, scenario.FaultReset, scenario.FaultPartition}
-	processKinds = []scenario.FaultKind{scenario.FaultKill, scenario.FaultPause, scenario.FaultRestart}
-)
-
 // OnNetwork reports whether a [Proxy] carries the fault out, rather than [Inject].
-func (p Planned) OnNetwork() bool { return slices.Contains(networkKinds, p.Kind) }
+func (p Planned) OnNetwork() bool { return p.Kind.OnNetwork() }
 
-// Strikes reports whether a network fault falls on the agent with this number.
-func (p Planned) Strikes(agent int) bool {
+// Affects reports whether a network fault falls on the agent with this number.
+func (p Planned) Affects(agent int) bool {
 	if p.Share <= 0 || p.Share >= 1 {
 		return true
 	}
@@ -63,13 +55,13 @@ func (p Planned) String() string {
 	}
 	var what string
 	switch p.Kind {
-	case scenario.FaultDelay:
+	case Delay:
 		what = fmt.Sprintf("delay %s by %s", who, p.Delay.Round(10*time.Microsecond))
-	case scenario.FaultLostReply:
+	case LostReply:
 		what = "lose replies to " + who
-	case scenario.FaultReset, scenario.FaultPartition:
+	case Reset, Partition:
 		what = fmt.Sprintf("%s %s", p.Kind, who)
-	case scenario.FaultCommand:
+	case Command:
 		what = fmt.Sprintf("command of faults[%d]", p.Spec)
 	default:
 		what = fmt.Sprintf("%s %s", p.Kind, p.Process)

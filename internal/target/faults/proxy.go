@@ -9,7 +9,6 @@ import (
 	"syscall"
 
 	"github.com/leasesoak/leasesoak/fabric"
-	"github.com/leasesoak/leasesoak/internal/scenario"
 )
 
 // Proxy carries one cohort's TCP connections, and puts network faults in their
@@ -69,9 +68,9 @@ func (p *Proxy) admit(ctx context.Context, agent fabric.Agent) error {
 		switch {
 		case closed:
 			return net.ErrClosed
-		case kind == scenario.FaultReset:
+		case kind == Reset:
 			return syscall.ECONNRESET
-		case kind != scenario.FaultPartition:
+		case kind != Partition:
 			return nil
 		}
 		select {
@@ -157,7 +156,7 @@ func (p *Proxy) announce() {
 }
 
 func (p *Proxy) effectOn(agent int) effect {
-	if p.fault == nil || !p.fault.Strikes(agent) {
+	if p.fault == nil || !p.fault.Affects(agent) {
 		return effect{}
 	}
 	return effect{p.fault.Kind, p.fault.Delay}

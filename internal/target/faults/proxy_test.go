@@ -17,7 +17,6 @@ import (
 
 	"github.com/leasesoak/leasesoak/fabric"
 	"github.com/leasesoak/leasesoak/internal/dev/testenv"
-	"github.com/leasesoak/leasesoak/internal/scenario"
 )
 
 const patience = 20 * time.Second
@@ -159,7 +158,7 @@ func TestDelayAddsLatencyOnceInEachDirection(t *testing.T) {
 	const delay = 200 * time.Millisecond
 	r := newRig(t)
 	agent, target := r.connect(0)
-	r.Set(&Planned{Kind: scenario.FaultDelay, Delay: delay})
+	r.Set(&Planned{Kind: Delay, Delay: delay})
 	began := time.Now()
 	// Delayed one after another, these chunks would outlast the test's patience.
 	r.expectPasses(agent, target, string(make([]byte, 200*chunkSize)))
@@ -176,7 +175,7 @@ func TestHealingDropsDelayedRequestsAndFreesDelayedReplies(t *testing.T) {
 	r := newRig(t)
 	asker, asked := r.connect(0)
 	waiter, answerer := r.connect(1)
-	r.Set(&Planned{Kind: scenario.FaultDelay, Delay: time.Hour})
+	r.Set(&Planned{Kind: Delay, Delay: time.Hour})
 	_, _ = io.WriteString(asker, "request")
 	_, _ = io.WriteString(answerer, "reply")
 	r.awaitLinks(1, func(l *link) bool { return l.heldRequests > 0 })
@@ -190,7 +189,7 @@ func TestHealingDropsDelayedRequestsAndFreesDelayedReplies(t *testing.T) {
 func TestLostReplyLetsTheRequestLand(t *testing.T) {
 	r := newRig(t)
 	agent, target := r.connect(0)
-	fault := Planned{Kind: scenario.FaultLostReply}
+	fault := Planned{Kind: LostReply}
 	r.Set(&fault)
 	r.expectPasses(agent, target, "request")
 	_, _ = io.WriteString(target, "reply")
@@ -203,14 +202,14 @@ func TestLostReplyLetsTheRequestLand(t *testing.T) {
 
 func TestResetStrikesOnlyItsShare(t *testing.T) {
 	r := newRig(t)
-	fault := Planned{Index: 3, Kind: scenario.FaultReset, Share: 0.5}
+	fault := Planned{Index: 3, Kind: Reset, Share: 0.5}
 	var agents, targets [8]net.Conn
 	for number := range agents {
 		agents[number], targets[number] = r.connect(number)
 	}
 	r.Set(&fault)
 	for number := range agents {
-		if !fault.Strikes(number) {
+		if !fault.Affects(number) {
 			r.expectPasses(agents[number], targets[number], "spared")
 			continue
 		}
@@ -227,7 +226,7 @@ func TestNothingCrossesAPartition(t *testing.T) {
 	talker, listener := r.connect(0)
 	leaver, left := r.connect(1)
 	idle, idleTarget := r.connect(2)
-	r.Set(&Planned{Kind: scenario.FaultPartition})
+	r.Set(&Planned{Kind: Partition})
 	_, _ = io.WriteString(talker, "request")
 	leaver.Close()
 	r.awaitLinks(2, hasLost)

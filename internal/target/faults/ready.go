@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/leasesoak/leasesoak/internal/scenario"
+	"github.com/leasesoak/leasesoak/internal/sys/secrets"
 )
 
 const (
@@ -32,7 +32,7 @@ type probe struct {
 }
 
 func newProbe(ready string) (probe, error) {
-	text, err := scenario.Expand(ready)
+	text, err := secrets.Expand(ready)
 	if err != nil {
 		return probe{}, err
 	}

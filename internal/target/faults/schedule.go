@@ -4,9 +4,18 @@ import (
 	"math/rand/v2"
 	"slices"
 	"time"
-
-	"github.com/leasesoak/leasesoak/internal/scenario"
 )
+
+// Schedule is all that a run's faults are planned from.
+type Schedule struct {
+	Faults []Fault
+	Seed   uint64
+	// Duration is the time under load.
+	Lease, Duration time.Duration
+	// HasNetwork and Processes say what a random fault may affect.
+	HasNetwork bool
+	Processes  []Process
+}
 
 // Next returns the fault that follows previous (nil at first), at or after a
 // time under load. It is a pure function of its arguments.
@@ -14,8 +23,7 @@ import (
 // Faults run one at a time. One that falls due while another is in force or
 // healing is put off, not dropped; a repeating one does not pile up. All end a
 // lease before the load does.
-func Next(s *scenario.Scenario, lease, after time.Duration, previous *Planned) (Planned, bool) {
-	plan := schedule{s, lease}
+func (s Schedule) Next(after time.Duration, previous *Planned) (Planned, bool) {
 	index, served := 0, slices.Repeat([]time.Duration{after}, len(s.Faults))
 	var busyUntil time.Duration
 	if previous != nil {
@@ -26,17 +34,17 @@ func Next(s *scenario.Scenario, lease, after time.Duration, previous *Planned) (
 	var nextDue time.Duration
 	found := false
 	for spec := range s.Faults {
-		due, isDue := plan.due(spec, served[spec])
+		due, isDue := s.due(spec, served[spec])
 		if !isDue || found && due >= nextDue {
 			continue
 		}
-		fault, possible := plan.draw(spec, index)
+		fault, possible := s.draw(spec, index)
 		fault.At = max(due, after)
 		if due < busyUntil {
 			// A lease of calm lets the earlier fault's recovery be measured.
-			fault.At = max(busyUntil+lease, after)
+			fault.At = max(busyUntil+s.Lease, after)
 		}
-		if possible && fault.At+fault.For <= s.Duration.Of(lease)-lease {
+		if possible && fault.At+fault.For <= s.Duration-s.Lease {
 			next, nextDue, found = fault, due, true
 		}
 	}
@@ -47,11 +55,6 @@ func Next(s *scenario.Scenario, lease, after time.Duration, previous *Planned) (
 	return next, found
 }
 
-type schedule struct {
-	*scenario.Scenario
-	lease time.Duration
-}
-
 // What a random number is for.
 const (
 	forTime uint64 = iota + 1
@@ -59,13 +62,13 @@ const (
 	forDetail
 )
 
-func (s schedule) random(purpose uint64, spec int, count int64) *rand.Rand {
+func (s Schedule) random(purpose uint64, spec int, count int64) *rand.Rand {
 	return rand.New(rand.NewPCG(s.Seed, purpose<<60^uint64(spec)<<48^uint64(count)))
 }
 
 // due returns the first time, from the given one on, at which a spec is due.
-func (s schedule) due(spec int, from time.Duration) (time.Duration, bool) {
-	at, every := s.Faults[spec].At.Of(s.lease), s.Faults[spec].Every.Of(s.lease)
+func (s Schedule) due(spec int, from time.Duration) (time.Duration, bool) {
+	at, every := s.Faults[spec].At.Of(s.Lease), s.Faults[spec].Every.Of(s.Lease)
 	switch {
 	case every <= 0:
 		return at, at >= from
@@ -81,10 +84,10 @@ func (s schedule) due(spec int, from time.Duration) (time.Duration, bool) {
 }
 
 // draw makes the choices that a spec leaves open.
-func (s schedule) draw(spec, index int) (Planned, bool) {
+func (s Schedule) draw(spec, index int) (Planned, bool) {
 	given, random := s.Faults[spec], s.random(forDetail, spec, int64(index))
-	fault := Planned{Index: index, Spec: spec, Kind: given.Kind, For: given.For.Of(s.lease)}
-	if given.Kind == scenario.FaultRandom {
+	fault := Planned{Index: index, Spec: spec, Kind: given.Kind, For: given.For.Of(s.Lease)}
+	if given.Kind == Random {
 		kinds := s.allowedKinds()
 		if len(kinds) == 0 {
 			return Planned{}, false
@@ -93,28 +96,28 @@ func (s schedule) draw(spec, index int) (Planned, bool) {
 		deck := s.random(forKind, spec, int64(index/len(kinds))).Perm(len(kinds))
 		fault.Kind = kinds[deck[index%len(kinds)]]
 	}
-	fault.Restarts = fault.Kind == scenario.FaultKill || fault.Kind == scenario.FaultRestart ||
-		fault.Kind == scenario.FaultCommand && given.Restarts
+	fault.Restarts = fault.Kind == Kill || fault.Kind == Restart ||
+		fault.Kind == Command && given.Restarts
 	if fault.OnNetwork() {
 		fault.Share = given.Share
 	}
-	if fault.Kind == scenario.FaultDelay {
-		fault.Delay = given.Delay.Of(s.lease)
+	if fault.Kind == Delay {
+		fault.Delay = given.Delay.Of(s.Lease)
 	}
-	if slices.Contains(processKinds, fault.Kind) {
-		if fault.Process = given.Process; fault.Process == "" && len(s.Target.Start) > 0 {
-			fault.Process = s.Target.Start[random.IntN(len(s.Target.Start))].Name
+	if fault.Kind.OnProcess() {
+		if fault.Process = given.Process; fault.Process == "" && len(s.Processes) > 0 {
+			fault.Process = s.Processes[random.IntN(len(s.Processes))].Name
 		}
 	}
 	return fault, true
 }
 
-func (s schedule) allowedKinds() []scenario.FaultKind {
-	var kinds []scenario.FaultKind
-	if len(s.Target.URL) > 0 {
+func (s Schedule) allowedKinds() []Kind {
+	var kinds []Kind
+	if s.HasNetwork {
 		kinds = append(kinds, networkKinds...)
 	}
-	if len(s.Target.Start) > 0 {
+	if len(s.Processes) > 0 {
 		kinds = append(kinds, processKinds...)
 	}
 	return kinds

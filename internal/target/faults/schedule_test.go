@@ -11,43 +11,42 @@ import (
 	"testing"
 	"time"
 
-	"github.com/leasesoak/leasesoak/internal/scenario"
 	"pgregory.net/rapid"
+
+	"github.com/leasesoak/leasesoak/internal/sys/units"
 )
 
 const lease = time.Second
 
-func leases(count float64) scenario.Span { return scenario.Span{Leases: count} }
+func leases(count float64) units.Span { return units.Span{Leases: count} }
 
-func scenarioOf(length float64, faults ...scenario.Fault) *scenario.Scenario {
-	return &scenario.Scenario{Seed: 7, Duration: leases(length), Faults: faults, Target: scenario.Target{
-		URL: scenario.List{"http://127.0.0.1:1"}, Start: []scenario.Process{{Name: "a"}, {Name: "b"}},
-	}}
+func scheduleOf(length float64, faults ...Fault) Schedule {
+	return Schedule{Faults: faults, Seed: 7, Lease: lease, Duration: leases(length).Of(lease), HasNetwork: true, Processes: []Process{{Name: "a"}, {Name: "b"}}}
 }
 
 // plan lists a run's faults, where each takes the given time to heal.
-func plan(s *scenario.Scenario, healing time.Duration) []Planned {
+func plan(s Schedule, healing time.Duration) []Planned {
 	var all []Planned
-	for fault, ok := Next(s, lease, 0, nil); ok; fault, ok = Next(s, lease, fault.At+fault.For+healing, &fault) {
+	for fault, ok := s.Next(0, nil); ok; fault, ok = s.Next(fault.At+fault.For+healing, &fault) {
 		all = append(all, fault)
 	}
 	return all
 }
 
 func TestSchedule(t *testing.T) {
-	reset := scenario.Fault{Kind: scenario.FaultReset, At: leases(2), For: leases(1), Share: 0.5}
-	kill := scenario.Fault{Kind: scenario.FaultKill, At: leases(2), Process: "b"}
-	pause := scenario.Fault{Kind: scenario.FaultPause, At: leases(1), Every: leases(4), For: leases(1.5), Process: "a"}
+	reset := Fault{Kind: Reset, At: leases(2), For: leases(1), Share: 0.5}
+	kill := Fault{Kind: Kill, At: leases(2), Process: "b"}
+	pause := Fault{Kind: Pause, At: leases(1), Every: leases(4), For: leases(1.5), Process: "a"}
 	for name, test := range map[string]struct {
-		scenario *scenario.Scenario
+		scenario Schedule
 		healing  time.Duration
 		want     []string
 	}{
-		"a clash is put off":        {scenarioOf(10, reset, kill), 0, []string{"2s reset 50% of agents for 1s", "4s kill b"}},
-		"slow healing drops none":   {scenarioOf(10, reset, kill), 3 * lease, []string{"2s reset 50% of agents for 1s", "6s kill b"}},
-		"the last lease is calm":    {scenarioOf(11, pause), 0, []string{"1s pause a for 1.5s", "5s pause a for 1.5s"}},
-		"repeats do not pile up":    {scenarioOf(20, pause), 12 * lease, []string{"1s pause a for 1.5s", "14.5s pause a for 1.5s"}},
-		"a long one hides no short": {scenarioOf(3.5, reset, kill), 0, []string{"2s kill b"}},
+		"a clash is put off":        {scheduleOf(10, reset, kill), 0, []string{"2s reset 50% of agents for 1s", "4s kill b"}},
+		"slow healing drops none":   {scheduleOf(10, reset, kill), 3 * lease, []string{"2s reset 50% of agents for 1s", "6s kill b"}},
+		"the last lease is calm":    {scheduleOf(11, pause), 0, []string{"1s pause a for 1.5s", "5s pause a for 1.5s"}},
+		"repeats do not pile up":    {scheduleOf(20, pause), 12 * lease, []string{"1s pause a for 1.5s", "14.5s pause a for 1.5s"}},
+		"a long one hides no short": {scheduleOf(3.5, reset, kill), 0, []string{"2s kill b"}},
 	} {
 		var got []string
 		for _, fault := range plan(test.scenario, test.healing) {
@@ -60,13 +59,13 @@ func TestSchedule(t *testing.T) {
 }
 
 func TestFaultsRunOneAtATimeAndEndInTime(t *testing.T) {
-	span := rapid.Map(rapid.IntRange(0, 40), func(quarters int) scenario.Span { return leases(float64(quarters) / 4) })
-	kind := rapid.SampledFrom(slices.Concat(networkKinds, processKinds, []scenario.FaultKind{scenario.FaultRandom}))
-	spec := rapid.Custom(func(t *rapid.T) scenario.Fault {
-		return scenario.Fault{Kind: kind.Draw(t, "kind"), At: span.Draw(t, "at"), Every: span.Draw(t, "every"), For: span.Draw(t, "for")}
+	span := rapid.Map(rapid.IntRange(0, 40), func(quarters int) units.Span { return leases(float64(quarters) / 4) })
+	kind := rapid.SampledFrom(slices.Concat(networkKinds, processKinds, []Kind{Random}))
+	spec := rapid.Custom(func(t *rapid.T) Fault {
+		return Fault{Kind: kind.Draw(t, "kind"), At: span.Draw(t, "at"), Every: span.Draw(t, "every"), For: span.Draw(t, "for")}
 	})
 	rapid.Check(t, func(t *rapid.T) {
-		s := scenarioOf(200, rapid.SliceOfN(spec, 1, 4).Draw(t, "faults")...)
+		s := scheduleOf(200, rapid.SliceOfN(spec, 1, 4).Draw(t, "faults")...)
 		all, free, runs := plan(s, 0), time.Duration(0), map[int]int{}
 		for i, fault := range all {
 			if fault.Index != i || fault.At < free || fault.At+fault.For > 199*lease {
@@ -76,7 +75,7 @@ func TestFaultsRunOneAtATimeAndEndInTime(t *testing.T) {
 			runs[fault.Spec]++
 		}
 		for i, given := range s.Faults {
-			if once := given.Every == (scenario.Span{}); once && runs[i] != 1 || !once && runs[i] < 2 {
+			if once := given.Every == (units.Span{}); once && runs[i] != 1 || !once && runs[i] < 2 {
 				t.Fatalf("faults[%d] ran %d times", i, runs[i])
 			}
 		}
@@ -87,8 +86,8 @@ func TestFaultsRunOneAtATimeAndEndInTime(t *testing.T) {
 }
 
 func TestRandomDealsEveryKindThatTheTargetAllows(t *testing.T) {
-	s := scenarioOf(100, scenario.Fault{Kind: scenario.FaultRandom, Every: leases(5)})
-	expect := func(want []scenario.FaultKind) {
+	s := scheduleOf(100, Fault{Kind: Random, Every: leases(5)})
+	expect := func(want []Kind) {
 		t.Helper()
 		all := plan(s, 0)
 		for _, kind := range want {
@@ -105,22 +104,22 @@ func TestRandomDealsEveryKindThatTheTargetAllows(t *testing.T) {
 	if s.Seed++; reflect.DeepEqual(first, plan(s, 0)) {
 		t.Error("the seed changes nothing")
 	}
-	s.Target.URL = nil
+	s.HasNetwork = false
 	expect(processKinds)
-	s.Target.Start = nil
+	s.Processes = nil
 	expect(nil)
 }
 
 func TestNextJumpsFarAhead(t *testing.T) {
 	const year = 365 * 24 * time.Hour
-	s := scenarioOf(1e8, scenario.Fault{Kind: scenario.FaultKill, Every: scenario.Span{Fixed: time.Millisecond}})
-	if fault, ok := Next(s, lease, year, nil); !ok || fault.At < year || fault.At > year+2*time.Millisecond || !fault.Restarts {
+	s := scheduleOf(1e8, Fault{Kind: Kill, Every: units.Span{Fixed: time.Millisecond}})
+	if fault, ok := s.Next(year, nil); !ok || fault.At < year || fault.At > year+2*time.Millisecond || !fault.Restarts {
 		t.Fatalf("got %+v, %v", fault, ok)
 	}
 }
 
 func TestPlannedSurvivesEncoding(t *testing.T) {
-	for _, fault := range plan(scenarioOf(40, scenario.Fault{Kind: scenario.FaultRandom, Every: leases(5)}), 0) {
+	for _, fault := range plan(scheduleOf(40, Fault{Kind: Random, Every: leases(5)}), 0) {
 		var viaJSON, viaGob Planned
 		var wire bytes.Buffer
 		text, _ := json.Marshal(fault)
@@ -137,7 +136,7 @@ func TestShareHoldsForFewAgents(t *testing.T) {
 	for index := range 50 {
 		struck := 0.0
 		for agent := range 20 {
-			if (Planned{Index: index, Share: 0.3}).Strikes(agent) {
+			if (Planned{Index: index, Share: 0.3}).Affects(agent) {
 				struck++
 			}
 		}

@@ -76,8 +76,8 @@ func Names() []string {
 // correct server.
 type Rates [count]float64
 
-// Strikes decides one opportunity.
-func (r *Rates) Strikes(f Flaw) bool {
+// Triggers decides one opportunity.
+func (r *Rates) Triggers(f Flaw) bool {
 	return r[f] > 0 && rand.Float64() < r[f]
 }
 

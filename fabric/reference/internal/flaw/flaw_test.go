@@ -23,10 +23,10 @@ func TestParse(t *testing.T) {
 func TestAFlawStrikesAtItsRate(t *testing.T) {
 	rates, strikes := Rates{BlindReap: 0.1}, 0
 	for range 100_000 {
-		if rates.Strikes(RacyClaim) {
+		if rates.Triggers(RacyClaim) {
 			t.Fatal("a flaw that is off struck")
 		}
-		if rates.Strikes(BlindReap) {
+		if rates.Triggers(BlindReap) {
 			strikes++
 		}
 	}

@@ -46,7 +46,7 @@ func (l *Ledger) heartbeatInTwoSteps(caller Caller, held Held, lease time.Durati
 
 // rewindCursor is cursor-rewind: delivery goes back to a task already issued.
 func (l *Ledger) rewindCursor(q *queue) *row {
-	if q.timers.Len() == 0 || !l.flaws.Strikes(flaw.CursorRewind) {
+	if q.timers.Len() == 0 || !l.flaws.Triggers(flaw.CursorRewind) {
 		return nil
 	}
 	return q.timers.rows[rand.IntN(q.timers.Len())]
@@ -54,21 +54,21 @@ func (l *Ledger) rewindCursor(q *queue) *row {
 
 // overClaim is over-claim: the update matches two rows, and one is returned.
 func (l *Ledger) overClaim(q *queue, caller Caller, now Instant, lease time.Duration) {
-	if q.free.Len() > 1 && l.flaws.Strikes(flaw.OverClaim) {
+	if q.free.Len() > 1 && l.flaws.Triggers(flaw.OverClaim) {
 		l.grant(q.free.first(), caller, now, lease)
 	}
 }
 
 // spoilGrant applies the flaws that strike once for each lease.
 func (l *Ledger) spoilGrant(r *row, lease time.Duration) {
-	r.quirks = quirks{firstDeadline: r.Deadline, hollow: l.flaws.Strikes(flaw.HollowRenew)}
-	if l.flaws.Strikes(flaw.EarlyClock) {
+	r.quirks = quirks{firstDeadline: r.Deadline, hollow: l.flaws.Triggers(flaw.HollowRenew)}
+	if l.flaws.Triggers(flaw.EarlyClock) {
 		r.timer = r.timer.Add(-lease * 3 / 4)
 	}
-	if l.flaws.Strikes(flaw.DroppedTimer) {
+	if l.flaws.Triggers(flaw.DroppedTimer) {
 		r.timer, r.stuck = never, true
 	}
-	if r.Generation > 1 && l.flaws.Strikes(flaw.TokenRewind) {
+	if r.Generation > 1 && l.flaws.Triggers(flaw.TokenRewind) {
 		r.Generation = max(1, r.Generation-2)
 	}
 }
@@ -76,18 +76,18 @@ func (l *Ledger) spoilGrant(r *row, lease time.Duration) {
 // keepsOldTimer is zombie-reaper: the reaper has read the lease, and will act on
 // that view whatever renewals follow.
 func (l *Ledger) keepsOldTimer(r *row) bool {
-	r.stuck = r.stuck || l.flaws.Strikes(flaw.ZombieReaper)
+	r.stuck = r.stuck || l.flaws.Triggers(flaw.ZombieReaper)
 	return r.stuck
 }
 
 // pastOldDeadline is old-deadline: the check uses the deadline of the grant.
 func (l *Ledger) pastOldDeadline(r *row, now Instant) bool {
-	return now >= r.firstDeadline && l.flaws.Strikes(flaw.OldDeadline)
+	return now >= r.firstDeadline && l.flaws.Triggers(flaw.OldDeadline)
 }
 
 // leaveTimerRunning starts blind-reap: the reaper does not see the completion.
 func (l *Ledger) leaveTimerRunning(r *row) {
-	if l.flaws.Strikes(flaw.BlindReap) {
+	if l.flaws.Triggers(flaw.BlindReap) {
 		r.moveTo(&l.queueOf(r.ID).timers)
 	}
 }
@@ -98,7 +98,7 @@ func (l *Ledger) expireWrongly(r *row) bool {
 	switch {
 	case r.finished():
 		r.endLease(fabric.StatusOpen)
-	case l.flaws.Strikes(flaw.DestructiveClaim):
+	case l.flaws.Triggers(flaw.DestructiveClaim):
 		r.endLease(fabric.StatusMissing)
 	default:
 		return false
@@ -111,7 +111,7 @@ func (l *Ledger) expireWrongly(r *row) bool {
 // createInMemoryOnly is volatile-create. The journal gets only the use of the
 // id, until the task finishes or the next compaction.
 func (l *Ledger) createInMemoryOnly(r *row) bool {
-	if r.unwritten = l.flaws.Strikes(flaw.VolatileCreate); r.unwritten {
+	if r.unwritten = l.flaws.Triggers(flaw.VolatileCreate); r.unwritten {
 		l.append(record{Task: &taskRecord{ID: r.ID, State: State{Status: fabric.StatusMissing}}})
 	}
 	return r.unwritten
@@ -122,7 +122,7 @@ func (l *Ledger) shortenLeases() {
 	now := l.Now()
 	for _, q := range l.queues {
 		for _, r := range slices.Clone(q.timers.rows) {
-			if r.liveAt(now) && l.flaws.Strikes(flaw.RestartShorten) {
+			if r.liveAt(now) && l.flaws.Triggers(flaw.RestartShorten) {
 				r.Deadline, r.timer = now, now
 				l.commit(r)
 			}

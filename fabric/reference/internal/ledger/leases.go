@@ -45,7 +45,7 @@ func (l *Ledger) Claim(caller Caller, id string, lease time.Duration) (*Task, er
 
 func (l *Ledger) claim(caller Caller, lease time.Duration, choose func(now Instant) (*row, error)) (*Task, error) {
 	var chosen *row
-	racy := l.flaws.Strikes(flaw.RacyClaim)
+	racy := l.flaws.Triggers(flaw.RacyClaim)
 	granted, err := atomically(l, caller, func(now Instant) (task *Task, err error) {
 		if chosen, err = choose(now); chosen == nil || racy {
 			return nil, err
@@ -70,7 +70,7 @@ func (l *Ledger) grant(r *row, caller Caller, now Instant, lease time.Duration) 
 
 // Heartbeat sets a live lease's deadline to now plus lease.
 func (l *Ledger) Heartbeat(caller Caller, held Held, lease time.Duration) (Task, error) {
-	if l.flaws.Strikes(flaw.ExpiryRace) {
+	if l.flaws.Triggers(flaw.ExpiryRace) {
 		return l.heartbeatInTwoSteps(caller, held, lease)
 	}
 	var deadline Instant
@@ -109,7 +109,7 @@ func (l *Ledger) Complete(caller Caller, held Held, handoff string) (Task, error
 		r.endLease(fabric.StatusCompleted)
 		r.Handoff = handoff
 		l.index(r)
-		if !l.flaws.Strikes(flaw.VolatileComplete) {
+		if !l.flaws.Triggers(flaw.VolatileComplete) {
 			l.write(r)
 		}
 		l.leaveTimerRunning(r)
@@ -136,7 +136,7 @@ func (l *Ledger) checkHolder(r *row, caller Caller, held Held, now Instant) erro
 	switch {
 	case r.Status != fabric.StatusClaimed:
 		return r.wrongStatus()
-	case l.flaws.Strikes(flaw.NoOwnerCheck):
+	case l.flaws.Triggers(flaw.NoOwnerCheck):
 		return nil
 	case r.Holder != caller.Name:
 		return r.refusal("has another holder")

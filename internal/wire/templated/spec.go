@@ -1,9 +1,9 @@
-// Package described is the common part of the drivers whose calls the user
-// describes: templates for requests, rules and paths for replies, and the
-// profile that follows from them.
+// Package templated makes the calls that a user defines with templates for the
+// requests, and with rules and paths for the replies. It also works out the profile
+// that follows from them. The http and command drivers are built on it.
 //
 // It knows nothing of how a request travels.
-package described
+package templated
 
 import (
 	"cmp"

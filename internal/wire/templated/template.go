@@ -1,4 +1,4 @@
-package described
+package templated
 
 import (
 	"fmt"

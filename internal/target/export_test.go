@@ -1,0 +1,3 @@
+package target
+
+const MaxCommands = maxCommands
