@@ -4,9 +4,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/leasesoak/leasesoak/internal/cluster/workflowapi"
-	"github.com/leasesoak/leasesoak/internal/run"
+	"github.com/leasesoak/leasesoak/internal/run/runfolder"
+	"github.com/leasesoak/leasesoak/internal/run/series"
 	"github.com/leasesoak/leasesoak/internal/scenario"
-	"github.com/leasesoak/leasesoak/internal/search"
 	"github.com/leasesoak/leasesoak/internal/search/capacity"
 )
 
@@ -42,7 +42,7 @@ func newCapacityCommand(drivers *driverSet) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return flags.start(command, s, run.Manifest{Workflow: workflowapi.Capacity})
+			return flags.start(command, s, runfolder.Manifest{Workflow: workflowapi.Capacity})
 		},
 	}
 	flags.bind(command, drivers)
@@ -53,4 +53,6 @@ func newCapacityCommand(drivers *driverSet) *cobra.Command {
 	return command
 }
 
-func capacityStrategy(_ run.Manifest, s *scenario.Scenario) search.Strategy { return capacity.New(s) }
+func capacityStrategy(_ runfolder.Manifest, s *scenario.Scenario) series.Strategy {
+	return capacity.New(s)
+}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"sync"
 	"syscall"
 
 	"github.com/hashicorp/go-hclog"
@@ -17,8 +16,10 @@ import (
 	"github.com/leasesoak/leasesoak/internal/report/metrics"
 	"github.com/leasesoak/leasesoak/internal/result"
 	"github.com/leasesoak/leasesoak/internal/run"
+	"github.com/leasesoak/leasesoak/internal/run/runfolder"
+	"github.com/leasesoak/leasesoak/internal/run/series"
+	"github.com/leasesoak/leasesoak/internal/run/soak"
 	"github.com/leasesoak/leasesoak/internal/scenario"
-	"github.com/leasesoak/leasesoak/internal/search"
 )
 
 // outputFlags are shared by the commands that carry a run out.
@@ -48,12 +49,10 @@ func serveMetrics(address string) (*metrics.Metrics, error) {
 	return served, nil
 }
 
-func newWiring(drivers *driverSet, log hclog.Logger) (run.Wiring, error) {
+// referenceCommand is this program as the reference server.
+func referenceCommand() ([]string, error) {
 	self, err := os.Executable()
-	return run.Wiring{
-		Drivers: drivers.all, Reference: []string{self, "serve"}, Version: version(), Log: log,
-		StartTemporal: startTemporal, StartNATS: embedded.NATS,
-	}, err
+	return []string{self, "serve"}, err
 }
 
 func startTemporal(stateDir, logFile, namespace string) (string, error) {
@@ -65,36 +64,40 @@ func startTemporal(stateDir, logFile, namespace string) (string, error) {
 }
 
 // strategies holds, by workflow, what picks the trials of a search.
-var strategies = map[string]func(run.Manifest, *scenario.Scenario) search.Strategy{
+var strategies = map[string]func(runfolder.Manifest, *scenario.Scenario) series.Strategy{
 	workflowapi.Hunt:     huntStrategy,
 	workflowapi.Capacity: capacityStrategy,
 }
 
 // carryOut takes a new or interrupted run to its result, and prints that.
-func (f *outputFlags) carryOut(command *cobra.Command, drivers *driverSet, folder *run.Folder, s *scenario.Scenario) error {
+func (f *outputFlags) carryOut(command *cobra.Command, drivers *driverSet, folder *runfolder.Folder, s *scenario.Scenario) error {
 	log := newLog()
-	wiring, err := newWiring(drivers, log)
-	if err != nil {
+	config := run.Config{
+		Config:        soak.Config{Drivers: drivers.all, Version: version(), Log: log},
+		StartTemporal: startTemporal, StartNATS: embedded.NATS,
+	}
+	var err error
+	if config.Reference, err = referenceCommand(); err != nil {
 		return err
 	}
-	if wiring.Metrics, err = serveMetrics(f.metrics); err != nil {
+	if config.Metrics, err = serveMetrics(f.metrics); err != nil {
 		return err
 	}
 	if strategy := strategies[folder.Workflow]; strategy != nil {
-		wiring.Search = strategy(folder.Manifest, s)
+		config.Search = strategy(folder.Manifest, s)
 	}
-	session := run.New(folder, wiring)
-	go obeySignals(session, folder, log)
+	runner := run.New(folder, config)
+	go obeySignals(runner, folder, log)
 	log.Info("running", "scenario", s.Name, "target", s.Target.String(), "seed", s.Seed, "folder", folder.Dir)
-	stopShowing := showProgress(session.Progress, log)
-	found, err := session.Execute()
+	stopShowing := showProgress(runner.Progress, log)
+	found, err := runner.Execute()
 	stopShowing()
 	if err != nil {
 		return err
 	}
 	err = f.print(command, found, folder.Dir)
-	if misuse := session.Misuse(); misuse != "" {
-		return usageError{errors.New(misuse)}
+	if problem := runner.UsageProblem(); problem != "" {
+		return usageError{errors.New(problem)}
 	}
 	return err
 }
@@ -122,21 +125,20 @@ func (f *outputFlags) print(command *cobra.Command, found *result.Result, dir st
 // surviveBrokenPipes is for `| tee`, which dies of the same Ctrl-C that asks us to settle.
 func surviveBrokenPipes() { signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) }
 
-func obeySignals(session *run.Run, folder *run.Folder, log hclog.Logger) {
+func obeySignals(runner *run.Runner, folder *runfolder.Folder, log hclog.Logger) {
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
 	surviveBrokenPipes()
-	hurry := sync.OnceFunc(session.Hurry)
 	for interrupted := false; ; interrupted = true {
 		switch received := <-signals; {
 		case received == syscall.SIGTERM:
 			log.Warn("terminated: writing the result")
-			go hurry()
+			go runner.Hurry()
 		case !interrupted:
 			log.Warn("interrupted: settling; press Ctrl-C again to stop at once")
-			go session.Stop("interrupted")
+			go runner.Stop("interrupted")
 		default:
-			session.Abandon()
+			runner.Abandon()
 			log.Warn("stopped at once; `leasesoak resume` settles and reports", "folder", folder.Dir)
 			os.Exit(result.Inconclusive.ExitStatus())
 		}

@@ -7,9 +7,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/leasesoak/leasesoak/internal/cluster/workflowapi"
-	"github.com/leasesoak/leasesoak/internal/run"
+	"github.com/leasesoak/leasesoak/internal/run/runfolder"
+	"github.com/leasesoak/leasesoak/internal/run/series"
 	"github.com/leasesoak/leasesoak/internal/scenario"
-	"github.com/leasesoak/leasesoak/internal/search"
 	"github.com/leasesoak/leasesoak/internal/search/hunt"
 )
 
@@ -46,11 +46,11 @@ func newHuntCommand(drivers *driverSet) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return flags.start(command, s, run.Manifest{Workflow: workflowapi.Hunt, Budget: budget})
+		return flags.start(command, s, runfolder.Manifest{Workflow: workflowapi.Hunt, Budget: budget})
 	}
 	return command
 }
 
-func huntStrategy(manifest run.Manifest, s *scenario.Scenario) search.Strategy {
+func huntStrategy(manifest runfolder.Manifest, s *scenario.Scenario) series.Strategy {
 	return hunt.New(s, manifest.Budget)
 }

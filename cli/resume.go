@@ -6,7 +6,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/leasesoak/leasesoak/internal/cluster/embedded"
-	"github.com/leasesoak/leasesoak/internal/run"
+	"github.com/leasesoak/leasesoak/internal/run/preflight"
+	"github.com/leasesoak/leasesoak/internal/run/runfolder"
 )
 
 func newResumeCommand(drivers *driverSet) *cobra.Command {
@@ -19,7 +20,7 @@ func newResumeCommand(drivers *driverSet) *cobra.Command {
 		Example: "  leasesoak resume runs/nightly",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
-			folder, err := run.Open(args[0])
+			folder, err := runfolder.Open(args[0])
 			if err != nil {
 				return usageError{err}
 			}
@@ -27,14 +28,14 @@ func newResumeCommand(drivers *driverSet) *cobra.Command {
 				return output.print(command, found, folder.Dir)
 			}
 			if folder.Running() {
-				return usageError{run.ErrRunning}
+				return usageError{runfolder.ErrRunning}
 			}
 			if folder.Cluster.Temporal == "" && !embedded.HasTemporal {
 				return usageError{errors.New("the run was started on an embedded Temporal, which this build leaves out: resume it with a build made without -tags noembed")}
 			}
-			s, err := folder.Scenario(drivers.all)
+			s, err := runfolder.ReadScenario(folder.Dir, drivers.all)
 			if err == nil {
-				err = run.CheckSetup(s, folder.Cluster)
+				err = preflight.CheckSetup(s, folder.Cluster)
 			}
 			if err != nil {
 				return usageError{err}

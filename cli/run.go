@@ -13,7 +13,8 @@ import (
 	"github.com/leasesoak/leasesoak/internal/cluster"
 	"github.com/leasesoak/leasesoak/internal/cluster/embedded"
 	"github.com/leasesoak/leasesoak/internal/cluster/workflowapi"
-	"github.com/leasesoak/leasesoak/internal/run"
+	"github.com/leasesoak/leasesoak/internal/run/preflight"
+	"github.com/leasesoak/leasesoak/internal/run/runfolder"
 	"github.com/leasesoak/leasesoak/internal/scenario"
 )
 
@@ -58,9 +59,9 @@ func newRunCommand(drivers *driverSet) *cobra.Command {
 			}
 			s.FailFast = s.FailFast || failFast
 			if dryRun {
-				return flags.rehearse(command, s)
+				return flags.dryRun(command, s)
 			}
-			return flags.start(command, s, run.Manifest{Workflow: workflowapi.Soak})
+			return flags.start(command, s, runfolder.Manifest{Workflow: workflowapi.Soak})
 		},
 	}
 	flags.bind(command, drivers)
@@ -80,14 +81,14 @@ func (f *startFlags) serversFor(s *scenario.Scenario) (cluster.Access, error) {
 			"To get a server, install the Temporal CLI (https://docs.temporal.io/cli), run `temporal server start-dev`, " +
 			"and pass --temporal localhost:7233")}
 	}
-	if err := run.CheckSetup(s, access); err != nil {
+	if err := preflight.CheckSetup(s, access); err != nil {
 		return access, usageError{err}
 	}
 	return access, nil
 }
 
 // start makes the run folder and carries the run out.
-func (f *startFlags) start(command *cobra.Command, s *scenario.Scenario, manifest run.Manifest) (err error) {
+func (f *startFlags) start(command *cobra.Command, s *scenario.Scenario, manifest runfolder.Manifest) (err error) {
 	if manifest.Cluster, err = f.serversFor(s); err != nil {
 		return err
 	}
@@ -102,7 +103,7 @@ func (f *startFlags) start(command *cobra.Command, s *scenario.Scenario, manifes
 		}
 	}
 	manifest.TakeOver = f.takeOver
-	folder, err := run.Create(dir, manifest, s)
+	folder, err := runfolder.Create(dir, manifest, s)
 	if err != nil {
 		return usageError{err}
 	}
@@ -121,23 +122,4 @@ func newRunDir(kind string) (string, error) {
 		}
 		dir = fmt.Sprintf("%s-%d", name, copies)
 	}
-}
-
-func (f *startFlags) rehearse(command *cobra.Command, s *scenario.Scenario) error {
-	access, err := f.serversFor(s)
-	if err != nil {
-		return err
-	}
-	wiring, err := newWiring(f.scenario.drivers, newLog())
-	if err != nil {
-		return err
-	}
-	forecast, err := run.Rehearse(command.Context(), s, access, f.out, wiring)
-	if err != nil {
-		return err
-	}
-	if err := forecast.Write(command.OutOrStdout(), f.output.json); err != nil {
-		return err
-	}
-	return forecast.Obstacle()
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/leasesoak/leasesoak/internal/cluster/bus"
-	"github.com/leasesoak/leasesoak/internal/run"
+	"github.com/leasesoak/leasesoak/internal/run/runfolder"
 )
 
 // status is what --json prints.
@@ -49,7 +49,7 @@ func newStatusCommand() *cobra.Command {
 	return command
 }
 
-func statusOf(ctx context.Context, folder *run.Folder) (progress bus.Progress, line string, err error) {
+func statusOf(ctx context.Context, folder *runfolder.Folder) (progress bus.Progress, line string, err error) {
 	if found, done := folder.Finished(); done {
 		progress = bus.Progress{Run: folder.ID, Stage: bus.Finished, Verdict: found.Verdict.String(), Calls: found.Calls}
 		for _, invariant := range found.Invariants {
@@ -68,9 +68,9 @@ func statusOf(ctx context.Context, folder *run.Folder) (progress bus.Progress, l
 }
 
 // findRun prefers a run that is going to a newer one that is not.
-func findRun(args []string) (*run.Folder, error) {
+func findRun(args []string) (*runfolder.Folder, error) {
 	if len(args) == 1 {
-		folder, err := run.Open(args[0])
+		folder, err := runfolder.Open(args[0])
 		if err != nil {
 			return nil, usageError{err}
 		}
@@ -78,20 +78,20 @@ func findRun(args []string) (*run.Folder, error) {
 	}
 	// The pattern is well formed, and a folder that cannot be read has no runs.
 	dirs, _ := filepath.Glob(filepath.Join(runsFolder, "*"))
-	var folders []*run.Folder
+	var folders []*runfolder.Folder
 	for _, dir := range dirs {
-		if folder, err := run.Open(dir); err == nil {
+		if folder, err := runfolder.Open(dir); err == nil {
 			folders = append(folders, folder)
 		}
 	}
 	if len(folders) == 0 {
 		return nil, usageError{fmt.Errorf("there is no run under %s: name its folder", runsFolder)}
 	}
-	slices.SortFunc(folders, func(a, b *run.Folder) int { return b.Started.Compare(a.Started) })
-	return folders[max(slices.IndexFunc(folders, (*run.Folder).Running), 0)], nil
+	slices.SortFunc(folders, func(a, b *runfolder.Folder) int { return b.Started.Compare(a.Started) })
+	return folders[max(slices.IndexFunc(folders, (*runfolder.Folder).Running), 0)], nil
 }
 
-func callRun(folder *run.Folder, call func(bus.Run) error) error {
+func callRun(folder *runfolder.Folder, call func(bus.Run) error) error {
 	access := folder.Access()
 	if err := access.Check(); err != nil {
 		return usageError{err}

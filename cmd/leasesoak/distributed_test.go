@@ -13,7 +13,7 @@ import (
 	"github.com/leasesoak/leasesoak/internal/cluster/bus"
 	"github.com/leasesoak/leasesoak/internal/dev/testenv"
 	"github.com/leasesoak/leasesoak/internal/result"
-	"github.com/leasesoak/leasesoak/internal/run"
+	"github.com/leasesoak/leasesoak/internal/run/runfolder"
 )
 
 // server is a process that can be killed and started again.
@@ -95,7 +95,7 @@ func (c *shared) startRun(args ...string) *job {
 }
 
 func (c *shared) workflowID() string {
-	folder, err := run.Open(c.path("out"))
+	folder, err := runfolder.Open(c.path("out"))
 	if err != nil {
 		c.Fatal(err)
 	}

@@ -17,7 +17,7 @@ import (
 	"github.com/leasesoak/leasesoak/internal/cluster/bus"
 	"github.com/leasesoak/leasesoak/internal/dev/testenv"
 	"github.com/leasesoak/leasesoak/internal/result"
-	"github.com/leasesoak/leasesoak/internal/run"
+	"github.com/leasesoak/leasesoak/internal/run/runfolder"
 	"github.com/leasesoak/leasesoak/internal/sys/process"
 )
 
@@ -218,7 +218,7 @@ func (j *job) awaitProgress(reached func(bus.Progress) bool) {
 			j.user.Fatalf("the run ended early:\n%s\n%.3000s", &j.stderr, &j.stdout)
 		}
 		// It asks as `status` does, without the cost of a process for each look.
-		folder, err := run.Open(j.user.path("out"))
+		folder, err := runfolder.Open(j.user.path("out"))
 		if err != nil || folder.Access().NATS == "" {
 			return false
 		}

@@ -20,7 +20,6 @@ import (
 	"go.temporal.io/sdk/worker"
 
 	"github.com/leasesoak/leasesoak/internal/cluster/bus"
-	"github.com/leasesoak/leasesoak/internal/scenario"
 	"github.com/leasesoak/leasesoak/internal/sys/secrets"
 	"github.com/leasesoak/leasesoak/internal/target"
 )
@@ -33,13 +32,13 @@ const (
 
 // Access says how to reach both servers. It is stored in the run folder.
 type Access struct {
-	Temporal    string       `json:"temporal,omitempty"`
-	Namespace   string       `json:"namespace"`
-	TemporalTLS scenario.TLS `json:"temporal_tls,omitzero"`
+	Temporal    string     `json:"temporal,omitempty"`
+	Namespace   string     `json:"namespace"`
+	TemporalTLS target.TLS `json:"temporal_tls,omitzero"`
 	// NATS is one URL or several with commas between, and may hold ${NAME}.
-	NATS            string       `json:"nats,omitempty"`
-	NATSCredentials string       `json:"nats_credentials,omitempty"`
-	NATSTLS         scenario.TLS `json:"nats_tls,omitzero"`
+	NATS            string     `json:"nats,omitempty"`
+	NATSCredentials string     `json:"nats_credentials,omitempty"`
+	NATSTLS         target.TLS `json:"nats_tls,omitzero"`
 }
 
 // Shared reports whether workers can take part: neither server is embedded.

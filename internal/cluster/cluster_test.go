@@ -24,7 +24,7 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
-	"github.com/leasesoak/leasesoak/internal/scenario"
+	"github.com/leasesoak/leasesoak/internal/target"
 )
 
 func must[T any](value T, err error) T {
@@ -36,7 +36,7 @@ func must[T any](value T, err error) T {
 
 // mutualTLS returns a client's files and a server that insists on them. One
 // certificate is the authority and both parties.
-func mutualTLS(t *testing.T) (scenario.TLS, *tls.Config) {
+func mutualTLS(t *testing.T) (target.TLS, *tls.Config) {
 	public, private, err := ed25519.GenerateKey(rand.Reader)
 	template := &x509.Certificate{NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}, IsCA: true, BasicConstraintsValid: true}
 	certificate := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: must(x509.CreateCertificate(rand.Reader, template, template, public, must(private, err)))})
@@ -47,7 +47,7 @@ func mutualTLS(t *testing.T) (scenario.TLS, *tls.Config) {
 	}
 	trusted := x509.NewCertPool()
 	trusted.AppendCertsFromPEM(certificate)
-	return scenario.TLS{CA: path, Cert: path, Key: path},
+	return target.TLS{CA: path, Cert: path, Key: path},
 		&tls.Config{Certificates: []tls.Certificate{must(tls.X509KeyPair(certificate, key))}, ClientCAs: trusted, ClientAuth: tls.RequireAndVerifyClientCert}
 }
 
@@ -67,7 +67,7 @@ func TestNATSWithTLSAndALogin(t *testing.T) {
 	}
 	must(access.ConnectNATS()).Close()
 
-	if _, err := (Access{NATS: access.NATS, NATSTLS: scenario.TLS{CA: files.CA}}).ConnectNATS(); err == nil {
+	if _, err := (Access{NATS: access.NATS, NATSTLS: target.TLS{CA: files.CA}}).ConnectNATS(); err == nil {
 		t.Error("it connected without a client certificate")
 	}
 	t.Setenv(natsLoginVariable, "soak:wrong")

@@ -9,18 +9,18 @@ import (
 	"go.temporal.io/sdk/client"
 )
 
-// EndIfOverrun ends a workflow that has more children than the server allows,
-// after telling why. Temporal would have it try again for ever.
-func EndIfOverrun(ctx context.Context, temporal client.Client, namespace, workflowID string, tell func(reason string)) {
+// EndIfTooManyChildren ends a workflow that has more children than the server allows,
+// after passing the reason to tell. Temporal would otherwise retry it for ever.
+func EndIfTooManyChildren(ctx context.Context, temporal client.Client, namespace, workflowID string, tell func(reason string)) {
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
 	// A server that does not answer has turned nothing down, and the nil reply holds no event.
-	described, _ := temporal.DescribeWorkflowExecution(ctx, workflowID, "")
-	if described.GetPendingWorkflowTask().GetAttempt() < 2 {
+	description, _ := temporal.DescribeWorkflowExecution(ctx, workflowID, "")
+	if description.GetPendingWorkflowTask().GetAttempt() < 2 {
 		return
 	}
 	latest, _ := temporal.WorkflowService().GetWorkflowExecutionHistoryReverse(ctx, &workflowservice.GetWorkflowExecutionHistoryReverseRequest{
-		Namespace: namespace, Execution: described.GetWorkflowExecutionInfo().GetExecution(), MaximumPageSize: 5,
+		Namespace: namespace, Execution: description.GetWorkflowExecutionInfo().GetExecution(), MaximumPageSize: 5,
 	})
 	for _, event := range latest.GetHistory().GetEvents() {
 		failed := event.GetWorkflowTaskFailedEventAttributes()

@@ -2,7 +2,6 @@ package run
 
 import (
 	"context"
-	"time"
 
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/worker"
@@ -14,48 +13,40 @@ import (
 // registerActivities serves the workflows. Whatever goes wrong with the run
 // itself becomes part of its result, so an activity fails, and is retried, only
 // when it was cut short.
-func (r *Run) registerActivities(registry worker.ActivityRegistry) {
-	register(registry, workflowapi.Prepare, func(_ context.Context, order workflowapi.SoakID) (workflowapi.Prepared, error) {
-		return r.soak(order).shape(), nil
+func (r *Runner) registerActivities(registry worker.ActivityRegistry) {
+	soak := r.soaks.Get
+	register(registry, workflowapi.Prepare, func(_ context.Context, id workflowapi.SoakID) (workflowapi.Prepared, error) {
+		return soak(id).Prepare(), nil
 	})
-	register(registry, workflowapi.Judge, func(ctx context.Context, watch workflowapi.ProgressRequest) (workflowapi.ProgressReply, error) {
-		return r.soak(watch.SoakID).watch(ctx, watch.For)
+	register(registry, workflowapi.Judge, func(ctx context.Context, request workflowapi.ProgressRequest) (workflowapi.ProgressReply, error) {
+		return soak(request.SoakID).AwaitProgress(ctx, request.For)
 	})
 	register(registry, workflowapi.Place, func(ctx context.Context, cohort workflowapi.Cohort) (workflowapi.Placement, error) {
-		return r.soak(cohort.SoakID).place(ctx, cohort)
+		return soak(cohort.SoakID).Place(ctx, cohort)
 	})
 	register(registry, workflowapi.Abort, func(_ context.Context, reason workflowapi.AbortReason) (bool, error) {
-		if reason.Usage {
-			r.noteMisuse(reason.Text)
-		}
-		s := r.soak(reason.SoakID)
-		s.open()
-		s.abort(reason.Text)
+		soak(reason.SoakID).Abort(reason)
 		return true, nil
 	})
 	register(registry, workflowapi.NextFault, func(ctx context.Context, previous workflowapi.Fault) (workflowapi.DueFault, error) {
-		return r.soak(previous.SoakID).nextFault(ctx, previous.Planned)
+		return soak(previous.SoakID).NextFault(ctx, previous.Planned)
 	})
 	register(registry, workflowapi.Inject, func(ctx context.Context, fault workflowapi.Fault) (bool, error) {
-		return true, r.soak(fault.SoakID).inject(ctx, *fault.Planned)
+		return true, soak(fault.SoakID).Inject(ctx, *fault.Planned)
 	})
-	register(registry, workflowapi.Heal, func(_ context.Context, order workflowapi.SoakID) (bool, error) {
-		if s := r.soak(order); s.open() != nil {
-			s.heal(r.life)
-		}
+	register(registry, workflowapi.Heal, func(_ context.Context, id workflowapi.SoakID) (bool, error) {
+		soak(id).Heal()
 		return true, nil
 	})
-	register(registry, workflowapi.Settle, func(_ context.Context, order workflowapi.SoakID) (bool, error) {
-		r.soak(order).settle()
+	register(registry, workflowapi.Settle, func(_ context.Context, id workflowapi.SoakID) (bool, error) {
+		soak(id).Settle()
 		return true, nil
 	})
-	register(registry, workflowapi.Conclude, func(_ context.Context, order workflowapi.SoakID) (string, error) {
-		s := r.soak(order)
-		s.open()
-		return s.conclude().String(), nil
+	register(registry, workflowapi.Conclude, func(_ context.Context, id workflowapi.SoakID) (string, error) {
+		return soak(id).Conclude().String(), nil
 	})
 	register(registry, workflowapi.NextRound, func(_ context.Context, round workflowapi.Round) ([]workflowapi.SoakID, error) {
-		return r.nextRound(round.Number), nil
+		return r.series.NextRound(round.Number), nil
 	})
 }
 
@@ -64,18 +55,4 @@ func register[Input, Output any](registry worker.ActivityRegistry, name string, 
 		defer cluster.Heartbeat(ctx)()
 		return do(ctx, input)
 	}, activity.RegisterOptions{Name: name})
-}
-
-// pollEvery is how often an activity looks at the judge while it waits.
-const pollEvery = 50 * time.Millisecond
-
-func waitUntil(ctx context.Context, reached func() bool) error {
-	for !reached() {
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(pollEvery):
-		}
-	}
-	return nil
 }

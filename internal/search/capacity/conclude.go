@@ -10,12 +10,12 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/leasesoak/leasesoak/internal/result"
-	"github.com/leasesoak/leasesoak/internal/search"
+	"github.com/leasesoak/leasesoak/internal/run/series"
 )
 
 // Conclude returns the result of the trial that matters most, with the
 // checker's counts summed over all trials and the search's own verdict.
-func (p *plan) Conclude(dir string, rounds [][]search.Trial, stopped bool) (*result.Result, error) {
+func (p *plan) Conclude(dir string, rounds [][]series.Trial, stopped bool) (*result.Result, error) {
 	l := p.climb(rounds)
 	shown := l.shown()
 	found := l.gather(shown)

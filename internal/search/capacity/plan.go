@@ -15,8 +15,8 @@ import (
 	"github.com/leasesoak/leasesoak/internal/history"
 	"github.com/leasesoak/leasesoak/internal/load/cohort"
 	"github.com/leasesoak/leasesoak/internal/result"
+	"github.com/leasesoak/leasesoak/internal/run/series"
 	"github.com/leasesoak/leasesoak/internal/scenario"
-	"github.com/leasesoak/leasesoak/internal/search"
 )
 
 const (
@@ -54,7 +54,7 @@ type plan struct {
 }
 
 // New returns the search that a scenario describes.
-func New(s *scenario.Scenario) search.Strategy { return newPlan(s) }
+func New(s *scenario.Scenario) series.Strategy { return newPlan(s) }
 
 func newPlan(s *scenario.Scenario) *plan {
 	settings := s.Capacity

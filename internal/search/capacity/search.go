@@ -7,8 +7,8 @@ import (
 	"slices"
 
 	"github.com/leasesoak/leasesoak/internal/result"
+	"github.com/leasesoak/leasesoak/internal/run/series"
 	"github.com/leasesoak/leasesoak/internal/scenario"
-	"github.com/leasesoak/leasesoak/internal/search"
 )
 
 const (
@@ -36,7 +36,7 @@ type ladder struct {
 	low, high *rung
 }
 
-func (p *plan) climb(rounds [][]search.Trial) *ladder {
+func (p *plan) climb(rounds [][]series.Trial) *ladder {
 	l := &ladder{plan: p}
 	for _, trial := range slices.Concat(rounds...) {
 		l.add(p.judge(trial))
@@ -70,7 +70,7 @@ func (l *ladder) add(s step) {
 }
 
 // Next returns one trial, since two at once would share the target.
-func (p *plan) Next(rounds [][]search.Trial) []*scenario.Scenario {
+func (p *plan) Next(rounds [][]series.Trial) []*scenario.Scenario {
 	l := p.climb(rounds)
 	if load, more := l.next(); more && l.obstacle() == "" {
 		return []*scenario.Scenario{p.trial(load, len(l.steps))}

@@ -12,8 +12,8 @@ import (
 	"github.com/leasesoak/leasesoak/fabric"
 	"github.com/leasesoak/leasesoak/internal/load/cohort"
 	"github.com/leasesoak/leasesoak/internal/result"
+	"github.com/leasesoak/leasesoak/internal/run/series"
 	"github.com/leasesoak/leasesoak/internal/scenario"
-	"github.com/leasesoak/leasesoak/internal/search"
 )
 
 const (
@@ -27,13 +27,13 @@ const (
 // step is a trial, and what it says of its load.
 type step struct {
 	result.Step
-	trial search.Trial
+	trial series.Trial
 	// points are the timeline of the measured phase, and seconds their length.
 	points  []result.Point
 	seconds float64
 }
 
-func (p *plan) judge(trial search.Trial) step {
+func (p *plan) judge(trial series.Trial) step {
 	s := step{trial: trial, Step: result.Step{Folder: trial.Folder, Load: p.loadOf(trial.Scenario), Agents: trial.Scenario.Agents}}
 	s.measure()
 	s.Outcome, s.Detail = s.outcome()
@@ -48,7 +48,7 @@ func (p *plan) judge(trial search.Trial) step {
 }
 
 // Outcome says whether a trial's load held, or what gave way.
-func (p *plan) Outcome(trial search.Trial) string {
+func (p *plan) Outcome(trial series.Trial) string {
 	s := p.judge(trial)
 	return cmp.Or(s.Detail, string(s.Outcome))
 }

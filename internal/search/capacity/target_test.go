@@ -15,8 +15,8 @@ import (
 	"github.com/leasesoak/leasesoak/internal/latency"
 	"github.com/leasesoak/leasesoak/internal/load/cohort"
 	"github.com/leasesoak/leasesoak/internal/result"
+	"github.com/leasesoak/leasesoak/internal/run/series"
 	"github.com/leasesoak/leasesoak/internal/scenario"
-	"github.com/leasesoak/leasesoak/internal/search"
 )
 
 // queue is a simulated target: one line of tasks, served at a fixed rate. Its
@@ -76,7 +76,7 @@ const profile = "seed: 1\nwork: 0.5s\npoll: 0.5s\nmix: {finish: 1}\nduration: 8s
 
 // trials runs a search as a run does: each scenario is stored and read back, and
 // each round is chosen by a new strategy, as after a resume.
-func (q queue) trials(t *testing.T, s *scenario.Scenario, most int) (rounds [][]search.Trial) {
+func (q queue) trials(t *testing.T, s *scenario.Scenario, most int) (rounds [][]series.Trial) {
 	t.Helper()
 	for number := range most {
 		next := New(s).Next(rounds)
@@ -92,7 +92,7 @@ func (q queue) trials(t *testing.T, s *scenario.Scenario, most int) (rounds [][]
 			q.meddle(number, tried, found)
 		}
 		found.Decide()
-		rounds = append(rounds, []search.Trial{{Folder: fmt.Sprint("trials/", number), Scenario: tried, Result: found}})
+		rounds = append(rounds, []series.Trial{{Folder: fmt.Sprint("trials/", number), Scenario: tried, Result: found}})
 	}
 	return rounds
 }

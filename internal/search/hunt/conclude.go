@@ -9,15 +9,15 @@ import (
 
 	"github.com/leasesoak/leasesoak/internal/check"
 	"github.com/leasesoak/leasesoak/internal/result"
+	"github.com/leasesoak/leasesoak/internal/run/series"
 	"github.com/leasesoak/leasesoak/internal/scenario"
-	"github.com/leasesoak/leasesoak/internal/search"
 	"github.com/leasesoak/leasesoak/internal/sys/atomicfile"
 )
 
 const reproFile = "repro.yaml"
 
 // Conclude returns the hunt's result, and writes the reproducer if it has one.
-func (s *Strategy) Conclude(dir string, rounds [][]search.Trial, stopped bool) (*result.Result, error) {
+func (s *Strategy) Conclude(dir string, rounds [][]series.Trial, stopped bool) (*result.Result, error) {
 	c := s.replay(rounds)
 	shown := c.shown()
 	r := &result.Result{
@@ -69,16 +69,16 @@ func (c *course) smallest() sample {
 }
 
 // shown is the trial that stands for the hunt.
-func (c *course) shown() search.Trial {
+func (c *course) shown() series.Trial {
 	if c.searching.found != nil {
 		return c.searching.found.Trial
 	}
 	trials := c.searching.trials
-	return trials[max(slices.IndexFunc(trials, func(t search.Trial) bool { return doubt(t) == "" }), 0)]
+	return trials[max(slices.IndexFunc(trials, func(t series.Trial) bool { return doubt(t) == "" }), 0)]
 }
 
 // witnesses returns a trial's, with their files as seen from the hunt's folder.
-func witnesses(trial search.Trial) []check.Witness {
+func witnesses(trial series.Trial) []check.Witness {
 	moved := append([]check.Witness{}, trial.Result.Witnesses...)
 	for i, witness := range moved {
 		if witness.File != "" {
@@ -97,7 +97,7 @@ func (c *course) doubts(stopped bool) []string {
 	if stopped {
 		doubts = append(doubts, "the hunt was stopped before its time was up")
 	}
-	var conclusive []search.Trial
+	var conclusive []series.Trial
 	for _, trial := range c.searching.trials {
 		if cause := doubt(trial); cause != "" {
 			causes = append(causes, cause)
@@ -115,7 +115,7 @@ func (c *course) doubts(stopped bool) []string {
 }
 
 // total adds up the trials' counts.
-func total(trials []search.Trial) check.Report {
+func total(trials []series.Trial) check.Report {
 	sum := check.Report{Hazards: []check.Hazard{}}
 	for _, trial := range trials {
 		r := trial.Result

@@ -9,14 +9,14 @@ import (
 	"time"
 
 	"github.com/leasesoak/leasesoak/internal/result"
+	"github.com/leasesoak/leasesoak/internal/run/series"
 	"github.com/leasesoak/leasesoak/internal/scenario"
-	"github.com/leasesoak/leasesoak/internal/search"
 )
 
 // DefaultBudget is how long a hunt looks for a violation unless told otherwise.
 const DefaultBudget = 2 * time.Minute
 
-// Strategy is a hunt's [search.Strategy].
+// Strategy is a hunt's [series.Strategy].
 type Strategy struct {
 	base   *scenario.Scenario
 	budget time.Duration
@@ -35,7 +35,7 @@ type stage interface {
 	// plan returns the next round's trials, or none once the stage is over.
 	plan() []*scenario.Scenario
 	// learn takes the trials of the last plan.
-	learn(round []search.Trial)
+	learn(round []series.Trial)
 }
 
 // course is how far a hunt has come.
@@ -50,7 +50,7 @@ type course struct {
 }
 
 // Next returns the trials of the next round.
-func (s *Strategy) Next(rounds [][]search.Trial) []*scenario.Scenario {
+func (s *Strategy) Next(rounds [][]series.Trial) []*scenario.Scenario {
 	c := s.replay(rounds)
 	if c.obstacle != "" {
 		return nil
@@ -59,7 +59,7 @@ func (s *Strategy) Next(rounds [][]search.Trial) []*scenario.Scenario {
 	return current.plan()
 }
 
-func (s *Strategy) replay(rounds [][]search.Trial) *course {
+func (s *Strategy) replay(rounds [][]series.Trial) *course {
 	// The stages share a copy, whose width follows the rounds.
 	shared := new(*s)
 	c := &course{Strategy: shared, searching: newSearching(shared)}

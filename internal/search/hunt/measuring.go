@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/leasesoak/leasesoak/internal/run/series"
 	"github.com/leasesoak/leasesoak/internal/scenario"
-	"github.com/leasesoak/leasesoak/internal/search"
 )
 
 // measuring runs a reproducer ten times, and a larger one if that misses twice.
@@ -74,7 +74,7 @@ func (m *measuring) plan() []*scenario.Scenario {
 	return round
 }
 
-func (m *measuring) learn(round []search.Trial) {
+func (m *measuring) learn(round []series.Trial) {
 	m.watch.add(round)
 	r := &m.repros[m.current]
 	for _, trial := range round {

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/leasesoak/leasesoak/internal/run/series"
 	"github.com/leasesoak/leasesoak/internal/scenario"
-	"github.com/leasesoak/leasesoak/internal/search"
 )
 
 // searching tries each tactic alone and then mixes them, until a trial fails or
@@ -19,7 +19,7 @@ type searching struct {
 	// again and untried are the tactics that wait for a trial to themselves.
 	again, untried []tactic
 	watch          stopwatch
-	trials         []search.Trial
+	trials         []series.Trial
 	found          *finding
 }
 
@@ -30,7 +30,7 @@ func newSearching(strategy *Strategy) *searching {
 
 // finding is the failure that the rest of the hunt goes after.
 type finding struct {
-	search.Trial
+	series.Trial
 	name  string
 	count uint64
 	// others are the scenarios that had the same failure in that round.
@@ -53,7 +53,7 @@ func (s *searching) plan() []*scenario.Scenario {
 
 // learn goes after the round's commonest failure, which is the easiest to
 // reproduce, from the trial that had the most of it.
-func (s *searching) learn(round []search.Trial) {
+func (s *searching) learn(round []series.Trial) {
 	s.watch.add(round)
 	s.trials = append(s.trials, round...)
 	s.requeue(round)
@@ -67,7 +67,7 @@ func (s *searching) learn(round []search.Trial) {
 		return
 	}
 	name := slices.MaxFunc(slices.Sorted(maps.Keys(totals)), func(a, b string) int { return cmp.Compare(totals[a], totals[b]) })
-	trial := slices.MaxFunc(round, func(a, b search.Trial) int { return cmp.Compare(recurrences(a, name), recurrences(b, name)) })
+	trial := slices.MaxFunc(round, func(a, b series.Trial) int { return cmp.Compare(recurrences(a, name), recurrences(b, name)) })
 	s.found = &finding{Trial: trial, name: name, count: recurrences(trial, name)}
 	for _, other := range round {
 		if other.Folder != trial.Folder && recurrences(other, name) > 0 {
@@ -77,7 +77,7 @@ func (s *searching) learn(round []search.Trial) {
 }
 
 // requeue gives a second chance to each tactic whose first trial was inconclusive.
-func (s *searching) requeue(round []search.Trial) {
+func (s *searching) requeue(round []series.Trial) {
 	repeated := min(len(s.again), len(round))
 	s.again = s.again[repeated:]
 	for _, trial := range round[repeated:min(len(round), repeated+len(s.untried))] {

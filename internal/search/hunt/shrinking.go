@@ -4,8 +4,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/leasesoak/leasesoak/internal/run/series"
 	"github.com/leasesoak/leasesoak/internal/scenario"
-	"github.com/leasesoak/leasesoak/internal/search"
 )
 
 // shrinking cuts a scenario down while its failure recurs.
@@ -77,7 +77,7 @@ func (s *shrinking) candidates() (round []*scenario.Scenario, lastCuts []int) {
 	return round, lastCuts
 }
 
-func (s *shrinking) learn(round []search.Trial) {
+func (s *shrinking) learn(round []series.Trial) {
 	_, lastCuts := s.candidates()
 	s.watch.add(round)
 	s.tried += len(round)

@@ -10,8 +10,8 @@ import (
 	"github.com/leasesoak/leasesoak/internal/check"
 	"github.com/leasesoak/leasesoak/internal/history"
 	"github.com/leasesoak/leasesoak/internal/result"
+	"github.com/leasesoak/leasesoak/internal/run/series"
 	"github.com/leasesoak/leasesoak/internal/scenario"
-	"github.com/leasesoak/leasesoak/internal/search"
 )
 
 // simulated is a target whose trials take no time.
@@ -94,17 +94,17 @@ func parse(t failer, text string) *scenario.Scenario {
 }
 
 // play runs a hunt to its end. A new strategy plans each round, as after a resume.
-func (target *simulated) play(t failer, base *scenario.Scenario, budget time.Duration) (rounds [][]search.Trial) {
+func (target *simulated) play(t failer, base *scenario.Scenario, budget time.Duration) (rounds [][]series.Trial) {
 	t.Helper()
 	for {
-		var round []search.Trial
+		var round []series.Trial
 		var longest float64
 		for i, s := range New(base, budget).Next(rounds) {
 			if target.throughYAML {
 				s = parse(t, string(s.YAML()))
 			}
 			r := target.soak(s)
-			round = append(round, search.Trial{Folder: fmt.Sprintf("trials/%03d-%d", len(rounds)+1, i+1), Scenario: s, Result: r})
+			round = append(round, series.Trial{Folder: fmt.Sprintf("trials/%03d-%d", len(rounds)+1, i+1), Scenario: s, Result: r})
 			if r.Load != nil {
 				longest = max(longest, r.Load.Seconds+r.Settling.Seconds)
 			}
@@ -125,7 +125,7 @@ func (target *simulated) hunt(t *testing.T, base *scenario.Scenario) (*result.Re
 	return conclude(t, base, target.play(t, base, DefaultBudget), false)
 }
 
-func conclude(t *testing.T, base *scenario.Scenario, rounds [][]search.Trial, stopped bool) (*result.Result, *scenario.Scenario) {
+func conclude(t *testing.T, base *scenario.Scenario, rounds [][]series.Trial, stopped bool) (*result.Result, *scenario.Scenario) {
 	t.Helper()
 	r, err := New(base, DefaultBudget).Conclude(t.TempDir(), rounds, stopped)
 	if err != nil {

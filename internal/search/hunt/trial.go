@@ -7,14 +7,14 @@ import (
 
 	"github.com/leasesoak/leasesoak/internal/check"
 	"github.com/leasesoak/leasesoak/internal/result"
-	"github.com/leasesoak/leasesoak/internal/search"
+	"github.com/leasesoak/leasesoak/internal/run/series"
 )
 
 // amnesia names the failure of tasks to read the same after a restart.
 const amnesia = "amnesia"
 
 // failures counts what made a trial fail, by name. It is nil if nothing did.
-func failures(trial search.Trial) map[string]uint64 {
+func failures(trial series.Trial) map[string]uint64 {
 	r := trial.Result
 	if r.Verdict != result.Fail {
 		return nil
@@ -43,7 +43,7 @@ func failures(trial search.Trial) map[string]uint64 {
 var akin = []string{"exclusive", "expires", "fenced"}
 
 // recurrences counts a failure in a trial, with those that are akin to it.
-func recurrences(trial search.Trial, failure string) (sum uint64) {
+func recurrences(trial series.Trial, failure string) (sum uint64) {
 	for name, count := range failures(trial) {
 		if name == failure || slices.Contains(akin, name) && slices.Contains(akin, failure) {
 			sum += count
@@ -54,7 +54,7 @@ func recurrences(trial search.Trial, failure string) (sum uint64) {
 
 // doubt says why a trial that found nothing counts for nothing. That it left
 // invariants untested is no such reason, since other trials test those.
-func doubt(trial search.Trial) string {
+func doubt(trial series.Trial) string {
 	r := trial.Result
 	if r.Verdict == result.Fail {
 		return ""
@@ -69,7 +69,7 @@ func doubt(trial search.Trial) string {
 }
 
 // Outcome says what a trial found, or why it counts for nothing.
-func (*Strategy) Outcome(trial search.Trial) string {
+func (*Strategy) Outcome(trial series.Trial) string {
 	if trial.Result.Verdict == result.Fail {
 		return trial.Result.Reasons[0]
 	}
@@ -81,7 +81,7 @@ func (*Strategy) Outcome(trial search.Trial) string {
 
 // obstacle says why none of a round's trials came to its end. The target is then
 // out of reach, or holds tasks that would stop the next trial too.
-func obstacle(round []search.Trial) string {
+func obstacle(round []series.Trial) string {
 	for _, trial := range round {
 		if trial.Result.Settling != nil || trial.Result.Verdict == result.Fail {
 			return ""
@@ -102,7 +102,7 @@ type stopwatch struct {
 // trials is part of the hunt, but the wait for a resume is not.
 const longestBreak = 15 * time.Second
 
-func (w *stopwatch) add(round []search.Trial) {
+func (w *stopwatch) add(round []series.Trial) {
 	var began, ended time.Time
 	for _, trial := range round {
 		r := trial.Result

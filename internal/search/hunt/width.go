@@ -6,8 +6,8 @@ import (
 
 	"github.com/leasesoak/leasesoak/fabric"
 	"github.com/leasesoak/leasesoak/internal/result"
+	"github.com/leasesoak/leasesoak/internal/run/series"
 	"github.com/leasesoak/leasesoak/internal/scenario"
-	"github.com/leasesoak/leasesoak/internal/search"
 )
 
 // The limits of a round.
@@ -29,7 +29,7 @@ const crowded, calm = 0.03, 0.005
 
 // widthAfter narrows the rounds while their trials starve each other of CPU.
 // Starved trials miss their faults, and find what a run on its own would not.
-func (s *Strategy) widthAfter(round []search.Trial) int {
+func (s *Strategy) widthAfter(round []series.Trial) int {
 	quickest := math.Inf(1)
 	for _, trial := range round {
 		if claims := trial.Result.Latency[fabric.OpClaimNext.String()].Service; claims.Count > 0 {

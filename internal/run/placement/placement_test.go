@@ -1,4 +1,4 @@
-package run
+package placement
 
 import (
 	"maps"
@@ -9,20 +9,20 @@ import (
 )
 
 func TestCohortsAreSpreadEvenlyAndAwayFromDeafWorkers(t *testing.T) {
-	var p placements
+	p := New(nil, nil)
 	workers := []bus.Worker{{Queue: "busy", Cohorts: 9}, {Queue: "a"}, {Queue: "b"}}
 	share := map[string]int{}
 	for number := 1; number <= 8; number++ {
-		share[p.choose(workflowapi.Cohort{Number: number}, workers)]++
+		share[p.Choose(workflowapi.Cohort{Number: number}, workers)]++
 	}
 	if want := map[string]int{"busy": 2, "a": 3, "b": 3}; !maps.Equal(share, want) {
 		t.Errorf("%v, want %v", share, want)
 	}
 	workers = append(workers, bus.Worker{Queue: "unresponsive"})
-	if got := p.choose(workflowapi.Cohort{Number: 1, Unresponsive: []string{"unresponsive"}}, workers); got == "unresponsive" {
+	if got := p.Choose(workflowapi.Cohort{Number: 1, Unresponsive: []string{"unresponsive"}}, workers); got == "unresponsive" {
 		t.Error("a cohort went back to a worker that had not taken it")
 	}
-	if got := p.choose(workflowapi.Cohort{Number: 1, Unresponsive: []string{"unresponsive"}}, workers[3:]); got != "unresponsive" {
+	if got := p.Choose(workflowapi.Cohort{Number: 1, Unresponsive: []string{"unresponsive"}}, workers[3:]); got != "unresponsive" {
 		t.Errorf("with no other worker it went to %q", got)
 	}
 }

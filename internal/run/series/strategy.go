@@ -1,7 +1,4 @@
-// Package search is the contract between a run and a strategy that picks its
-// trials, such as a hunt or a capacity search. A strategy starts nothing: it
-// reads results and writes scenarios.
-package search
+package series
 
 import (
 	"github.com/leasesoak/leasesoak/internal/result"

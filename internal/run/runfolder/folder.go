@@ -1,4 +1,6 @@
-package run
+// Package runfolder makes, finds and locks a run folder, and reads and writes its
+// manifest, scenarios, logs and results.
+package runfolder
 
 import (
 	"encoding/json"
@@ -12,6 +14,8 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/leasesoak/leasesoak/internal/cluster/workflowapi"
+
 	"github.com/leasesoak/leasesoak/internal/cluster"
 	"github.com/leasesoak/leasesoak/internal/result"
 	"github.com/leasesoak/leasesoak/internal/scenario"
@@ -22,11 +26,12 @@ import (
 const (
 	manifestName = "run.json"
 	scenarioName = "scenario.yaml"
-	logsName     = "logs"
-	// serversName holds the embedded servers' state until the run has finished.
-	serversName = "servers"
-	targetName  = "target"
-	trialsName  = "trials"
+	// LogsDir holds the logs of servers and commands.
+	LogsDir = "logs"
+	// ServersDir holds the embedded servers' state until the run has finished.
+	ServersDir = "servers"
+	targetName = "target"
+	trialsName = "trials"
 )
 
 const manifestFormat = 1
@@ -50,14 +55,13 @@ type Manifest struct {
 type Folder struct {
 	Dir string
 	Manifest
-	lock *os.File
 }
 
 // Create makes a run folder, or takes an existing folder that holds nothing
 // which the run would overwrite.
 func Create(dir string, manifest Manifest, s *scenario.Scenario) (*Folder, error) {
 	for _, name := range []string{
-		manifestName, scenarioName, serversName, targetName, trialsName, result.FileName,
+		manifestName, scenarioName, ServersDir, targetName, trialsName, result.FileName,
 		"history", "witnesses", "checkpoint", "report.html", "junit.xml", "latency.hlog", "repro.yaml",
 	} {
 		if _, err := os.Lstat(filepath.Join(dir, name)); err == nil {
@@ -65,19 +69,20 @@ func Create(dir string, manifest Manifest, s *scenario.Scenario) (*Folder, error
 		}
 	}
 	manifest.Format, manifest.Started = manifestFormat, time.Now().UTC()
-	manifest.ID = newID()
+	manifest.ID = NewID()
 	folder := &Folder{Dir: dir, Manifest: manifest}
-	if err := writeScenario(dir, s); err != nil {
+	if err := WriteScenario(dir, s); err != nil {
 		return nil, err
 	}
 	return folder, folder.save()
 }
 
-// newID has twelve random digits, to keep apart the runs that share a cluster or a target.
-func newID() string { return "r" + strconv.FormatUint(1<<59+rand.Uint64N(1<<59), 36) }
+// NewID returns a run's id. It has twelve random digits, to keep apart the runs that share a cluster or a target.
+func NewID() string { return "r" + strconv.FormatUint(1<<59+rand.Uint64N(1<<59), 36) }
 
-func writeScenario(dir string, s *scenario.Scenario) error {
-	if err := os.MkdirAll(filepath.Join(dir, logsName), 0o755); err != nil {
+// WriteScenario stores the scenario of a run or a trial in its folder.
+func WriteScenario(dir string, s *scenario.Scenario) error {
+	if err := os.MkdirAll(filepath.Join(dir, LogsDir), 0o755); err != nil {
 		return err
 	}
 	return atomicfile.Write(filepath.Join(dir, scenarioName), s.YAML())
@@ -111,45 +116,65 @@ func (f *Folder) save() error {
 	return atomicfile.Write(filepath.Join(f.Dir, manifestName), append(data, '\n'))
 }
 
-// Scenario reads the run's scenario, and exports any secret that was typed into it since it was stored.
-func (f *Folder) Scenario(drivers []scenario.Driver) (*scenario.Scenario, error) {
-	s, err := scenario.Load(filepath.Join(f.Dir, scenarioName), nil, drivers)
+// SetEmbeddedNATS records where this process's own NATS server listens.
+func (f *Folder) SetEmbeddedNATS(url string) error {
+	f.EmbeddedNATS = url
+	return f.save()
+}
+
+// ReadScenario reads the scenario in a run's or a trial's folder, and exports any
+// secret that was typed into it since it was stored.
+func ReadScenario(dir string, drivers []scenario.Driver) (*scenario.Scenario, error) {
+	s, err := scenario.Load(filepath.Join(dir, scenarioName), nil, drivers)
 	if err != nil {
 		return nil, err
 	}
 	return s, s.ExportSecrets()
 }
 
-// Finished returns the run's result if it has come to one.
-func (f *Folder) Finished() (*result.Result, bool) { return finished(f.Dir) }
+// TrialID names a search's trial by its round and its place in that, both from 0.
+func (f *Folder) TrialID(round, index int) workflowapi.SoakID {
+	return workflowapi.SoakID{
+		Run:    fmt.Sprintf("%sx%dx%d", f.ID, round+1, index+1),
+		Folder: filepath.Join(trialsName, fmt.Sprintf("%03d-%d", round+1, index+1)),
+	}
+}
 
-func finished(dir string) (*result.Result, bool) {
-	found, err := result.Read(dir)
-	return found, err == nil && found.Run != nil && !found.Run.Unfinished
+// DirOf returns the folder of the run itself or of one of its trials.
+func (f *Folder) DirOf(id workflowapi.SoakID) string { return filepath.Join(f.Dir, id.Folder) }
+
+// TargetDir is where, in a run's or a trial's folder, a started target keeps its files.
+func TargetDir(dir string) string { return filepath.Join(dir, targetName) }
+
+// ServerFiles returns where an embedded server keeps its state and its log.
+func (f *Folder) ServerFiles(name string) (stateDir, logFile string) {
+	return filepath.Join(f.Dir, ServersDir, name), filepath.Join(f.Dir, LogsDir, name+".log")
 }
 
 // ErrRunning says that another process is carrying the run out.
 var ErrRunning = errors.New("the run is still going in another process")
 
-// acquire makes this process the run's only one. The lock ends with the process.
-func (f *Folder) acquire() (err error) {
-	if f.lock, err = os.Open(f.Dir); err != nil {
-		return err
+// Lock makes this process the run's only one, until it calls unlock or ends.
+func (f *Folder) Lock() (unlock func(), err error) {
+	dir, err := os.Open(f.Dir)
+	if err != nil {
+		return nil, err
 	}
-	if err = syscall.Flock(int(f.lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
-		f.lock.Close()
+	if err := syscall.Flock(int(dir.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
+		dir.Close()
+		if errors.Is(err, syscall.EWOULDBLOCK) {
+			return nil, ErrRunning
+		}
+		return nil, err
 	}
-	if errors.Is(err, syscall.EWOULDBLOCK) {
-		return ErrRunning
-	}
-	return err
+	return func() { dir.Close() }, nil
 }
 
 // Running reports whether a process is carrying the run out.
 func (f *Folder) Running() bool {
-	err := f.acquire()
+	unlock, err := f.Lock()
 	if err == nil {
-		f.lock.Close()
+		unlock()
 	}
 	return errors.Is(err, ErrRunning)
 }
@@ -163,6 +188,7 @@ func (f *Folder) Access() cluster.Access {
 	return access
 }
 
-func openLog(dir, name string) (*os.File, error) {
-	return os.OpenFile(filepath.Join(dir, logsName, name), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o644)
+// OpenLog opens a log in a run's or a trial's folder, to append to it.
+func OpenLog(dir, name string) (*os.File, error) {
+	return os.OpenFile(filepath.Join(dir, LogsDir, name), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o644)
 }

@@ -1,4 +1,4 @@
-package run
+package runfolder
 
 import (
 	"errors"
@@ -9,7 +9,7 @@ import (
 	"github.com/leasesoak/leasesoak/internal/cluster/workflowapi"
 )
 
-const fixture = "../judge/testdata/killed-1"
+const fixture = "../../judge/testdata/killed-1"
 
 func TestAFormatOneRunFolderOpens(t *testing.T) {
 	folder, err := Open(fixture)
@@ -19,23 +19,31 @@ func TestAFormatOneRunFolderOpens(t *testing.T) {
 	if folder.ID != "r617a1h4hmhnb" || folder.Workflow != workflowapi.Soak || folder.Access().NATS != "nats://127.0.0.1:39525" || folder.Cluster.Shared() {
 		t.Errorf("%+v", folder.Manifest)
 	}
-	if s, err := folder.Scenario(nil); err != nil || s.Agents != 10 || s.Target.Reference.Flaws[0] != "hollow-renew" {
+	if s, err := ReadScenario(fixture, nil); err != nil || s.Agents != 10 || s.Target.Reference.Flaws[0] != "hollow-renew" {
 		t.Errorf("%+v, %v", s, err)
 	}
 }
 
 func TestARunFolderHasOneProcessAndOverwritesNothing(t *testing.T) {
-	s, err := (&Folder{Dir: fixture}).Scenario(nil)
+	s, err := ReadScenario(fixture, nil)
 	if err != nil {
 		t.Fatal(err)
 	}
 	dir := t.TempDir()
 	first, err := Create(dir, Manifest{}, s)
-	if err != nil || first.Running() || first.acquire() != nil {
+	if err != nil || first.Running() {
 		t.Fatal(err)
 	}
-	defer first.lock.Close()
-	if second, err := Open(dir); err != nil || !second.Running() || !errors.Is(second.acquire(), ErrRunning) {
+	unlock, err := first.Lock()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer unlock()
+	second, err := Open(dir)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _, err := second.Lock(); !second.Running() || !errors.Is(err, ErrRunning) {
 		t.Errorf("a second process could take the run: %v", err)
 	}
 

@@ -1,8 +1,7 @@
-package run
+package soak
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -14,25 +13,15 @@ import (
 	"github.com/leasesoak/leasesoak/internal/history"
 	"github.com/leasesoak/leasesoak/internal/judge/evidence"
 	"github.com/leasesoak/leasesoak/internal/result"
-	"github.com/leasesoak/leasesoak/internal/scenario"
 )
 
-const amnesiaExamples = 3
-
-func testsMemory(s *scenario.Scenario) bool { return len(s.Settle.Commands) > 0 || s.Settle.Restart }
-
-// checkMemoryTest says why the scenario's test of memory cannot be made on this target.
-func checkMemoryTest(s *scenario.Scenario, header history.Header) error {
-	if testsMemory(s) && (!header.Has(fabric.OpGet) || header.Guarantees.StaleReads) {
-		return errors.New("settle.commands and settle.restart need a driver whose reads of a task are current")
-	}
-	return nil
-}
+// changedExamples is how many of the tasks that changed are named in the result.
+const changedExamples = 3
 
 // testMemory reads every task, disturbs the target as the scenario says, and
 // reads them all again. The checker judges these reads too, but it must allow a
 // fabric to delete finished tasks; here what was read must be read again.
-func (s *soak) testMemory(ctx context.Context, settlers *agents.Cohort) error {
+func (s *Soak) testMemory(ctx context.Context, settlers *agents.Cohort) error {
 	j := s.judge.Load()
 	var mutex sync.Mutex
 	var existed uint64
@@ -60,7 +49,7 @@ func (s *soak) testMemory(ctx context.Context, settlers *agents.Cohort) error {
 			}
 			amnesia.Compared++
 			if lapsed := was == fabric.StatusClaimed && after == fabric.StatusOpen; after != was && !lapsed {
-				if amnesia.Changed++; len(amnesia.Examples) < amnesiaExamples {
+				if amnesia.Changed++; len(amnesia.Examples) < changedExamples {
 					amnesia.Examples = append(amnesia.Examples, fmt.Sprintf("task %q read %v and then %v", task.ID, was, after))
 				}
 			}
@@ -73,26 +62,26 @@ func (s *soak) testMemory(ctx context.Context, settlers *agents.Cohort) error {
 	return err
 }
 
-func (s *soak) disturb(ctx context.Context) error {
-	for _, command := range s.live.Settle.Commands {
+func (s *Soak) disturb(ctx context.Context) error {
+	for _, command := range s.live().Settle.Commands {
 		if err := s.command(command, "settle.log"); err != nil {
 			return err
 		}
 	}
-	if s.live.Settle.Restart {
-		return s.fleet.Restart(ctx)
+	if s.live().Settle.Restart {
+		return s.target.Load().Fleet.Restart(ctx)
 	}
 	return nil
 }
 
 // readAll reads each task whose create is in the history that is kept.
-func (s *soak) readAll(ctx context.Context, settlers *agents.Cohort, read func(fabric.Task, fabric.Status)) error {
+func (s *Soak) readAll(ctx context.Context, settlers *agents.Cohort, read func(fabric.Task, fabric.Status)) error {
 	var historyErr error
 	created := func(yield func(fabric.Task) bool) {
 		historyErr = evidence.Replay(s.dir, func(records []history.Record, _ time.Duration) error {
 			for _, entry := range records {
 				isCreate := entry.Event == history.NoEvent && entry.Op == fabric.OpCreate && entry.Outcome == fabric.OK
-				if isCreate && !yield(fabric.Task{ID: entry.TargetTask, Key: fabric.Key{Run: s.id, Number: uint64(entry.Task)}}) {
+				if isCreate && !yield(fabric.Task{ID: entry.TargetTask, Key: fabric.Key{Run: s.id.Run, Number: uint64(entry.Task)}}) {
 					return context.Canceled
 				}
 			}
@@ -102,7 +91,7 @@ func (s *soak) readAll(ctx context.Context, settlers *agents.Cohort, read func(f
 	if err := s.judge.Load().Flush(ctx); err != nil {
 		return err
 	}
-	if err := settlers.ReadBack(ctx, created, time.Duration(s.live.MaxOutage), read); err != nil {
+	if err := settlers.ReadBack(ctx, created, time.Duration(s.live().MaxOutage), read); err != nil {
 		return err
 	}
 	return historyErr

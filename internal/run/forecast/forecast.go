@@ -1,17 +1,14 @@
-package run
+// Package forecast is the dry run: it says what a run would take, without any load.
+package forecast
 
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"os"
 	"path/filepath"
-	"strconv"
-	"strings"
 	"syscall"
 	"time"
 
@@ -22,25 +19,11 @@ import (
 	"github.com/leasesoak/leasesoak/internal/cluster"
 	"github.com/leasesoak/leasesoak/internal/judge"
 	"github.com/leasesoak/leasesoak/internal/load/cohort"
-	"github.com/leasesoak/leasesoak/internal/report"
+	"github.com/leasesoak/leasesoak/internal/run/placement"
+	"github.com/leasesoak/leasesoak/internal/run/preflight"
+	"github.com/leasesoak/leasesoak/internal/run/runfolder"
 	"github.com/leasesoak/leasesoak/internal/scenario"
 )
-
-// maxEmbeddedCohorts is low because that server writes through one SQLite
-// connection, and shares its cores with every cohort.
-const maxEmbeddedCohorts = 200
-
-// CheckSetup says what would keep the scenario from running with these servers
-// from this process, as far as that shows without starting anything.
-func CheckSetup(s *scenario.Scenario, access cluster.Access) error {
-	if s.Workers > 1 && !access.Shared() {
-		return fmt.Errorf("the scenario needs %d workers, which takes both --temporal and --nats", s.Workers)
-	}
-	if s.Cohorts > maxEmbeddedCohorts && access.Temporal == "" {
-		return fmt.Errorf("cohorts: %d is past the %d that the embedded Temporal can keep up with: lower it, or give --temporal", s.Cohorts, maxEmbeddedCohorts)
-	}
-	return errors.Join(s.CheckEnvironment(), access.Check())
-}
 
 // Forecast is what a run can be expected to take.
 type Forecast struct {
@@ -61,23 +44,26 @@ type Forecast struct {
 	OpenFiles     uint64   `json:"open_files"`
 	OpenFileLimit uint64   `json:"open_file_limit"`
 	Notes         []string `json:"notes,omitempty"`
+	// Obstacle says why the run could not be carried out, or is nil.
+	Obstacle error `json:"-"`
 }
 
 const (
-	// bytesPerCall is the most that the stored history takes.
-	bytesPerCall = 24
+	// BytesPerCall is the most that the stored history takes.
+	BytesPerCall = 24
 	// spareDisk is for the servers, logs and reports.
 	spareDisk = 64 << 20
 )
 
-// Rehearse reaches the servers and the target as a run would, sends no load, and
-// leaves nothing behind. The run folder would be out.
-func Rehearse(ctx context.Context, s *scenario.Scenario, access cluster.Access, out string, wiring Wiring) (*Forecast, error) {
+// Make reaches the servers and the target as a run would, sends no load, and
+// leaves nothing behind. The run folder would be out, and serve is the command
+// that runs the reference server.
+func Make(ctx context.Context, s *scenario.Scenario, access cluster.Access, out string, drivers []scenario.Driver, serve []string) (*Forecast, error) {
 	workers, err := countWorkers(ctx, access, s.Workers)
 	if err != nil {
 		return nil, err
 	}
-	terms, err := tryTarget(ctx, s, wiring)
+	terms, err := tryTarget(ctx, s, drivers, serve)
 	if err != nil {
 		return nil, fmt.Errorf("cannot prepare %v: %s", s.Target, s.Redactor()(err.Error()))
 	}
@@ -88,13 +74,18 @@ func Rehearse(ctx context.Context, s *scenario.Scenario, access cluster.Access, 
 		Seconds: load.Duration().Seconds(), Settling: 2 * lease.Seconds(), Calls: expectedCalls(load, terms.Profile),
 	}
 	if forecast.Calls > 0 {
-		forecast.DiskBytes = min(forecast.Calls*bytesPerCall, uint64(s.MaxHistory)) + spareDisk
+		forecast.DiskBytes = min(forecast.Calls*BytesPerCall, uint64(s.MaxHistory)) + spareDisk
 	}
 	if terms.Profile.ConnectionPerClient {
 		forecast.Connections = cohort.PeakAgents(s)
 	}
 	files := cohort.FilesFor(s, terms.Profile, workers)
 	forecast.OpenFiles, forecast.OpenFileLimit, forecast.DiskFree = files.Needed, files.Limit, freeDisk(cmp.Or(out, "."))
+	forecast.Obstacle = preflight.CheckFitness(s, terms, workers)
+	if max(forecast.DiskBytes, spareDisk) > forecast.DiskFree {
+		forecast.Obstacle = errors.Join(forecast.Obstacle,
+			fmt.Errorf("the disk has only %s free: lower max_history, or choose another --out", humanize.Bytes(forecast.DiskFree)))
+	}
 	return forecast, nil
 }
 
@@ -118,33 +109,25 @@ func countWorkers(ctx context.Context, access cluster.Access, needed int) (int, 
 		return 1, nil
 	}
 	found := len(connection.RollCall(access.Namespace))
-	if found < needed {
-		return 0, tooFewWorkers{found, needed}
-	}
-	return found, nil
+	return found, placement.CheckCount(found, needed)
 }
 
-func tryTarget(ctx context.Context, s *scenario.Scenario, wiring Wiring) (terms judge.Terms, err error) {
+func tryTarget(ctx context.Context, s *scenario.Scenario, drivers []scenario.Driver, serve []string) (terms judge.Terms, err error) {
 	dir, err := os.MkdirTemp("", "leasesoak-")
 	if err != nil {
 		return terms, err
 	}
 	defer os.RemoveAll(dir)
-	live, fleet, err := startTarget(ctx, s, dir, wiring.Reference)
+	started, err := preflight.StartTarget(ctx, s, dir, drivers, serve)
 	if err != nil {
 		return terms, err
 	}
-	defer fleet.Stop()
-	driver, err := live.Target.NewDriver(wiring.Drivers, nil)
-	if err != nil {
+	defer started.Close()
+	id := runfolder.NewID()
+	if terms, err = started.Prepare(ctx, id); err != nil {
 		return terms, err
 	}
-	defer driver.Close()
-	id := newID()
-	if terms, err = prepare(ctx, driver, live, id); err != nil {
-		return terms, err
-	}
-	return terms, driver.Cleanup(ctx, fabric.Run{ID: id, Lease: terms.Profile.Lease}, terms.Profile)
+	return terms, started.Cleanup(ctx, id, terms.Profile)
 }
 
 // expectedCalls assumes a target that answers at once.
@@ -177,43 +160,4 @@ func freeDisk(dir string) uint64 {
 		dir = filepath.Dir(dir)
 	}
 	return disk.Bavail * uint64(disk.Bsize)
-}
-
-// Obstacle says why this machine could not carry the run out, or is nil.
-func (f *Forecast) Obstacle() error {
-	obstacles := []error{cohort.Files{Needed: f.OpenFiles, Limit: f.OpenFileLimit}.Check()}
-	if max(f.DiskBytes, spareDisk) > f.DiskFree {
-		obstacles = append(obstacles, fmt.Errorf("the disk has only %s free: lower max_history, or choose another --out", humanize.Bytes(f.DiskFree)))
-	}
-	return errors.Join(obstacles...)
-}
-
-// Write prints the forecast for people, or as JSON.
-func (f *Forecast) Write(w io.Writer, asJSON bool) error {
-	if asJSON {
-		return json.NewEncoder(w).Encode(f)
-	}
-	seconds := func(s float64) time.Duration { return time.Duration(s * float64(time.Second)) }
-	calls, disk := "as many as the target takes", fmt.Sprintf("up to %d bytes a call", bytesPerCall)
-	if f.Calls > 0 {
-		calls = fmt.Sprintf("about %s, %.0f a second", humanize.Comma(int64(f.Calls)), float64(f.Calls)/f.Seconds)
-		disk = "up to " + humanize.Bytes(f.DiskBytes)
-	}
-	connections := "shared by the agents"
-	if f.Connections > 0 {
-		connections = strconv.Itoa(f.Connections)
-	}
-	lines := []string{
-		fmt.Sprintf("target       %s answers, and grants leases of %v", f.Target, seconds(f.Lease)),
-		fmt.Sprintf("time         %v of load, then about %v of settling", seconds(f.Seconds), seconds(f.Settling)),
-		"calls        " + calls,
-		fmt.Sprintf("connections  %s; workers: %d", connections, f.Workers),
-		fmt.Sprintf("open files   at least %d in each worker; the limit here is %d", f.OpenFiles, f.OpenFileLimit),
-		fmt.Sprintf("disk         %s; %s is free", disk, humanize.Bytes(f.DiskFree)),
-	}
-	for _, note := range f.Notes {
-		lines = append(lines, "note         "+report.Plain(note))
-	}
-	_, err := fmt.Fprintln(w, strings.Join(lines, "\n"))
-	return err
 }

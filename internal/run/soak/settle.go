@@ -1,4 +1,4 @@
-package run
+package soak
 
 import (
 	"context"
@@ -7,44 +7,40 @@ import (
 	"github.com/leasesoak/leasesoak/agents"
 	"github.com/leasesoak/leasesoak/internal/judge"
 	"github.com/leasesoak/leasesoak/internal/load/record"
+	"github.com/leasesoak/leasesoak/internal/run/preflight"
 )
 
 // hurriedSettling is what is left for draining after a SIGTERM.
 const hurriedSettling = 3 * time.Second
 
-func (s *soak) settle() {
-	judge := s.open()
-	if judge == nil {
+// Settle finishes the tasks that the load left, so that each can be accounted for.
+func (s *Soak) Settle() {
+	j := s.open()
+	if j == nil {
 		return
 	}
 	s.settling.Do(func() {
-		s.heal(s.run.life)
-		if err := s.drain(judge); err != nil {
-			judge.Abort("could not settle: " + s.redact(err.Error()))
+		s.heal(s.group.life)
+		if err := s.drain(j); err != nil {
+			j.Abort("could not settle: " + s.redact(err.Error()))
 		}
 	})
 }
 
-func (s *soak) drain(j *judge.Judge) error {
-	life := s.run.life
+func (s *Soak) drain(j *judge.Judge) error {
+	life := s.group.life
 	due, unresolved, err := j.BeginSettling(life)
 	if !due {
 		return err
 	}
 	ctx, cancel := context.WithCancel(life)
 	defer cancel()
-	go func() {
-		select {
-		case <-s.run.hurried:
-			time.AfterFunc(hurriedSettling, cancel)
-		case <-ctx.Done():
-		}
-	}()
+	defer s.group.AfterHurry(hurriedSettling, cancel)()
 
 	began, terms := time.Now(), j.Terms()
 	var coverage agents.Coverage
-	err = s.run.host().Settle(ctx, s.id, terms.Cohorts+1, func(settlers *agents.Cohort, clock agents.Clock) (err error) {
-		if testsMemory(s.live) && !j.Disturbed() {
+	err = s.group.host.Settle(ctx, s.id.Run, terms.Cohorts+1, func(settlers *agents.Cohort, clock agents.Clock) (err error) {
+		if preflight.TestsMemory(s.live()) && !j.Disturbed() {
 			// The two readings can only be compared once nothing else may change a task.
 			if err := waitUntil(ctx, func() bool { return clock.Now() > unresolved }); err != nil {
 				return err
@@ -53,9 +49,9 @@ func (s *soak) drain(j *judge.Judge) error {
 				return err
 			}
 		}
-		unfinished := func(context.Context) (agents.Leftovers, error) { return j.Unfinished(life, s.id) }
-		plan := agents.Settling{Unfinished: unfinished, Outage: time.Duration(s.live.MaxOutage), TestExpiry: j.Untested("expires")}
-		if limit := s.live.Settle.Deadline.Of(terms.Profile.Lease); limit > 0 {
+		unfinished := func(context.Context) (agents.Leftovers, error) { return j.Unfinished(life, s.id.Run) }
+		plan := agents.Settling{Unfinished: unfinished, Outage: time.Duration(s.live().MaxOutage), TestExpiry: j.Untested("expires")}
+		if limit := s.live().Settle.Deadline.Of(terms.Profile.Lease); limit > 0 {
 			plan.Deadline = clock.Now() + limit
 		}
 		coverage, err = settlers.Settle(ctx, plan)

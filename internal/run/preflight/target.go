@@ -1,10 +1,11 @@
-package run
+package preflight
 
 import (
 	"context"
 	"fmt"
 	"maps"
 	"net"
+	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -19,26 +20,62 @@ import (
 	"github.com/leasesoak/leasesoak/internal/target/faults"
 )
 
-// startTarget starts the scenario's processes. The reference server becomes one
-// of them, so that it is reached, paused and killed like any other target.
-func startTarget(ctx context.Context, written *scenario.Scenario, dir string, reference []string) (*scenario.Scenario, *faults.Fleet, error) {
-	live := written.Clone()
+// referenceName is the reference server's name among the started processes.
+const referenceName = "reference"
+
+// Target is a scenario's target, with its processes started and its driver made.
+type Target struct {
+	// Scenario is the one given, with the address of the reference server if that is the target.
+	Scenario *scenario.Scenario
+	// Fleet is nil if the scenario starts no process.
+	Fleet  *faults.Fleet
+	driver fabric.Driver
+}
+
+// StartTarget starts the scenario's processes, with their files in dir. The
+// reference server, which the command serve runs, becomes one of them, so that it
+// is reached, paused and killed like any other target.
+func StartTarget(ctx context.Context, s *scenario.Scenario, dir string, drivers []scenario.Driver, serve []string) (_ *Target, err error) {
+	live := s.Clone()
 	if live.Target.IsReference() {
 		port, err := freeport.Find()
 		if err != nil {
-			return nil, nil, err
+			return nil, err
 		}
 		address := net.JoinHostPort("127.0.0.1", strconv.Itoa(port))
 		live.Target.URL = scenario.List{"http://" + address + "/mcp"}
-		live.Target.Start = []scenario.Process{{Name: "reference", Command: referenceCommand(reference, address, live.Target.Reference), Ready: address}}
+		live.Target.Start = []scenario.Process{{Name: referenceName, Command: referenceCommand(serve, address, live.Target.Reference), Ready: address}}
 		live.Target.Reference = scenario.Reference{}
 	}
-	if len(live.Target.Start) == 0 {
-		return live, nil, nil
+	t := &Target{Scenario: live}
+	if len(live.Target.Start) > 0 {
+		t.Fleet, err = faults.StartFleet(ctx, dir, live.Target.Start)
 	}
-	fleet, err := faults.StartFleet(ctx, filepath.Join(dir, targetName), live.Target.Start)
-	return live, fleet, err
+	if err == nil {
+		t.driver, err = live.Target.NewDriver(drivers, nil)
+	}
+	if err != nil {
+		t.Fleet.Stop()
+		return nil, err
+	}
+	return t, nil
 }
+
+// Cleanup removes from the target what Prepare made there.
+func (t *Target) Cleanup(ctx context.Context, runID string, profile fabric.Profile) error {
+	return t.driver.Cleanup(ctx, fabric.Run{ID: runID, Lease: profile.Lease}, profile)
+}
+
+// Close closes the driver and stops the processes.
+func (t *Target) Close() {
+	// Nothing further is asked of the driver.
+	_ = t.driver.Close()
+	t.Fleet.Stop()
+}
+
+// RemoveReferenceData removes what the reference server kept in dir, which served
+// only to survive faults and resumes. What cannot be removed is only clutter.
+func RemoveReferenceData(dir string) { _ = os.RemoveAll(filepath.Join(dir, referenceName)) }
 
 func referenceCommand(serve []string, address string, settings scenario.Reference) scenario.Command {
 	var command scenario.Command
@@ -64,8 +101,9 @@ const shortestPreparation = 15 * time.Second
 // slowPreparer is a driver that needs longer, and bounds its own wait for a target that hangs.
 type slowPreparer interface{ PreparationTime() time.Duration }
 
-// prepare reaches the target and learns what the run may hold it to.
-func prepare(ctx context.Context, driver fabric.Driver, s *scenario.Scenario, id string) (judge.Terms, error) {
+// Prepare reaches the target and learns what the run may hold it to.
+func (t *Target) Prepare(ctx context.Context, id string) (judge.Terms, error) {
+	driver, s := t.driver, t.Scenario
 	timeout := time.Duration(s.Timeout)
 	allowed := max(3*timeout, shortestPreparation)
 	if slow, asks := driver.(slowPreparer); asks {

@@ -1,0 +1,213 @@
+package soak
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/leasesoak/leasesoak/internal/cluster/workflowapi"
+	"github.com/leasesoak/leasesoak/internal/judge"
+	"github.com/leasesoak/leasesoak/internal/load/cohort"
+	"github.com/leasesoak/leasesoak/internal/run/preflight"
+	"github.com/leasesoak/leasesoak/internal/run/runfolder"
+	"github.com/leasesoak/leasesoak/internal/scenario"
+)
+
+// Soak is one scenario carried out once. Its exported methods are the workflow's
+// activities. Preparing, settling and concluding each happen once in a process,
+// however often they are asked for, and any step prepares the soak first if need be.
+type Soak struct {
+	group *Group
+	id    workflowapi.SoakID
+	dir   string
+
+	// Preparing sets these three in turn, as far as it gets. They are atomic because
+	// a run that is terminated concludes without waiting for its preparation.
+	stored atomic.Pointer[scenario.Scenario]
+	target atomic.Pointer[preflight.Target]
+	judge  atomic.Pointer[judge.Judge]
+	// whyNoJudge is the first reason for which the soak was aborted before it had a judge.
+	whyNoJudge atomic.Pointer[string]
+
+	opening, settling, concluding sync.Once
+	// faulting keeps a heal from overtaking its inject.
+	faulting sync.Mutex
+	// saving guards concluded, and keeps an interim result from overwriting the final one.
+	saving    sync.Mutex
+	concluded bool
+	// saveErr is why the final result is not on disk.
+	saveErr atomic.Pointer[error]
+	// hooks are the on_violation commands that are running.
+	hooks sync.WaitGroup
+}
+
+// Prepare starts the soak or resumes it, and says what load the workflow is to run.
+func (s *Soak) Prepare() workflowapi.Prepared {
+	j := s.open()
+	if j == nil {
+		return workflowapi.Prepared{}
+	}
+	terms := j.Terms()
+	return workflowapi.Prepared{Cohorts: terms.Cohorts, Duration: terms.Load.Duration(), Faults: len(s.live().Faults) > 0}
+}
+
+// open prepares the soak or resumes it, and returns its judge; nil if it has
+// already concluded or cannot go on.
+func (s *Soak) open() *judge.Judge {
+	s.opening.Do(func() {
+		if _, done := runfolder.FinalResult(s.dir); done {
+			return
+		}
+		if err := s.start(); err != nil {
+			s.abort(s.redact(err.Error()))
+			return
+		}
+		if reason := s.group.whyStopped(); reason != "" {
+			s.judge.Load().Stop(reason)
+		}
+		go s.supervise()
+	})
+	return s.judge.Load()
+}
+
+func (s *Soak) start() error {
+	g := s.group
+	stored, err := runfolder.ReadScenario(s.dir, g.config.Drivers)
+	if err != nil {
+		return err
+	}
+	s.stored.Store(stored)
+	target, err := preflight.StartTarget(g.life, stored, runfolder.TargetDir(s.dir), g.config.Drivers, g.config.Reference)
+	if err != nil {
+		return err
+	}
+	s.target.Store(target)
+	config := judge.Config{
+		Dir: s.dir, Run: g.host.Bus.Run(s.id.Run), Scenario: target.Scenario, TakeOver: g.folder.TakeOver,
+		Metrics: g.config.Metrics, TargetMemory: target.Fleet.Memory, OnViolation: s.onViolation, OnIncident: s.onIncident,
+	}
+	var opened *judge.Judge
+	if judge.CanResume(s.dir) {
+		opened, err = judge.Resume(g.life, config, len(target.Scenario.Target.Start) > 0)
+	} else {
+		opened, err = s.begin(g.life, config)
+	}
+	if err != nil {
+		return err
+	}
+	s.judge.Store(opened)
+	// The process before this one may have died with a fault in force.
+	s.heal(g.life)
+	return nil
+}
+
+// begin starts the judge of a soak that has no checkpoint.
+func (s *Soak) begin(ctx context.Context, config judge.Config) (*judge.Judge, error) {
+	g, target, live := s.group, s.target.Load(), s.live()
+	workers, err := g.placer.Await(ctx, live.Workers, g.Stopped)
+	if err != nil {
+		return nil, err
+	}
+	terms, err := target.Prepare(ctx, s.id.Run)
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("cannot prepare %v: %w", s.stored.Load().Target, err), target.Fleet.Exited())
+	}
+	processes := 1
+	if g.folder.Cluster.Shared() {
+		processes = 0
+	}
+	if unfit := preflight.CheckFitness(live, terms, processes); unfit != nil {
+		g.noteUsageProblem(unfit.Error())
+		return nil, errors.Join(unfit, target.Cleanup(ctx, s.id.Run, terms.Profile))
+	}
+	if terms.Cohorts = live.Cohorts; terms.Cohorts == 0 {
+		terms.Cohorts = min(len(workers), live.Agents, scenario.MaxCohorts)
+	}
+	terms.Workers = min(len(workers), terms.Cohorts)
+	terms.Load = cohort.LoadOf(live, terms.Profile.Lease)
+	if asked := time.Duration(live.Lease); terms.Profile.Lease != asked {
+		g.config.Log.Warn("the target grants another lease, so the run's times follow that", "asked", asked, "granted", terms.Profile.Lease)
+	}
+	return judge.Start(ctx, config, terms)
+}
+
+// live returns the scenario with the address of its started target.
+func (s *Soak) live() *scenario.Scenario { return s.target.Load().Scenario }
+
+func (s *Soak) redact(text string) string {
+	if stored := s.stored.Load(); stored != nil {
+		return stored.Redactor()(text)
+	}
+	return text
+}
+
+// Abort ends the soak without a pass.
+func (s *Soak) Abort(reason workflowapi.AbortReason) {
+	if reason.Usage {
+		s.group.noteUsageProblem(reason.Text)
+	}
+	s.open()
+	s.abort(reason.Text)
+}
+
+func (s *Soak) abort(reason string) {
+	if j := s.judge.Load(); j != nil {
+		j.Abort(reason)
+		return
+	}
+	s.whyNoJudge.CompareAndSwap(nil, &reason)
+}
+
+// over reports whether there is no more load to apply.
+func (s *Soak) over() bool {
+	j := s.open()
+	if j == nil {
+		return true
+	}
+	_, _, over := j.Elapsed()
+	return over
+}
+
+// Place chooses the worker for a cohort, or none if the load is over.
+func (s *Soak) Place(ctx context.Context, cohort workflowapi.Cohort) (workflowapi.Placement, error) {
+	if s.over() {
+		return workflowapi.Placement{}, nil
+	}
+	workers, err := s.group.placer.Await(ctx, 1, s.group.Stopped)
+	if err != nil {
+		if ctx.Err() == nil && !s.over() {
+			s.abort(err.Error())
+		}
+		return workflowapi.Placement{}, ctx.Err()
+	}
+	return workflowapi.Placement{Queue: s.group.placer.Choose(cohort, workers)}, nil
+}
+
+// AwaitProgress says how the soak stands after a while, or once its load is over.
+func (s *Soak) AwaitProgress(ctx context.Context, while time.Duration) (workflowapi.ProgressReply, error) {
+	began := time.Now()
+	err := waitUntil(ctx, func() bool { return s.over() || time.Since(began) > while })
+	reply := workflowapi.ProgressReply{Over: s.over()}
+	if j := s.judge.Load(); j != nil {
+		reply.Progress = j.Progress()
+	}
+	reply.Progress.Run = s.id.Run
+	return reply, err
+}
+
+// pollEvery is how often a step looks at the judge while it waits.
+const pollEvery = 50 * time.Millisecond
+
+func waitUntil(ctx context.Context, reached func() bool) error {
+	for !reached() {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(pollEvery):
+		}
+	}
+	return nil
+}
