@@ -26,16 +26,6 @@ type Reading struct {
 //	says TEXT      the body, stdout or stderr contains the text
 type Rules []string
 
-// UnmarshalYAML reads one rule or a list.
-func (r *Rules) UnmarshalYAML(decode func(any) error) error {
-	var one string
-	if decode(&one) == nil {
-		*r = Rules{one}
-		return nil
-	}
-	return decode((*[]string)(r))
-}
-
 // Paths say where in a JSON reply each value is, as in task.id or jobs.0.id.
 type Paths struct {
 	ID string `yaml:"id,omitempty"`

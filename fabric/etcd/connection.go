@@ -20,7 +20,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/leasesoak/leasesoak/fabric"
-	"github.com/leasesoak/leasesoak/fabric/internal/driverkit"
+	"github.com/leasesoak/leasesoak/internal/wire/driverkit"
 )
 
 // connection is one to a single member. It uses etcd's generated stubs, since

@@ -9,9 +9,9 @@ import (
 
 	"github.com/leasesoak/leasesoak/fabric"
 	"github.com/leasesoak/leasesoak/fabric/fabrictest"
-	"github.com/leasesoak/leasesoak/fabric/internal/driverkit"
 	"github.com/leasesoak/leasesoak/fabric/internal/testserver"
 	"github.com/leasesoak/leasesoak/internal/dev/testenv"
+	"github.com/leasesoak/leasesoak/internal/wire/driverkit"
 )
 
 // startServer runs an etcd that asks for TLS and a password, and whose least TTL is a second.

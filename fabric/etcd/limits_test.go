@@ -11,8 +11,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/leasesoak/leasesoak/fabric"
-	"github.com/leasesoak/leasesoak/fabric/internal/driverkit"
 	"github.com/leasesoak/leasesoak/fabric/internal/testserver"
+	"github.com/leasesoak/leasesoak/internal/wire/driverkit"
 )
 
 func TestRunsStopShortOfTheQuota(t *testing.T) {

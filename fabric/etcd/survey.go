@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/leasesoak/leasesoak/fabric/internal/driverkit"
+	"github.com/leasesoak/leasesoak/internal/wire/driverkit"
 )
 
 const (

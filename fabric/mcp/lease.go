@@ -7,7 +7,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/leasesoak/leasesoak/fabric/internal/driverkit"
+	"github.com/leasesoak/leasesoak/internal/wire/driverkit"
 )
 
 // spread is how far apart two lengths are asked for, to see whether the server follows.

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/leasesoak/leasesoak/fabric"
-	"github.com/leasesoak/leasesoak/fabric/custom"
 	"github.com/leasesoak/leasesoak/internal/wire/mcpwire"
 )
 
@@ -30,20 +29,15 @@ type Options struct {
 	FixedLease time.Duration `yaml:"fixed_lease,omitempty"`
 	// Refused are phrases that mark a tool's error as a no because of the task's
 	// state, beside the refusals that Prepare learns. Letter case does not count.
-	Refused Phrases `yaml:"refused,omitempty"`
+	Refused phraseList `yaml:"refused,omitempty"`
 	// Missing are phrases by which get_task says that there is no such task.
-	Missing Phrases `yaml:"missing,omitempty"`
+	Missing phraseList `yaml:"missing,omitempty"`
 }
 
-// Phrases match a text that contains any one of them.
-type Phrases []string
+// phraseList matches a text that contains any one of them.
+type phraseList []string
 
-// UnmarshalYAML reads one phrase or a list.
-func (p *Phrases) UnmarshalYAML(decode func(any) error) error {
-	return (*custom.Rules)(p).UnmarshalYAML(decode)
-}
-
-func (p Phrases) hasBlank() bool {
+func (p phraseList) hasBlank() bool {
 	return slices.ContainsFunc(p, func(phrase string) bool { return strings.TrimSpace(phrase) == "" })
 }
 

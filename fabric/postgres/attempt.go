@@ -11,7 +11,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/leasesoak/leasesoak/fabric"
-	"github.com/leasesoak/leasesoak/fabric/internal/driverkit"
+	"github.com/leasesoak/leasesoak/internal/wire/driverkit"
 )
 
 // row is values by name, in PostgreSQL's text form. A nil value is NULL.

@@ -12,10 +12,11 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/leasesoak/leasesoak/fabric"
-	"github.com/leasesoak/leasesoak/fabric/internal/driverkit"
+	"github.com/leasesoak/leasesoak/internal/wire/driverkit"
 )
 
 type client struct {
+	driverkit.Calls
 	driver *driver
 	run    fabric.Run
 	agent  fabric.Agent
@@ -27,55 +28,8 @@ type client struct {
 // listingClient is a client whose options include list.
 type listingClient struct{ *client }
 
-func (c *client) Create(ctx context.Context, key fabric.Key, payload string) (fabric.Answer, error) {
-	arguments := c.arguments(fabric.Lease{Task: fabric.Task{Key: key}}, c.run.Lease)
-	arguments["payload"] = []byte(payload)
-	answer, err := c.call(ctx, fabric.OpCreate, arguments)
-	if err == nil {
-		answer.Task = fabric.Task{ID: cmp.Or(answer.Task.ID, key.String()), Key: key}
-	}
-	return answer, err
-}
-
-func (c *client) Admit(ctx context.Context, task fabric.Task) (fabric.Answer, error) {
-	return c.call(ctx, fabric.OpAdmit, c.arguments(fabric.Lease{Task: task}, c.run.Lease))
-}
-
-func (c *client) ClaimNext(ctx context.Context, lease time.Duration) (fabric.Answer, error) {
-	return c.claim(ctx, fabric.OpClaimNext, c.arguments(fabric.Lease{}, lease))
-}
-
-func (c *client) Claim(ctx context.Context, task fabric.Task, lease time.Duration) (fabric.Answer, error) {
-	return c.claim(ctx, fabric.OpClaim, c.arguments(fabric.Lease{Task: task}, lease))
-}
-
-func (c *client) Heartbeat(ctx context.Context, held fabric.Lease, lease time.Duration) (fabric.Answer, error) {
-	return c.call(ctx, fabric.OpHeartbeat, c.arguments(held, lease))
-}
-
-func (c *client) Complete(ctx context.Context, held fabric.Lease) (fabric.Answer, error) {
-	return c.call(ctx, fabric.OpComplete, c.arguments(held, c.run.Lease))
-}
-
-func (c *client) Release(ctx context.Context, held fabric.Lease) (fabric.Answer, error) {
-	return c.call(ctx, fabric.OpRelease, c.arguments(held, c.run.Lease))
-}
-
-func (c *client) Invalidate(ctx context.Context, task fabric.Task) (fabric.Answer, error) {
-	return c.call(ctx, fabric.OpInvalidate, c.arguments(fabric.Lease{Task: task}, c.run.Lease))
-}
-
-func (c *client) Get(ctx context.Context, task fabric.Task) (fabric.Answer, error) {
-	answer, err := c.call(ctx, fabric.OpGet, c.arguments(fabric.Lease{Task: task}, c.run.Lease))
-	if errors.Is(err, fabric.ErrRefused) {
-		answer.Status = fabric.StatusMissing
-		return answer, nil
-	}
-	return answer, err
-}
-
 func (c listingClient) List(ctx context.Context) ([]fabric.Answer, error) {
-	returned, _, err := c.pool.run(ctx, c.agent, c.driver.list, c.arguments(fabric.Lease{}, c.run.Lease))
+	returned, _, err := c.pool.run(ctx, c.agent, c.driver.list, c.arguments(fabric.Request{}))
 	if err != nil {
 		return nil, err
 	}
@@ -96,27 +50,27 @@ func (c listingClient) List(ctx context.Context) ([]fabric.Answer, error) {
 // Close leaves the connections, which are shared, to the driver.
 func (c *client) Close() error { return nil }
 
-func (c *client) claim(ctx context.Context, op fabric.Op, arguments row) (fabric.Answer, error) {
-	var reaperErr error
-	if c.reaper != nil {
-		reaperErr = c.reaper.behind()
-	}
-	answer, err := c.call(ctx, op, arguments)
-	if reaperErr != nil && errors.Is(err, driverkit.Denial(op)) {
-		err = reaperErr
-	}
-	return answer, err
-}
-
-func (c *client) call(ctx context.Context, op fabric.Op, arguments row) (fabric.Answer, error) {
+func (c *client) call(ctx context.Context, op fabric.Op, request fabric.Request) (fabric.Answer, error) {
 	sql, configured := c.driver.calls[op]
 	if !configured {
 		return fabric.Answer{}, fmt.Errorf("%w: there is no SQL for %v", fabric.ErrFailed, op)
+	}
+	var reaperErr error
+	if op.Role() == fabric.RoleGrant && c.reaper != nil {
+		reaperErr = c.reaper.behind()
+	}
+	arguments := c.arguments(request)
+	if op.Takes(fabric.ArgPayload) {
+		arguments["payload"] = []byte(request.Payload)
 	}
 	returned, waited, err := c.pool.run(ctx, c.agent, sql, arguments)
 	var answer fabric.Answer
 	if err == nil {
 		answer, err = returned.answer(op)
+	}
+	// While the reaper is behind, a refusal says nothing about the user's SQL.
+	if reaperErr != nil && errors.Is(err, driverkit.Denial(op)) {
+		err = reaperErr
 	}
 	answer.Waited = waited
 	return answer, err
@@ -180,14 +134,14 @@ func precisionOf(field pgconn.FieldDescription) time.Duration {
 	return step
 }
 
-func (c *client) arguments(held fabric.Lease, lease time.Duration) row {
-	arguments := runArguments(fabric.Run{ID: c.run.ID, Lease: lease})
-	key := held.Task.Key.String()
+func (c *client) arguments(request fabric.Request) row {
+	arguments := runArguments(fabric.Run{ID: c.run.ID, Lease: cmp.Or(request.Lease, c.run.Lease)})
+	key := request.Task.Key.String()
 	arguments["agent"] = []byte(c.agent.Name)
 	arguments["key"] = []byte(key)
-	arguments["id"] = []byte(cmp.Or(held.Task.ID, key))
-	if held.Token != "" {
-		arguments["token"] = []byte(held.Token)
+	arguments["id"] = []byte(cmp.Or(request.Task.ID, key))
+	if request.Token != "" {
+		arguments["token"] = []byte(request.Token)
 	}
 	return arguments
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/leasesoak/leasesoak/fabric"
-	"github.com/leasesoak/leasesoak/fabric/internal/driverkit"
+	"github.com/leasesoak/leasesoak/internal/wire/driverkit"
 )
 
 // connection is a session with the server, or with a pooler in front of it.

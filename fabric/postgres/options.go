@@ -58,16 +58,6 @@ const (
 // Statements is one SQL statement or several.
 type Statements []string
 
-// UnmarshalYAML reads a string or a list of them.
-func (s *Statements) UnmarshalYAML(unmarshal func(any) error) error {
-	var one string
-	if unmarshal(&one) == nil {
-		*s = Statements{one}
-		return nil
-	}
-	return unmarshal((*[]string)(s))
-}
-
 // Validate says what is wrong with the options.
 func (o Options) Validate() error {
 	levels := []string{"", "read committed", "repeatable read", "serializable", noTransaction}

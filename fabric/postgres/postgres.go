@@ -15,7 +15,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/leasesoak/leasesoak/fabric"
-	"github.com/leasesoak/leasesoak/fabric/internal/driverkit"
+	"github.com/leasesoak/leasesoak/internal/wire/driverkit"
 )
 
 // serverTimeout makes the server end a statement, or a transaction whose client
@@ -143,7 +143,9 @@ func (d *driver) newClient(run fabric.Run, agent fabric.Agent) *client {
 	if shared.pools[endpoint] == nil {
 		shared.pools[endpoint] = newPool(cmp.Or(d.options.Connections, defaultPool), d.target, d.settings(run))
 	}
-	return &client{driver: d, run: run, agent: agent, pool: shared.pools[endpoint], reaper: shared.reaper}
+	c := &client{driver: d, run: run, agent: agent, pool: shared.pools[endpoint], reaper: shared.reaper}
+	c.Calls = driverkit.UserCalls(c.call)
+	return c
 }
 
 func (d *driver) Cleanup(ctx context.Context, run fabric.Run, _ fabric.Profile) error {

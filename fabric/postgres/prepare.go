@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/leasesoak/leasesoak/fabric"
-	"github.com/leasesoak/leasesoak/fabric/internal/driverkit"
+	"github.com/leasesoak/leasesoak/internal/wire/driverkit"
 )
 
 func (d *driver) Prepare(ctx context.Context, run fabric.Run) (fabric.Profile, error) {

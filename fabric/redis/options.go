@@ -100,16 +100,14 @@ func (s Call) validate(op fabric.Op, tokens bool) error {
 
 func placeholdersOf(op fabric.Op, tokens bool) []string {
 	known := []string{"{agent}", "{lease}", "{lease_ms}", "{prefix}"}
-	switch op {
-	case fabric.OpClaimNext:
-		return known
-	case fabric.OpCreate:
-		return append(known, "{key}", "{payload}")
-	case fabric.OpHeartbeat, fabric.OpComplete, fabric.OpRelease:
-		if tokens {
-			known = append(known, "{token}")
-		}
-	default:
+	if op.Takes(fabric.ArgToken) && tokens {
+		known = append(known, "{token}")
 	}
-	return append(known, "{key}", "{id}")
+	switch {
+	case op == fabric.OpCreate:
+		return append(known, "{key}", "{payload}")
+	case op.Takes(fabric.ArgTask):
+		return append(known, "{key}", "{id}")
+	}
+	return known
 }

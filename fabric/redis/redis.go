@@ -16,7 +16,7 @@ import (
 	"github.com/redis/go-redis/v9/logging"
 
 	"github.com/leasesoak/leasesoak/fabric"
-	"github.com/leasesoak/leasesoak/fabric/internal/driverkit"
+	"github.com/leasesoak/leasesoak/internal/wire/driverkit"
 )
 
 // The library prints every failed dial, which a call's outcome already reports.
@@ -92,7 +92,9 @@ func (d *driver) Open(ctx context.Context, run fabric.Run, profile fabric.Profil
 		return nil, err
 	}
 	if len(d.scripts) > 0 {
-		return &scriptClient{session: opened, run: run, scripts: d.scripts}, nil
+		c := &scriptClient{session: opened, run: run, scripts: d.scripts}
+		c.Calls = driverkit.UserCalls(c.call)
+		return c, nil
 	}
 	return &streamClient{session: opened, stream: streamOf(run), lease: profile.Lease}, nil
 }

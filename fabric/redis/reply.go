@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/leasesoak/leasesoak/fabric"
-	"github.com/leasesoak/leasesoak/fabric/internal/driverkit"
+	"github.com/leasesoak/leasesoak/internal/wire/driverkit"
 )
 
 // read says what a script's reply proves. Lua's false arrives as nil, and true as 1.

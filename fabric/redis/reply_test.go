@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/leasesoak/leasesoak/fabric"
-	"github.com/leasesoak/leasesoak/fabric/internal/driverkit"
 	"github.com/leasesoak/leasesoak/fabric/internal/testserver"
+	"github.com/leasesoak/leasesoak/internal/wire/driverkit"
 )
 
 // play makes one call, whose script is given the key "k" and the task's id.

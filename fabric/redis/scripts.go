@@ -11,7 +11,7 @@ import (
 	goredis "github.com/redis/go-redis/v9"
 
 	"github.com/leasesoak/leasesoak/fabric"
-	"github.com/leasesoak/leasesoak/fabric/internal/driverkit"
+	"github.com/leasesoak/leasesoak/internal/wire/driverkit"
 )
 
 type loadedScript struct {
@@ -39,62 +39,12 @@ func (d *driver) prepareScripts(ctx context.Context, conn *goredis.Client, _ fab
 // scriptClient makes each call with one of the user's scripts.
 type scriptClient struct {
 	*session
+	driverkit.Calls
 	run     fabric.Run
 	scripts map[fabric.Op]loadedScript
 }
 
-// input is what a call's placeholders stand for.
-type input struct {
-	held    fabric.Lease
-	payload string
-	lease   time.Duration
-}
-
-func (c *scriptClient) Create(ctx context.Context, key fabric.Key, payload string) (fabric.Answer, error) {
-	answer, err := c.call(ctx, fabric.OpCreate, input{held: fabric.Lease{Task: fabric.Task{Key: key}}, payload: payload})
-	if err == nil {
-		answer.Task = fabric.Task{ID: cmp.Or(answer.Task.ID, key.String()), Key: key}
-	}
-	return answer, err
-}
-
-func (c *scriptClient) Admit(ctx context.Context, task fabric.Task) (fabric.Answer, error) {
-	return c.call(ctx, fabric.OpAdmit, input{held: fabric.Lease{Task: task}})
-}
-
-func (c *scriptClient) ClaimNext(ctx context.Context, lease time.Duration) (fabric.Answer, error) {
-	return c.call(ctx, fabric.OpClaimNext, input{lease: lease})
-}
-
-func (c *scriptClient) Claim(ctx context.Context, task fabric.Task, lease time.Duration) (fabric.Answer, error) {
-	return c.call(ctx, fabric.OpClaim, input{held: fabric.Lease{Task: task}, lease: lease})
-}
-
-func (c *scriptClient) Heartbeat(ctx context.Context, held fabric.Lease, lease time.Duration) (fabric.Answer, error) {
-	return c.call(ctx, fabric.OpHeartbeat, input{held: held, lease: lease})
-}
-
-func (c *scriptClient) Complete(ctx context.Context, held fabric.Lease) (fabric.Answer, error) {
-	return c.call(ctx, fabric.OpComplete, input{held: held})
-}
-
-func (c *scriptClient) Release(ctx context.Context, held fabric.Lease) (fabric.Answer, error) {
-	return c.call(ctx, fabric.OpRelease, input{held: held})
-}
-
-func (c *scriptClient) Invalidate(ctx context.Context, task fabric.Task) (fabric.Answer, error) {
-	return c.call(ctx, fabric.OpInvalidate, input{held: fabric.Lease{Task: task}})
-}
-
-func (c *scriptClient) Get(ctx context.Context, task fabric.Task) (fabric.Answer, error) {
-	answer, err := c.call(ctx, fabric.OpGet, input{held: fabric.Lease{Task: task}})
-	if errors.Is(err, fabric.ErrRefused) {
-		return fabric.Answer{Status: fabric.StatusMissing}, nil
-	}
-	return answer, err
-}
-
-func (c *scriptClient) call(ctx context.Context, op fabric.Op, in input) (fabric.Answer, error) {
+func (c *scriptClient) call(ctx context.Context, op fabric.Op, in fabric.Request) (fabric.Answer, error) {
 	given, configured := c.scripts[op]
 	if !configured {
 		return fabric.Answer{}, fmt.Errorf("%w: there is no script for %v", fabric.ErrFailed, op)
@@ -115,22 +65,22 @@ func (c *scriptClient) call(ctx context.Context, op fabric.Op, in input) (fabric
 	if err != nil && !errors.Is(err, goredis.Nil) {
 		return fabric.Answer{}, c.after(err)
 	}
-	return given.read(op, reply, in.held)
+	return given.read(op, reply, fabric.Lease{Task: in.Task, Token: in.Token})
 }
 
 // fill replaces placeholders in one pass, so that a value stays text.
-func (c *scriptClient) fill(text string, in input) string {
-	lease := driverkit.RoundUp(cmp.Or(in.lease, c.run.Lease), time.Millisecond).Milliseconds()
+func (c *scriptClient) fill(text string, in fabric.Request) string {
+	lease := driverkit.RoundUp(cmp.Or(in.Lease, c.run.Lease), time.Millisecond).Milliseconds()
 	return placeholderPattern.ReplaceAllStringFunc(text, func(placeholder string) string {
 		switch placeholder {
 		case "{key}":
-			return in.held.Task.Key.String()
+			return in.Task.Key.String()
 		case "{id}":
-			return cmp.Or(in.held.Task.ID, in.held.Task.Key.String())
+			return cmp.Or(in.Task.ID, in.Task.Key.String())
 		case "{token}":
-			return in.held.Token
+			return in.Token
 		case "{payload}":
-			return in.payload
+			return in.Payload
 		case "{agent}":
 			return c.agent.Name
 		case "{lease}":

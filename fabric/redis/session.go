@@ -13,7 +13,7 @@ import (
 	"github.com/redis/go-redis/v9/maintnotifications"
 
 	"github.com/leasesoak/leasesoak/fabric"
-	"github.com/leasesoak/leasesoak/fabric/internal/driverkit"
+	"github.com/leasesoak/leasesoak/internal/wire/driverkit"
 )
 
 // connect logs in as the agent, on one connection that never resends.

@@ -6,8 +6,8 @@ import (
 	"os"
 	"regexp"
 	"strings"
-	"unicode"
 
+	"github.com/leasesoak/leasesoak/internal/sys/phrase"
 	"github.com/leasesoak/leasesoak/internal/sys/secrets"
 )
 
@@ -79,9 +79,5 @@ func urlSecrets(text string) []string {
 func (r redactor) text(text string) string {
 	text = r.known.Replace(text)
 	text = labelledSecret.ReplaceAllString(text[:min(len(text), longestRead)], "${1}"+secrets.Masked)
-	text = strings.Join(strings.FieldsFunc(text, func(c rune) bool { return c == ' ' || !unicode.IsPrint(c) }), " ")
-	if len(text) > longestText {
-		text = text[:longestText] + "..."
-	}
-	return strings.ToValidUTF8(text, "?")
+	return phrase.ClipTo(text, longestText)
 }

@@ -10,10 +10,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/agnivade/levenshtein"
 	"github.com/tidwall/gjson"
 
 	"github.com/leasesoak/leasesoak/fabric"
+	"github.com/leasesoak/leasesoak/internal/sys/spelling"
 )
 
 const linesVersion = 1
@@ -126,10 +126,8 @@ func (p *parser) checkHeaderKeys(object map[string]gjson.Result) error {
 		if _, misplaced := guarantees[lower]; misplaced {
 			return fmt.Errorf(`header: %q belongs inside "guarantees"`, key)
 		}
-		for _, known := range headerKeys {
-			if lower != known && len(lower) < 2*len(known) && levenshtein.ComputeDistance(lower, known) <= 2 {
-				return fmt.Errorf("header: unknown key %q: did you mean %q?", key, known)
-			}
+		if known := spelling.Misspelt(key, headerKeys); known != "" {
+			return fmt.Errorf("header: unknown key %q: did you mean %q?", key, known)
 		}
 	}
 	return nil

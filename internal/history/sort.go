@@ -29,7 +29,8 @@ func (e *entry) size() int {
 		len(e.TargetTask) + len(e.Replica) + len(e.Answer) + len(n.Agent) + len(n.Task) + len(n.Holder) + len(n.Token)
 }
 
-// sorter is an external merge sort.
+// sorter is an external merge sort. It spills by bytes held, where the libraries for
+// this count records: with values of a few kilobytes, those take twenty times the memory.
 type sorter struct {
 	compare func(a, b *entry) int
 	memory  int

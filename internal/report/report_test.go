@@ -147,6 +147,17 @@ func TestTextFitsItsWidth(t *testing.T) {
 	}
 }
 
+func TestWideCharactersKeepColumnsAligned(t *testing.T) {
+	var out terminal
+	out.table(&table{
+		Columns: []column{words("said"), numbers("count")},
+		Rows:    [][]cell{{say("任务已锁定"), say("1")}, {say("locked"), say("22")}},
+	}, "")
+	if want := "said        count\n任务已锁定      1\nlocked         22\n"; out.String() != want {
+		t.Errorf("got\n%swant\n%s", out.String(), want)
+	}
+}
+
 func TestARaceShowsItsMicroseconds(t *testing.T) {
 	r := example(t)
 	r.Witnesses[0].Calls[1].Start = 2.102_07

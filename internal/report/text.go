@@ -3,7 +3,9 @@ package report
 import (
 	"io"
 	"strings"
-	"unicode/utf8"
+
+	prettytable "github.com/jedib0t/go-pretty/v6/table"
+	prettytext "github.com/jedib0t/go-pretty/v6/text"
 
 	"github.com/leasesoak/leasesoak/internal/result"
 )
@@ -60,8 +62,8 @@ func (t *terminal) verdict(d document) {
 
 // prose wraps text, with lead before its first line and indent before the rest.
 func (t *terminal) prose(text string, tone tone, lead, indent string) {
-	for _, line := range wrap(clip(text), textWidth-len(indent)) {
-		t.WriteString(lead + t.paint(line, tone) + "\n")
+	for line := range strings.SplitSeq(prettytext.WrapSoft(clip(text), textWidth-len(indent)), "\n") {
+		t.WriteString(lead + t.paint(strings.TrimRight(line, " "), tone) + "\n")
 		lead = indent
 	}
 }
@@ -90,36 +92,30 @@ func (t *terminal) section(s section, indent string) {
 }
 
 func (t *terminal) table(tab *table, indent string) {
+	writer := prettytable.NewWriter()
+	writer.SetStyle(prettytable.Style{
+		Box: prettytable.BoxStyle{MiddleVertical: gutter}, Options: prettytable.Options{SeparateColumns: true},
+	})
 	widths := fitColumns(tab, textWidth-len(indent))
-	headings := make([]cell, len(tab.Columns))
+	var headings []cell
+	var configs []prettytable.ColumnConfig
 	for i, heading := range tab.Columns {
-		headings[i] = cell{heading.Name, faint}
-	}
-	for _, row := range append([][]cell{headings}, tab.Rows...) {
-		t.row(row, tab.Columns, widths, indent)
-	}
-}
-
-func (t *terminal) row(row []cell, columns []column, widths []int, indent string) {
-	wrapped, height := make([][]string, len(row)), 0
-	for i, c := range row {
-		wrapped[i] = wrap(clip(c.Text), widths[i])
-		height = max(height, len(wrapped[i]))
-	}
-	for line := range height {
-		pieces := make([]string, len(row))
-		for i, c := range row {
-			var text string
-			if line < len(wrapped[i]) {
-				text = wrapped[i][line]
-			}
-			padding := strings.Repeat(" ", widths[i]-utf8.RuneCountInString(text))
-			pieces[i] = t.paint(text, c.Tone) + padding
-			if columns[i].Numeric {
-				pieces[i] = padding + t.paint(text, c.Tone)
-			}
+		headings = append(headings, cell{heading.Name, faint})
+		configs = append(configs, prettytable.ColumnConfig{Number: i + 1, WidthMax: widths[i], WidthMaxEnforcer: prettytext.WrapSoft})
+		if heading.Numeric {
+			configs[i].Align = prettytext.AlignRight
 		}
-		t.WriteString(strings.TrimRight(indent+strings.Join(pieces, gutter), " ") + "\n")
+	}
+	writer.SetColumnConfigs(configs)
+	for _, cells := range append([][]cell{headings}, tab.Rows...) {
+		var row prettytable.Row
+		for _, c := range cells {
+			row = append(row, t.paint(clip(c.Text), c.Tone))
+		}
+		writer.AppendRow(row)
+	}
+	for line := range strings.SplitSeq(writer.Render(), "\n") {
+		t.WriteString(strings.TrimRight(indent+line, " ") + "\n")
 	}
 }
 
@@ -130,7 +126,7 @@ func fitColumns(tab *table, room int) []int {
 	for i, heading := range tab.Columns {
 		widths[i] = len(heading.Name)
 		for _, row := range tab.Rows {
-			widths[i] = max(widths[i], utf8.RuneCountInString(clip(row[i].Text)))
+			widths[i] = max(widths[i], prettytext.StringWidth(clip(row[i].Text)))
 		}
 		excess += widths[i]
 	}
@@ -147,22 +143,4 @@ func fitColumns(tab *table, room int) []int {
 		widths[widest]--
 	}
 	return widths
-}
-
-// wrap breaks text at spaces, and inside a word that is longer than a line.
-func wrap(text string, width int) []string {
-	var lines []string
-	rest := []rune(text)
-	for len(rest) > width {
-		cut := width
-		for cut > 0 && rest[cut] != ' ' {
-			cut--
-		}
-		if cut == 0 {
-			lines, rest = append(lines, string(rest[:width])), rest[width:]
-		} else {
-			lines, rest = append(lines, string(rest[:cut])), rest[cut+1:]
-		}
-	}
-	return append(lines, string(rest))
 }

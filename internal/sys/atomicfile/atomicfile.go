@@ -3,11 +3,12 @@
 package atomicfile
 
 import (
-	"crypto/rand"
 	"errors"
 	"io"
 	"os"
 	"path/filepath"
+
+	"github.com/google/renameio/v2"
 )
 
 // Write puts data at path, whole and on disk, or leaves what was there.
@@ -20,18 +21,18 @@ func Write(path string, data []byte) error {
 
 // Stream is [Write] for content that is written piece by piece.
 func Stream(path string, write func(io.Writer) error) error {
-	// Unlike os.CreateTemp, this leaves the file's permissions to the umask.
-	draft, err := os.Create(path + ".partial-" + rand.Text()[:8])
+	draft, err := renameio.NewPendingFile(path, renameio.WithTempDir(filepath.Dir(path)), renameio.WithPermissions(0o666))
 	if err != nil {
 		return err
 	}
-	defer os.Remove(draft.Name())
-	if err := errors.Join(write(draft), draft.Sync(), draft.Close()); err != nil {
+	defer draft.Cleanup() //nolint:errcheck // It has work to do only after another error.
+	if err := write(draft); err != nil {
 		return err
 	}
-	if err := os.Rename(draft.Name(), path); err != nil {
+	if err := draft.CloseAtomicallyReplace(); err != nil {
 		return err
 	}
+	// The library leaves the new name unsynced, and a checkpoint must outlast a crash.
 	return SyncDir(filepath.Dir(path))
 }
 

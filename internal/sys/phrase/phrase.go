@@ -13,9 +13,13 @@ const MaxBytes = 300
 
 const ellipsis = "…"
 
-// Clip returns text as one line of printable UTF-8, of at most [MaxBytes].
-// Secrets must be taken out first, since clipping could leave half of one.
-func Clip(text string) string {
+// Clip is [ClipTo] with the limit of [MaxBytes].
+func Clip(text string) string { return ClipTo(text, MaxBytes) }
+
+// ClipTo returns text as one line of printable UTF-8, of at most limit bytes. The
+// line is a copy, so keeping it does not keep a large reply in memory. Secrets must
+// be taken out first, since clipping could leave half of one.
+func ClipTo(text string, limit int) string {
 	printable := strings.Map(func(r rune) rune {
 		if !unicode.IsPrint(r) {
 			return ' '
@@ -23,10 +27,10 @@ func Clip(text string) string {
 		return r
 	}, text)
 	line := strings.Join(strings.Fields(printable), " ")
-	if len(line) > MaxBytes {
-		line = strings.ToValidUTF8(line[:MaxBytes-len(ellipsis)], "") + ellipsis
+	if len(line) > limit {
+		return strings.ToValidUTF8(line[:limit-len(ellipsis)], "") + ellipsis
 	}
-	return line
+	return strings.Clone(line)
 }
 
 // Mask puts # in the place of every word with a digit in it, which is how ids,

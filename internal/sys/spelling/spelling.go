@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/agnivade/levenshtein"
 )
@@ -30,17 +31,31 @@ func Choose(what, word string, names []string) (string, error) {
 	return "", fmt.Errorf("unknown %s %q: use one of %s", what, word, strings.Join(names, ", "))
 }
 
-// Nearest returns the first of the names that are fewest slips away from word,
-// or "" if none is near.
+// Nearest returns the name that word most likely means, or "" if none is near.
+// A longer word may have more slips, and case and separators do not count.
 func Nearest(word string, names []string) string {
-	folded := Fold(word)
-	best, least := "", min(len(folded)/3, 3)+2
+	return closest(word, names, min(len(Fold(word))/3, 3)+1, Fold)
+}
+
+// Misspelt returns the name that word is one or two slips away from, or "". It is
+// stricter than [Nearest], for places where unknown words are allowed.
+func Misspelt(word string, names []string) string {
+	if near := closest(word, names, 2, strings.ToLower); !strings.EqualFold(near, word) {
+		return near
+	}
+	return ""
+}
+
+// closest returns the first of the names that are fewest slips away, if within the limit.
+func closest(word string, names []string, slips int, fold func(string) string) (best string) {
+	word = fold(word)
 	for _, name := range names {
-		if len(folded) > len(name)+least {
+		// The length alone rules out a huge word, which would be slow to compare.
+		if utf8.RuneCountInString(word) > len(name)+slips {
 			continue
 		}
-		if distance := levenshtein.ComputeDistance(folded, Fold(name)); distance < least {
-			best, least = name, distance
+		if distance := levenshtein.ComputeDistance(word, fold(name)); distance <= slips {
+			best, slips = name, distance-1
 		}
 	}
 	return best

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/leasesoak/leasesoak/fabric"
+	"github.com/leasesoak/leasesoak/internal/sys/phrase"
 )
 
 // ErrTooLate is a call whose deadline had passed before it could be sent.
@@ -72,7 +73,7 @@ func (c *Client) Credential() string { return c.credential }
 
 // Quote makes a target's text fit for an error: short, printable, and free of
 // the secrets that this client sends.
-func (c *Client) Quote(text string) string { return tidy(c.Hide(text)) }
+func (c *Client) Quote(text string) string { return phrase.ClipTo(c.Hide(text), longestQuote) }
 
 // Hide returns the start of a target's text without the secrets that this client sends.
 func (c *Client) Hide(text string) string {

@@ -306,7 +306,7 @@ func TestBadTargetsAreNamedWithoutTheirSecrets(t *testing.T) {
 		}
 	}
 	target := fabric.Target{URLs: []string{"http://u:secret1@host/?k=secret2"}, Headers: map[string]string{"X-Key": "Token secret3"}}
-	if got := open(t, newPool(t, target, 0), 0).Quote("bad secret1,\x1b\nsecret2 secret3\xff"); got != "bad ***, *** ***?" {
+	if got := open(t, newPool(t, target, 0), 0).Quote("bad secret1,\x1b\nsecret2 secret3\xff"); got != "bad ***, *** ***\uFFFD" {
 		t.Errorf("quoted %q", got)
 	}
 }

@@ -10,9 +10,9 @@ import (
 	"os"
 	"strings"
 	"syscall"
-	"unicode"
 
 	"github.com/leasesoak/leasesoak/fabric"
+	"github.com/leasesoak/leasesoak/internal/sys/phrase"
 	"github.com/leasesoak/leasesoak/internal/sys/secrets"
 )
 
@@ -37,10 +37,12 @@ func StatusError(status int) error {
 
 // Quote makes a target's text fit for an error: one short printable line
 // without the hidden secrets.
-func Quote(text string, hidden []string) string { return tidy(Hide(text, hidden)) }
+func Quote(text string, hidden []string) string {
+	return phrase.ClipTo(Hide(text, hidden), longestQuote)
+}
 
-// longestRead is how many bytes of a target's text are looked at.
-const longestRead = 16 << 10
+// Of a target's text, longestRead bytes are looked at and longestQuote are kept.
+const longestRead, longestQuote = 16 << 10, 200
 
 // Hide returns the start of a target's text without the hidden secrets.
 func Hide(text string, hidden []string) string {
@@ -53,16 +55,6 @@ func Quoting(err error, words string) error {
 		return err
 	}
 	return fmt.Errorf("%w: %s", err, words)
-}
-
-func tidy(text string) string {
-	const longestQuote = 200
-	words := strings.FieldsFunc(text, func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) })
-	text = strings.Join(words, " ")
-	if len(text) > longestQuote {
-		text = text[:longestQuote] + "..."
-	}
-	return strings.Clone(strings.ToValidUTF8(text, "?"))
 }
 
 func closedByPeer(err error) bool {

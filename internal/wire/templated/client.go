@@ -5,9 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"time"
 
 	"github.com/leasesoak/leasesoak/fabric"
+	"github.com/leasesoak/leasesoak/internal/wire/driverkit"
 	"github.com/leasesoak/leasesoak/internal/wire/httpconn"
 )
 
@@ -27,6 +27,7 @@ var Preparer = fabric.Agent{Name: "setup"}
 // Client returns an agent's client. It owns the transport.
 func (f *Fabric) Client(transport Transport, run fabric.Run, agent fabric.Agent) fabric.Client {
 	c := &client{fabric: f, transport: transport, run: run, agent: agent}
+	c.Calls = c.send
 	if f.spec.has(List) {
 		return lister{c}
 	}
@@ -46,6 +47,7 @@ func (f *Fabric) Tend(ctx context.Context, transport Transport, run fabric.Run, 
 }
 
 type client struct {
+	driverkit.Calls
 	fabric    *Fabric
 	transport Transport
 	run       fabric.Run
@@ -54,53 +56,12 @@ type client struct {
 	lastEmpty *emptyReply
 }
 
-func about(task fabric.Task) Values { return Values{ID: task.ID, Key: task.Key.String()} }
-
-func holding(held fabric.Lease) Values {
-	values := about(held.Task)
-	values.Token = held.Token
-	return values
-}
-
-func (v Values) asking(lease time.Duration) Values {
-	v.Lease = lease
-	return v
-}
-
-func (c *client) Create(ctx context.Context, key fabric.Key, payload string) (fabric.Answer, error) {
-	return c.call(ctx, Create, Values{Key: key.String(), Payload: payload})
-}
-
-func (c *client) Admit(ctx context.Context, task fabric.Task) (fabric.Answer, error) {
-	return c.call(ctx, Admit, about(task))
-}
-
-func (c *client) Claim(ctx context.Context, task fabric.Task, lease time.Duration) (fabric.Answer, error) {
-	return c.call(ctx, Claim, about(task).asking(lease))
-}
-
-func (c *client) ClaimNext(ctx context.Context, lease time.Duration) (fabric.Answer, error) {
-	return c.call(ctx, ClaimNext, Values{Lease: lease})
-}
-
-func (c *client) Heartbeat(ctx context.Context, held fabric.Lease, lease time.Duration) (fabric.Answer, error) {
-	return c.call(ctx, Heartbeat, holding(held).asking(lease))
-}
-
-func (c *client) Complete(ctx context.Context, held fabric.Lease) (fabric.Answer, error) {
-	return c.call(ctx, Complete, holding(held))
-}
-
-func (c *client) Release(ctx context.Context, held fabric.Lease) (fabric.Answer, error) {
-	return c.call(ctx, Release, holding(held))
-}
-
-func (c *client) Invalidate(ctx context.Context, task fabric.Task) (fabric.Answer, error) {
-	return c.call(ctx, Invalidate, about(task))
-}
-
-func (c *client) Get(ctx context.Context, task fabric.Task) (fabric.Answer, error) {
-	return c.call(ctx, Get, about(task))
+func (c *client) send(ctx context.Context, op fabric.Op, r fabric.Request) (fabric.Answer, error) {
+	values := Values{Token: r.Token, Lease: r.Lease, Payload: r.Payload}
+	if op.Takes(fabric.ArgTask) {
+		values.ID, values.Key = r.Task.ID, r.Task.Key.String()
+	}
+	return c.call(ctx, Name(op.String()), values)
 }
 
 func (c *client) Close() error { return c.transport.Close() }
@@ -132,8 +93,8 @@ func (c *client) call(ctx context.Context, name Name, values Values) (answer fab
 
 // exchange returns a reply, and an error unless it is a success.
 func (c *client) exchange(ctx context.Context, name Name, values *Values) (Reply, error) {
-	reader, described := c.fabric.readers[name]
-	if !described {
+	reader, defined := c.fabric.readers[name]
+	if !defined {
 		return Reply{}, fmt.Errorf("%w: the target has no %s", fabric.ErrFailed, name)
 	}
 	if values.Lease == 0 {

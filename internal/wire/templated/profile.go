@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/leasesoak/leasesoak/fabric"
+	"github.com/leasesoak/leasesoak/internal/wire/driverkit"
 )
 
 // granted returns the lease that the target gives when we want this one.
@@ -11,7 +12,7 @@ func (f *Fabric) granted(wanted time.Duration) time.Duration {
 	if f.spec.FixedLease > 0 {
 		return f.spec.FixedLease
 	}
-	return (wanted + f.leaseStep - 1) / f.leaseStep * f.leaseStep
+	return driverkit.RoundUp(wanted, f.leaseStep)
 }
 
 // Profile returns what follows from the description. Nothing is known of the
@@ -25,7 +26,7 @@ func (f *Fabric) Profile(run fabric.Run, hasCredentials bool) fabric.Profile {
 			OpaqueTokens: true,
 			Admission:    s.has(Admit),
 			ExpirySlack:  time.Second,
-			Tolerance:    10*time.Millisecond + lease/1000,
+			Tolerance:    driverkit.Tolerance(10*time.Millisecond, lease),
 		},
 		Lease:  lease,
 		Tokens: f.tokens(),

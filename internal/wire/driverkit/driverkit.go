@@ -1,5 +1,4 @@
-// Package driverkit holds what the drivers of databases and brokers share. It
-// knows no target.
+// Package driverkit holds the helpers that several drivers share. It knows no target.
 package driverkit
 
 import (
