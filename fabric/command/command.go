@@ -28,12 +28,12 @@ func New(target fabric.Target, options Options) (fabric.Driver, error) {
 		return nil, errors.New("the command driver needs target.command")
 	}
 	if len(target.URLs) > 0 {
-		// Network faults would be recorded, yet never strike the program's connections.
+		// Network faults would be recorded, yet never affect the program's connections.
 		return nil, errors.New("the command driver takes no URL: give the address to the program as an argument")
 	}
 	life, end := context.WithCancel(context.Background())
 	shared := program{target: target, secrets: templated.SecretsIn(target.Command...), life: life, end: end}
-	if options.meanLines() {
+	if options.usesLineProtocol() {
 		return linesDriver{shared}, nil
 	}
 	compiled, calls, err := options.compile()

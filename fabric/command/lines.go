@@ -18,8 +18,8 @@ const protocol = 1
 // linesDriver keeps one run of the program for each agent.
 type linesDriver struct{ program }
 
-// greeting is the program's reply to hello.
-type greeting struct {
+// helloReply is the program's reply to hello.
+type helloReply struct {
 	Protocol int              `json:"protocol"`
 	Calls    []templated.Name `json:"calls"`
 	Tokens   bool             `json:"tokens"`
@@ -42,7 +42,7 @@ func (d linesDriver) Prepare(ctx context.Context, run fabric.Run) (fabric.Profil
 			return fabric.Profile{}, fmt.Errorf("the reply to hello: %s", s.Quote(err.Error()))
 		}
 	}
-	return profile, compiled.Tend(ctx, s, run, templated.Setup)
+	return profile, compiled.CallIfDefined(ctx, s, run, templated.Setup)
 }
 
 func (d linesDriver) Open(ctx context.Context, run fabric.Run, _ fabric.Profile, agent fabric.Agent) (fabric.Client, error) {
@@ -59,12 +59,12 @@ func (d linesDriver) Cleanup(ctx context.Context, run fabric.Run, _ fabric.Profi
 		return err
 	}
 	defer s.Close()
-	return compiled.Tend(ctx, s, run, templated.Cleanup)
+	return compiled.CallIfDefined(ctx, s, run, templated.Cleanup)
 }
 
 // greet starts the program, and learns which calls it takes.
-func (d linesDriver) greet(ctx context.Context, run fabric.Run, agent fabric.Agent) (*session, greeting, *templated.Fabric, error) {
-	var hello greeting
+func (d linesDriver) greet(ctx context.Context, run fabric.Run, agent fabric.Agent) (*session, helloReply, *templated.Fabric, error) {
+	var hello helloReply
 	c, err := d.caller(ctx, run, agent)
 	if err != nil {
 		return nil, hello, nil, err
@@ -88,7 +88,7 @@ func (d linesDriver) greet(ctx context.Context, run fabric.Run, agent fabric.Age
 }
 
 // compile describes the line protocol in the terms of any other program.
-func (g greeting) compile() (*templated.Fabric, error) {
+func (g helloReply) compile() (*templated.Fabric, error) {
 	if g.Protocol != protocol {
 		return nil, fmt.Errorf(`the reply must have "protocol": %d, the version that this leasesoak speaks`, protocol)
 	}
@@ -113,7 +113,7 @@ func (g greeting) compile() (*templated.Fabric, error) {
 }
 
 // sent lists what a call's line carries.
-func (g greeting) sent(name templated.Name) templated.Template {
+func (g helloReply) sent(name templated.Name) templated.Template {
 	var sent templated.Template
 	for _, value := range name.Placeholders() {
 		absent := value == templated.LeaseSeconds || value == templated.Token && !g.Tokens || value == templated.Key && len(g.Items) > 0

@@ -39,17 +39,17 @@ func (a *Args) UnmarshalYAML(decode func(any) error) (err error) {
 
 // Validate reports the first thing wrong with the options.
 func (o Options) Validate() error {
-	if o.meanLines() {
+	if o.usesLineProtocol() {
 		return nil
 	}
 	_, _, err := o.compile()
 	return err
 }
 
-func (o Options) meanLines() bool { return reflect.ValueOf(o).IsZero() }
+func (o Options) usesLineProtocol() bool { return reflect.ValueOf(o).IsZero() }
 
 func (o Options) compile() (*templated.Fabric, map[templated.Name]templated.Call, error) {
-	spec, calls := templated.Outline(custom.Options[Call](o))
+	spec, calls := templated.NewSpec(custom.Options[Call](o))
 	for _, name := range templated.Names {
 		call := calls[name]
 		if call == nil {

@@ -33,7 +33,7 @@ func (d perCallDriver) Prepare(ctx context.Context, run fabric.Run) (fabric.Prof
 	}
 	profile := d.fabric.Profile(run, d.target.Credential != nil)
 	profile.Notes = append(profile.Notes, "Each call's latency includes starting the program.")
-	return profile, d.tend(ctx, run, templated.Setup)
+	return profile, d.callIfDefined(ctx, run, templated.Setup)
 }
 
 func (d perCallDriver) Open(ctx context.Context, run fabric.Run, _ fabric.Profile, agent fabric.Agent) (fabric.Client, error) {
@@ -45,15 +45,15 @@ func (d perCallDriver) Open(ctx context.Context, run fabric.Run, _ fabric.Profil
 }
 
 func (d perCallDriver) Cleanup(ctx context.Context, run fabric.Run, _ fabric.Profile) error {
-	return d.tend(ctx, run, templated.Cleanup)
+	return d.callIfDefined(ctx, run, templated.Cleanup)
 }
 
-func (d perCallDriver) tend(ctx context.Context, run fabric.Run, name templated.Name) error {
+func (d perCallDriver) callIfDefined(ctx context.Context, run fabric.Run, name templated.Name) error {
 	c, err := d.caller(ctx, run, templated.Preparer)
 	if err != nil {
 		return err
 	}
-	return d.fabric.Tend(ctx, perCall{c, d.calls}, run, name)
+	return d.fabric.CallIfDefined(ctx, perCall{c, d.calls}, run, name)
 }
 
 // perCall is one agent's transport.

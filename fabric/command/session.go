@@ -95,7 +95,7 @@ func (s *session) exchange(ctx context.Context, line message) (templated.Reply, 
 	if err != nil {
 		s.Close()
 		got.Stderr = s.stderr.String()
-		return got, wordFailure(ctx, err)
+		return got, describeFailure(ctx, err)
 	}
 	return got, nil
 }
@@ -119,7 +119,7 @@ func (s *session) read(request uint32) (string, error) {
 	return "", cmp.Or(s.lines.Err(), errEnded)
 }
 
-func wordFailure(ctx context.Context, err error) error {
+func describeFailure(ctx context.Context, err error) error {
 	switch {
 	case errors.Is(err, errStrayOut):
 		return err

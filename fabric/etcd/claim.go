@@ -27,15 +27,15 @@ func (c *client) ClaimNext(ctx context.Context, lease time.Duration) (fabric.Ans
 		return fabric.Answer{}, err
 	}
 	for {
-		name, err := c.survey.next(ctx)
+		name, err := c.freeTasks.next(ctx)
 		if err != nil {
 			return fabric.Answer{}, err
 		}
 		if answer, err := c.lock(ctx, name, lease); !errors.Is(err, fabric.ErrRefused) {
-			c.survey.tried(name)
+			c.freeTasks.tried(name)
 			return answer, err
 		}
-		c.survey.lost()
+		c.freeTasks.lost()
 	}
 }
 

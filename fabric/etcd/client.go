@@ -22,7 +22,7 @@ type client struct {
 	member
 	target                 fabric.Target
 	agent                  fabric.Agent
-	tasks, locks, finished folder
+	tasks, locks, finished keyPrefix
 	lease                  time.Duration
 	elections              *elections
 	last                   renewal
@@ -55,7 +55,7 @@ func (c *client) ready(ctx context.Context) (err error) {
 // stale, so the next call makes another.
 func (c *client) after(err error) error {
 	_ = c.Close()
-	return sortError(err)
+	return classifyError(err)
 }
 
 // readyToWrite also waits until the database has room for the write.
@@ -63,7 +63,7 @@ func (c *client) readyToWrite(ctx context.Context, payload int) error {
 	if err := c.ready(ctx); err != nil {
 		return err
 	}
-	return c.gauge.admit(ctx, writeCost(payload))
+	return c.sizeGuard.admit(ctx, writeCost(payload))
 }
 
 func (c *client) transact(ctx context.Context, request *pb.TxnRequest) (*pb.TxnResponse, error) {

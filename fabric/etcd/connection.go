@@ -112,7 +112,7 @@ func (c *connection) status(ctx context.Context) (*pb.StatusResponse, error) {
 func (c *connection) authenticate(ctx context.Context, user, password string) error {
 	session, err := pb.NewAuthClient(c.channel).Authenticate(ctx, &pb.AuthenticateRequest{Name: user, Password: password})
 	if err != nil {
-		return sortError(err)
+		return classifyError(err)
 	}
 	c.login.token = session.Token
 	return nil
@@ -140,9 +140,9 @@ func (c *connection) keepAlive(ctx context.Context, lease int64) (*pb.LeaseKeepA
 
 func (c *connection) close() { _ = c.channel.Close() }
 
-// sortError marks the errors with which etcd turns a request away unapplied.
+// classifyError marks the errors with which etcd turns a request away unapplied.
 // After a timeout or a change of leader, the request may still commit.
-func sortError(err error) error {
+func classifyError(err error) error {
 	is := func(known error) bool { return status.Convert(err).Message() == status.Convert(known).Message() }
 	switch code := status.Code(err); {
 	case code == codes.Unauthenticated, code == codes.PermissionDenied,

@@ -40,16 +40,16 @@ type driver struct {
 	elections elections
 
 	mutex   sync.Mutex
-	members map[place]member
+	members map[memberKey]member
 }
 
-// place is one run at one member.
-type place struct{ run, url string }
+// memberKey is one run at one member.
+type memberKey struct{ run, url string }
 
 // member is what the clients at one place share.
 type member struct {
-	survey *survey
-	gauge  *gauge
+	freeTasks *freeTasks
+	sizeGuard *sizeGuard
 }
 
 // New returns a driver for the members at the target's URLs. It connects to nothing yet.
@@ -63,10 +63,10 @@ func New(target fabric.Target, options Options) (fabric.Driver, error) {
 	if options.Prefix == "" {
 		options.Prefix = "leasesoak/"
 	}
-	return &driver{target: target, options: options, members: map[place]member{}}, nil
+	return &driver{target: target, options: options, members: map[memberKey]member{}}, nil
 }
 
-func (d *driver) root(run fabric.Run) folder { return folder(d.options.Prefix + run.ID + "/") }
+func (d *driver) root(run fabric.Run) keyPrefix { return keyPrefix(d.options.Prefix + run.ID + "/") }
 
 func (d *driver) operate(ctx context.Context) (*connection, error) {
 	return driverkit.FirstReachable(d.target, func(target fabric.Target, agent fabric.Agent) (*connection, error) {
@@ -91,7 +91,7 @@ func (d *driver) Prepare(ctx context.Context, run fabric.Run) (fabric.Profile, e
 	// etcd silently raises a short TTL, so ask what it grants.
 	granted, err := conn.leases.LeaseGrant(ctx, &pb.LeaseGrantRequest{TTL: secondsOf(run.Lease)})
 	if err != nil {
-		return fabric.Profile{}, fmt.Errorf("grant a lease: %w", sortError(err))
+		return fabric.Profile{}, fmt.Errorf("grant a lease: %w", classifyError(err))
 	}
 	if _, err := conn.keys.Put(ctx, &pb.PutRequest{Key: d.root(run).key("probe"), Lease: granted.ID}); err != nil {
 		return fabric.Profile{}, fmt.Errorf("write under %s: %w", d.root(run), err)
@@ -131,24 +131,24 @@ func (d *driver) Open(ctx context.Context, run fabric.Run, profile fabric.Profil
 func (d *driver) memberFor(run fabric.Run, allowed allowance, reader client) member {
 	d.mutex.Lock()
 	defer d.mutex.Unlock()
-	at := place{run.ID, d.target.URL(reader.agent)}
+	at := memberKey{run.ID, d.target.URL(reader.agent)}
 	if _, known := d.members[at]; !known {
 		reader.target = driverkit.Direct(d.target)
 		d.members[at] = member{
-			survey: &survey{reader: new(reader), suggested: map[string]time.Time{}},
-			gauge:  &gauge{reader: new(reader), allowance: allowed},
+			freeTasks: &freeTasks{reader: new(reader), suggested: map[string]time.Time{}},
+			sizeGuard: &sizeGuard{reader: new(reader), allowance: allowed},
 		}
 	}
 	return d.members[at]
 }
 
-func (d *driver) closeMembers(matches func(place) bool) {
+func (d *driver) closeMembers(matches func(memberKey) bool) {
 	d.mutex.Lock()
 	defer d.mutex.Unlock()
 	for at, each := range d.members {
 		if matches(at) {
-			each.survey.close()
-			each.gauge.close()
+			each.freeTasks.close()
+			each.sizeGuard.close()
 			delete(d.members, at)
 		}
 	}
@@ -156,7 +156,7 @@ func (d *driver) closeMembers(matches func(place) bool) {
 
 // Cleanup deletes the run's keys. Its leases end by themselves.
 func (d *driver) Cleanup(ctx context.Context, run fabric.Run, _ fabric.Profile) error {
-	d.closeMembers(func(at place) bool { return at.run == run.ID })
+	d.closeMembers(func(at memberKey) bool { return at.run == run.ID })
 	conn, err := d.operate(ctx)
 	if err != nil {
 		return err
@@ -170,6 +170,6 @@ func (d *driver) Cleanup(ctx context.Context, run fabric.Run, _ fabric.Profile) 
 }
 
 func (d *driver) Close() error {
-	d.closeMembers(func(place) bool { return true })
+	d.closeMembers(func(memberKey) bool { return true })
 	return nil
 }

@@ -93,7 +93,7 @@ func TestABlankOrPartialReplyIsNoAnswer(t *testing.T) {
 
 func TestDroppedSuggestionsAreNoProofOfAnEmptyQueue(t *testing.T) {
 	asked := time.Now()
-	scanned := &survey{free: []string{"a", "b"}, whole: true, began: asked.Add(time.Second), suggested: map[string]time.Time{}, running: make(chan struct{})}
+	scanned := &freeTasks{free: []string{"a", "b"}, whole: true, began: asked.Add(time.Second), suggested: map[string]time.Time{}, running: make(chan struct{})}
 	scanned.lost()
 	if name, _, _ := scanned.suggest(asked); name != "b" {
 		t.Fatalf("suggested %q", name)

@@ -15,7 +15,7 @@ import (
 
 // checkPayload refuses a payload that no create could carry. etcd does not tell
 // its limit, so it is sent creates whose condition keeps them from writing.
-func checkPayload(ctx context.Context, conn *connection, tasks folder, run fabric.Run) error {
+func checkPayload(ctx context.Context, conn *connection, tasks keyPrefix, run fabric.Run) error {
 	key := tasks.key(fabric.Key{Run: run.ID, Number: math.MaxUint64}.String())
 	try := func(size int) error {
 		_, err := conn.keys.Txn(ctx, &pb.TxnRequest{Compare: []*pb.Compare{exists(key)}, Success: []*pb.RequestOp{put(key, strings.Repeat("x", size), 0)}})

@@ -2,18 +2,18 @@ package etcd
 
 import pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 
-// folder is a key prefix that ends in a slash.
-type folder string
+// keyPrefix is a key prefix that ends in a slash.
+type keyPrefix string
 
-func (f folder) key(name string) []byte { return []byte(string(f) + name) }
+func (f keyPrefix) key(name string) []byte { return []byte(string(f) + name) }
 
 // end is the first key after the folder's: "0" follows "/".
-func (f folder) end() []byte { return []byte(f[:len(f)-1] + "0") }
+func (f keyPrefix) end() []byte { return []byte(f[:len(f)-1] + "0") }
 
-func (f folder) name(key []byte) string { return string(key[len(f):]) }
+func (f keyPrefix) name(key []byte) string { return string(key[len(f):]) }
 
 // names asks for the folder's first keys, or with a limit of zero for all.
-func (f folder) names(limit int64) *pb.RangeRequest {
+func (f keyPrefix) names(limit int64) *pb.RangeRequest {
 	return &pb.RangeRequest{Key: f.key(""), RangeEnd: f.end(), KeysOnly: true, Limit: limit}
 }
 

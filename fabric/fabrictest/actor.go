@@ -11,13 +11,13 @@ import (
 // actor is an agent in a scenario.
 type actor struct {
 	fabric.Client
-	stage *stage
-	name  string
-	gone  bool
+	fixture *fixture
+	name    string
+	gone    bool
 }
 
 // actor opens a new agent, and skips the scenario unless it offers the calls.
-func (s *stage) actor(needs ...fabric.Op) *actor {
+func (s *fixture) actor(needs ...fabric.Op) *actor {
 	s.Helper()
 	agent := fabric.Agent{Name: fmt.Sprintf("c1.a%d", s.agents), Number: s.agents}
 	s.agents++
@@ -25,7 +25,7 @@ func (s *stage) actor(needs ...fabric.Op) *actor {
 	if err != nil {
 		s.Fatalf("open: %v", err)
 	}
-	a := &actor{Client: client, stage: s, name: agent.Name}
+	a := &actor{Client: client, fixture: s, name: agent.Name}
 	s.Cleanup(a.disconnect)
 	for _, op := range needs {
 		if !a.offers(op) {
@@ -43,15 +43,15 @@ func (a *actor) disconnect() {
 }
 
 func (a *actor) offers(op fabric.Op) bool {
-	if a.stage.fixedItems() && (op == fabric.OpCreate || op == fabric.OpClaimNext || op == fabric.OpComplete) {
+	if a.fixture.fixedItems() && (op == fabric.OpCreate || op == fabric.OpClaimNext || op == fabric.OpComplete) {
 		return false
 	}
-	return a.stage.profile.Offers(a.Client, op)
+	return a.fixture.profile.Offers(a.Client, op)
 }
 
 // create makes a task and leaves it unadmitted.
 func (a *actor) create() fabric.Task {
-	s := a.stage
+	s := a.fixture
 	s.Helper()
 	s.tasks++
 	key := fabric.Key{Run: s.run.ID, Number: s.tasks}
@@ -65,7 +65,7 @@ func (a *actor) create() fabric.Task {
 
 // freeTask returns a task that can be claimed.
 func (a *actor) freeTask() fabric.Task {
-	s := a.stage
+	s := a.fixture
 	s.Helper()
 	if s.fixedItems() {
 		return fabric.Task{ID: s.profile.Items[0]}
@@ -78,9 +78,9 @@ func (a *actor) freeTask() fabric.Task {
 }
 
 func (a *actor) admit(task fabric.Task) {
-	a.stage.Helper()
-	_, err := a.Client.(fabric.Admitter).Admit(a.stage.call(), task)
-	a.stage.expect("admit", err, fabric.OK)
+	a.fixture.Helper()
+	_, err := a.Client.(fabric.Admitter).Admit(a.fixture.call(), task)
+	a.fixture.expect("admit", err, fabric.OK)
 }
 
 // grant is a lease, and when the call that won it was sent.
@@ -94,11 +94,11 @@ var errOtherTask = errors.New("another task was granted")
 
 // try makes one claim for the run's only free task.
 func (a *actor) try(task fabric.Task) (grant, error) {
-	if a.stage.fixedItems() {
+	if a.fixture.fixedItems() {
 		return a.tryByID(task)
 	}
 	sent := time.Now()
-	answer, err := a.ClaimNext(a.stage.call(), a.stage.run.Lease)
+	answer, err := a.ClaimNext(a.fixture.call(), a.fixture.run.Lease)
 	if err == nil && answer.Task != task {
 		err = fmt.Errorf("%w: %+v, want %+v", errOtherTask, answer.Task, task)
 	}
@@ -107,7 +107,7 @@ func (a *actor) try(task fabric.Task) (grant, error) {
 
 func (a *actor) tryByID(task fabric.Task) (grant, error) {
 	sent := time.Now()
-	answer, err := a.Client.(fabric.Claimer).Claim(a.stage.call(), task, a.stage.run.Lease)
+	answer, err := a.Client.(fabric.Claimer).Claim(a.fixture.call(), task, a.fixture.run.Lease)
 	return grant{fabric.Lease{Task: task, Token: answer.Token}, sent}, err
 }
 
@@ -118,7 +118,7 @@ func denied(err error) bool {
 
 // take claims until it gets the task, since one empty answer proves nothing.
 func (a *actor) take(task fabric.Task) grant {
-	s := a.stage
+	s := a.fixture
 	s.Helper()
 	var err error
 	for limit := time.Now().Add(patience + min(s.profile.Lease, patience)); time.Now().Before(limit); time.Sleep(pollEvery) {
@@ -138,7 +138,7 @@ func (a *actor) take(task fabric.Task) grant {
 
 // cannotTake fails the scenario if any kind of claim gets the task.
 func (a *actor) cannotTake(task fabric.Task, why string) {
-	s := a.stage
+	s := a.fixture
 	s.Helper()
 	if a.offers(fabric.OpClaimNext) {
 		s.expect("claim_next when the task is "+why, answered(a.try, task), fabric.Empty)
@@ -158,23 +158,23 @@ func answered(claim func(fabric.Task) (grant, error), task fabric.Task) error {
 }
 
 func (a *actor) heartbeat(held grant) error {
-	_, err := a.Client.(fabric.Heartbeater).Heartbeat(a.stage.call(), held.Lease, a.stage.run.Lease)
+	_, err := a.Client.(fabric.Heartbeater).Heartbeat(a.fixture.call(), held.Lease, a.fixture.run.Lease)
 	return err
 }
 
 func (a *actor) release(held grant) error {
-	_, err := a.Client.(fabric.Releaser).Release(a.stage.call(), held.Lease)
+	_, err := a.Client.(fabric.Releaser).Release(a.fixture.call(), held.Lease)
 	return err
 }
 
 func (a *actor) complete(held grant) error {
-	_, err := a.Complete(a.stage.call(), held.Lease)
+	_, err := a.Complete(a.fixture.call(), held.Lease)
 	return err
 }
 
 // finish leaves nothing behind for the next scenario, which may share the queue.
 func (a *actor) finish(held grant) {
-	s := a.stage
+	s := a.fixture
 	s.Helper()
 	end := a.complete
 	if s.fixedItems() {
@@ -193,7 +193,7 @@ func (a *actor) finish(held grant) {
 
 // isRefused fails the scenario if any call under the lease is accepted.
 func (a *actor) isRefused(held grant, who string) {
-	s := a.stage
+	s := a.fixture
 	s.Helper()
 	if a.offers(fabric.OpHeartbeat) {
 		s.expect("heartbeat by "+who, a.heartbeat(held), fabric.Refused)
@@ -208,7 +208,7 @@ func (a *actor) isRefused(held grant, who string) {
 
 // reads fails the scenario if a current read shows another status or holder.
 func (a *actor) reads(task fabric.Task, want fabric.Status, holder string) {
-	s := a.stage
+	s := a.fixture
 	s.Helper()
 	if !a.offers(fabric.OpGet) || s.profile.Guarantees.StaleReads {
 		return

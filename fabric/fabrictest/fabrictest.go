@@ -50,7 +50,7 @@ func Lifecycle(t *testing.T, driver fabric.Driver, options LifecycleOptions) {
 				if scenario.lapses {
 					lease = cmp.Or(options.Lease, shortLease)
 				}
-				scenario.play(newStage(t, driver, lease))
+				scenario.play(newFixture(t, driver, lease))
 			})
 		}
 	})

@@ -12,7 +12,7 @@ var scenarios = []struct {
 	name string
 	// lapses says that the scenario waits for a lease to end.
 	lapses bool
-	play   func(*stage)
+	play   func(*fixture)
 }{
 	{"completed_task_is_final", false, completedTaskIsFinal},
 	{"held_task_is_exclusive", false, heldTaskIsExclusive},
@@ -30,7 +30,7 @@ var scenarios = []struct {
 	{"late_holder_is_refused", true, lateHolderIsRefused},
 }
 
-func completedTaskIsFinal(s *stage) {
+func completedTaskIsFinal(s *fixture) {
 	holder, rival := s.actor(fabric.OpComplete), s.actor()
 	task := holder.freeTask()
 	rival.reads(task, fabric.StatusOpen, "")
@@ -43,7 +43,7 @@ func completedTaskIsFinal(s *stage) {
 	}
 }
 
-func heldTaskIsExclusive(s *stage) {
+func heldTaskIsExclusive(s *fixture) {
 	holder, rival := s.actor(), s.actor()
 	task := holder.freeTask()
 	held := holder.take(task)
@@ -52,7 +52,7 @@ func heldTaskIsExclusive(s *stage) {
 	holder.finish(held)
 }
 
-func stampedeHasOneWinner(s *stage) {
+func stampedeHasOneWinner(s *fixture) {
 	const count = 8
 	var (
 		rivals [count]*actor
@@ -86,7 +86,7 @@ func stampedeHasOneWinner(s *stage) {
 	}
 }
 
-func claimByID(s *stage) {
+func claimByID(s *fixture) {
 	holder, rival := s.actor(fabric.OpClaim), s.actor()
 	task := holder.freeTask()
 	held, err := holder.tryByID(task)
@@ -95,7 +95,7 @@ func claimByID(s *stage) {
 	holder.finish(held)
 }
 
-func releasedTaskIsOfferedAgain(s *stage) {
+func releasedTaskIsOfferedAgain(s *fixture) {
 	first, second := s.actor(fabric.OpRelease), s.actor()
 	task := first.freeTask()
 	released := first.take(task)
@@ -105,7 +105,7 @@ func releasedTaskIsOfferedAgain(s *stage) {
 	second.finish(held)
 }
 
-func taskWaitsForAdmission(s *stage) {
+func taskWaitsForAdmission(s *fixture) {
 	if !s.profile.Guarantees.Admission {
 		s.Skip("tasks need no admission")
 	}
@@ -117,7 +117,7 @@ func taskWaitsForAdmission(s *stage) {
 	agent.finish(agent.take(task))
 }
 
-func invalidatedTaskIsFinal(s *stage) {
+func invalidatedTaskIsFinal(s *fixture) {
 	agent := s.actor(fabric.OpCreate, fabric.OpInvalidate)
 	task := agent.freeTask()
 	_, err := agent.Client.(fabric.Invalidator).Invalidate(s.call(), task)
@@ -126,7 +126,7 @@ func invalidatedTaskIsFinal(s *stage) {
 	agent.cannotTake(task, "invalidated")
 }
 
-func listShowsUnfinishedTasks(s *stage) {
+func listShowsUnfinishedTasks(s *fixture) {
 	agent := s.actor(fabric.OpCreate)
 	lister, lists := agent.Client.(fabric.Lister)
 	if !lists || s.profile.Guarantees.StaleReads {
@@ -145,7 +145,7 @@ func listShowsUnfinishedTasks(s *stage) {
 	}
 }
 
-func prepareCanBeRepeated(s *stage) {
+func prepareCanBeRepeated(s *fixture) {
 	profile, err := s.driver.Prepare(s.call(), s.run)
 	if err != nil {
 		s.Fatalf("second prepare: %v", err)
@@ -155,7 +155,7 @@ func prepareCanBeRepeated(s *stage) {
 	agent.finish(agent.take(agent.freeTask()))
 }
 
-func cancelledCallSaysNothing(s *stage) {
+func cancelledCallSaysNothing(s *fixture) {
 	agent := s.actor(fabric.OpClaimNext)
 	cancelled, cancel := context.WithDeadline(s.Context(), time.Now())
 	cancel()
@@ -164,7 +164,7 @@ func cancelledCallSaysNothing(s *stage) {
 	}
 }
 
-func abandonedTaskIsOffered(s *stage) {
+func abandonedTaskIsOffered(s *fixture) {
 	first, second := s.actor(), s.actor()
 	task := first.freeTask()
 	abandoned := first.take(task)
@@ -179,7 +179,7 @@ func abandonedTaskIsOffered(s *stage) {
 	second.finish(held)
 }
 
-func heartbeatKeepsTheLease(s *stage) {
+func heartbeatKeepsTheLease(s *fixture) {
 	holder, rival := s.actor(fabric.OpHeartbeat), s.actor()
 	task := holder.freeTask()
 	held := holder.take(task)
@@ -201,7 +201,7 @@ func heartbeatKeepsTheLease(s *stage) {
 	}
 }
 
-func staleHolderIsRefused(s *stage) {
+func staleHolderIsRefused(s *fixture) {
 	if s.profile.Guarantees.StaleAccepted {
 		s.Skip("stale_holder is accepted")
 	}
@@ -216,7 +216,7 @@ func staleHolderIsRefused(s *stage) {
 	successor.finish(held)
 }
 
-func lateHolderIsRefused(s *stage) {
+func lateHolderIsRefused(s *fixture) {
 	promised := s.profile.Guarantees
 	if promised.LateAccepted || promised.StaleAccepted || promised.ExpirySlack > patience {
 		s.Skip("a lapsed lease may still work")

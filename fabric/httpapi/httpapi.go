@@ -55,7 +55,7 @@ func (d *driver) Prepare(ctx context.Context, run fabric.Run) (fabric.Profile, e
 	}
 	profile := d.fabric.Profile(run, d.target.Credential != nil)
 	profile.ConnectionPerClient = true
-	return profile, d.tend(ctx, run, templated.Setup)
+	return profile, d.callIfDefined(ctx, run, templated.Setup)
 }
 
 // reach only connects, since no request is known to be harmless.
@@ -78,16 +78,16 @@ func (d *driver) Open(ctx context.Context, run fabric.Run, _ fabric.Profile, age
 }
 
 func (d *driver) Cleanup(ctx context.Context, run fabric.Run, _ fabric.Profile) error {
-	return d.tend(ctx, run, templated.Cleanup)
+	return d.callIfDefined(ctx, run, templated.Cleanup)
 }
 
-func (d *driver) tend(ctx context.Context, run fabric.Run, name templated.Name) error {
+func (d *driver) callIfDefined(ctx context.Context, run fabric.Run, name templated.Name) error {
 	conn, err := d.pool.Open(ctx, templated.Preparer)
 	if err != nil {
 		return err
 	}
 	defer conn.Close()
-	return d.fabric.Tend(ctx, transport{conn, d.requests}, run, name)
+	return d.fabric.CallIfDefined(ctx, transport{conn, d.requests}, run, name)
 }
 
 func (d *driver) Close() error {

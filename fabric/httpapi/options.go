@@ -28,7 +28,7 @@ func (o Options) Validate() error {
 
 // compile takes the headers that the target puts on every request.
 func (o Options) compile(common map[string]string) (*templated.Fabric, map[templated.Name]*request, error) {
-	spec, calls := templated.Outline(custom.Options[Call](o))
+	spec, calls := templated.NewSpec(custom.Options[Call](o))
 	requests := map[templated.Name]*request{}
 	for _, name := range templated.Names {
 		call := calls[name]

@@ -110,7 +110,7 @@ func (c *client) ClaimNext(ctx context.Context, _ time.Duration) (fabric.Answer,
 		return answer, err
 	}
 	if reply.Reply == "" {
-		return answer, sortStatus(reply)
+		return answer, classifyStatus(reply)
 	}
 	delivery, err := reply.Metadata()
 	if err != nil || delivery.Stream != c.stream || delivery.NumDelivered == 0 {
@@ -127,8 +127,8 @@ var (
 	errPullExpired = fmt.Errorf("%w: 408 Request Timeout", fabric.ErrEmpty)
 )
 
-// sortStatus gives the outcome of a pull that was answered without a message.
-func sortStatus(reply *nats.Msg) error {
+// classifyStatus gives the outcome of a pull that was answered without a message.
+func classifyStatus(reply *nats.Msg) error {
 	switch status, description := reply.Header.Get("Status"), reply.Header.Get("Description"); {
 	case status == "404" && description == "No Messages":
 		return errNoMessages

@@ -99,7 +99,7 @@ func TestOnlyAnAnsweredPullIsEmpty(t *testing.T) {
 		{"409", "Leadership Change"}:   fabric.Unknown,
 		{"409", "Server Shutdown"}:     fabric.Unknown,
 	} {
-		err := sortStatus(&nats.Msg{Header: nats.Header{"Status": {reply[0]}, "Description": {reply[1]}}})
+		err := classifyStatus(&nats.Msg{Header: nats.Header{"Status": {reply[0]}, "Description": {reply[1]}}})
 		if got := fabric.OutcomeOf(err); got != want || !strings.Contains(err.Error(), reply[0]+" "+reply[1]) {
 			t.Errorf("%v: got %v (%v), want %v", reply, got, err, want)
 		}

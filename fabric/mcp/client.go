@@ -104,7 +104,7 @@ func (c *client) send(ctx context.Context, tool, id string, call *call) error {
 	if err == nil && !reply.Tool.IsError {
 		return nil
 	}
-	return c.sortError(tool, id, reply, err)
+	return c.classifyError(tool, id, reply, err)
 }
 
 // about calls a tool that answers with a task: the one with the given id, if

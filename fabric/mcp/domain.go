@@ -12,11 +12,11 @@ import (
 
 // learnDomain makes the first probe task, and learns from it where tasks go and
 // how they become claimable.
-func (s *survey) learnDomain(ctx context.Context) error {
+func (s *preparation) learnDomain(ctx context.Context) error {
 	chosen, own := s.driver.options.Domain, "leasesoak-"+s.run.ID
 	domain := cmp.Or(chosen, own)
 	probe, err := s.createProbe(ctx, domain)
-	if chosen == "" && turnedDown(err) {
+	if chosen == "" && argumentsRejected(err) {
 		domain = s.servedDomain(ctx)
 		probe, err = s.createProbe(ctx, domain)
 	}
@@ -39,7 +39,7 @@ func (s *survey) learnDomain(ctx context.Context) error {
 }
 
 // servedDomain returns the first domain that has a T0 resource, or none, which leaves the choice to the server.
-func (s *survey) servedDomain(ctx context.Context) string {
+func (s *preparation) servedDomain(ctx context.Context) string {
 	listed, _ := s.listing(ctx, "resources", "")
 	for _, uri := range listed.Get("resources.#.uri").Array() {
 		if domain, found := strings.CutPrefix(uri.Str, "memory://t0/"); found {
@@ -49,7 +49,7 @@ func (s *survey) servedDomain(ctx context.Context) string {
 	return ""
 }
 
-func (s *survey) learnStates(ctx context.Context, probe taskView) error {
+func (s *preparation) learnStates(ctx context.Context, probe taskView) error {
 	admission := probe.state() == fabric.StatusProposed
 	s.profile.Guarantees.Admission = admission
 	if admission {
@@ -70,7 +70,7 @@ func (s *survey) learnStates(ctx context.Context, probe taskView) error {
 		_, err := s.first.list(ctx, "blocked")
 		return err
 	}
-	if probe.status == "open" && s.patience.persist(ctx, listBlocked) == nil {
+	if probe.status == "open" && s.adaptiveTimeout.retry(ctx, listBlocked) == nil {
 		s.surface.Unfinished = append(s.surface.Unfinished, "blocked")
 	}
 	return nil
@@ -79,7 +79,7 @@ func (s *survey) learnStates(ctx context.Context, probe taskView) error {
 // learnProcesses gives each agent a process if a second one sees the first's
 // changes. It is opened before the task is made: a server that reads its store
 // only when it starts must not pass.
-func (s *survey) learnProcesses(ctx context.Context) error {
+func (s *preparation) learnProcesses(ctx context.Context) error {
 	if !s.driver.stdio {
 		return nil
 	}
@@ -107,7 +107,7 @@ func (s *survey) learnProcesses(ctx context.Context) error {
 	return nil
 }
 
-func (s *survey) secondProcessShares(ctx context.Context) error {
+func (s *preparation) secondProcessShares(ctx context.Context) error {
 	opening, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
 	session, err := s.driver.begin(opening, s.surface.Version, fabric.Agent{Name: "probe.second", Number: 1})
@@ -121,7 +121,7 @@ func (s *survey) secondProcessShares(ctx context.Context) error {
 		_, err := second.list(opening, "claimed")
 		return err
 	}
-	if err := persist(opening, loaded); err != nil {
+	if err := retry(opening, loaded); err != nil {
 		return err
 	}
 	got, err := s.takeProbe(ctx, second, wholeSeconds(s.run.Lease))

@@ -93,9 +93,9 @@ func (d *driver) handshake(ctx context.Context, step func(context.Context) error
 	}
 	if deadline, bounded := ctx.Deadline(); bounded && time.Until(deadline) <= stepTimeout {
 		// An agent's time is too short to share out, and it tries again by itself.
-		return persist(ctx, func() error { return step(ctx) })
+		return retry(ctx, func() error { return step(ctx) })
 	}
-	return (&patience{limit: time.Second}).persist(ctx, step)
+	return (&adaptiveTimeout{limit: time.Second}).retry(ctx, step)
 }
 
 func (d *driver) openOnce(ctx context.Context, surface *surface, agent fabric.Agent) (*client, error) {

@@ -22,7 +22,7 @@ const (
 
 // learnHolders goes by the holder that the server names, not by whom it turns
 // down: a server that lets anybody in must fail the run, not be excused by it.
-func (s *survey) learnHolders(ctx context.Context) error {
+func (s *preparation) learnHolders(ctx context.Context) error {
 	var holders, credentials [len(holderProbes)]string
 	for i, agent := range holderProbes {
 		by, err := s.open(ctx, agent)
@@ -58,7 +58,7 @@ func (s *survey) learnHolders(ctx context.Context) error {
 	return nil
 }
 
-func (s *survey) cannotTellHolders(why string) {
+func (s *preparation) cannotTellHolders(why string) {
 	if s.surface.Tokens {
 		s.note("%s, so only the generation tells a stale holder from the current one.", why)
 		return
@@ -69,7 +69,7 @@ func (s *survey) cannotTellHolders(why string) {
 }
 
 // learnHolderNames finds how a holder is spelled from an agent's name, such as agent:NAME.
-func (s *survey) learnHolderNames(holders [len(holderProbes)]string) {
+func (s *preparation) learnHolderNames(holders [len(holderProbes)]string) {
 	prefix, suffix, _ := strings.Cut(holders[probeFirst], holderProbes[probeFirst].Name)
 	for i, agent := range holderProbes {
 		if holders[i] != prefix+agent.Name+suffix {

@@ -19,16 +19,16 @@ var yardsticks = []int64{60, 15, 600, 2, 3600}
 var errLeaseUnknown = errors.New("cannot learn from the server's deadlines how long a lease it grants: " +
 	"set target.options.fixed_lease")
 
-// ruler measures leases against each other. The server's clock is never compared
+// leaseMeter measures leases against each other. The server's clock is never compared
 // with ours: only the time between two of its deadlines, with the time between the calls.
-type ruler struct {
-	*survey
+type leaseMeter struct {
+	*preparation
 	// step is the finest unit seen in a deadline, or zero before the first.
 	step time.Duration
 }
 
-func (s *survey) learnLease(ctx context.Context) error {
-	r := &ruler{survey: s}
+func (s *preparation) learnLease(ctx context.Context) error {
+	r := &leaseMeter{preparation: s}
 	asked, granted := wholeSeconds(s.run.Lease), int64(s.driver.options.FixedLease/time.Second)
 	var err error
 	if s.yardstick, _, err = r.sample(ctx, asked); err == nil && granted == 0 {
@@ -50,16 +50,16 @@ func (s *survey) learnLease(ctx context.Context) error {
 	return nil
 }
 
-func (r *ruler) granted(ctx context.Context, asked int64) (int64, error) {
+func (r *leaseMeter) granted(ctx context.Context, asked int64) (int64, error) {
 	// A server that turns a longer lease down would have turned this one down, not clamped it.
-	if gap, err := r.gap(ctx, asked, asked+spread); turnedDown(err) || (err == nil && gap == spread) {
+	if gap, err := r.gap(ctx, asked, asked+spread); argumentsRejected(err) || (err == nil && gap == spread) {
 		return asked, nil
 	} else if err != nil {
 		return 0, err
 	}
 	for _, yardstick := range yardsticks {
 		gap, err := r.gap(ctx, yardstick, yardstick+spread)
-		if turnedDown(err) || (err == nil && gap != spread) {
+		if argumentsRejected(err) || (err == nil && gap != spread) {
 			continue
 		}
 		if err == nil {
@@ -76,7 +76,7 @@ func (r *ruler) granted(ctx context.Context, asked int64) (int64, error) {
 // gap returns how many seconds more the server grants for b than for a. Each
 // pair of samples bounds that, and it takes samples until one whole number is
 // left: with deadlines cut to seconds, three within the same second do it.
-func (r *ruler) gap(ctx context.Context, a, b int64) (int64, error) {
+func (r *leaseMeter) gap(ctx context.Context, a, b int64) (int64, error) {
 	const maxSamples = 16
 	least, most := math.Inf(-1), math.Inf(1)
 	var last grant
@@ -112,7 +112,7 @@ func (r *ruler) gap(ctx context.Context, a, b int64) (int64, error) {
 
 // sample claims and finishes a task of its own: a server may limit a task's
 // attempts, and what a heartbeat does is for the run to test.
-func (r *ruler) sample(ctx context.Context, seconds int64) (grant, time.Time, error) {
+func (r *leaseMeter) sample(ctx context.Context, seconds int64) (grant, time.Time, error) {
 	got, err := r.takeProbe(ctx, r.first, seconds)
 	if err != nil {
 		return got, time.Time{}, fmt.Errorf("asking for a lease of %d s: %w", seconds, err)

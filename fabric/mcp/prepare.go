@@ -17,8 +17,8 @@ import (
 // firstProbe names the client that makes the probe tasks, on stdio.
 var firstProbe = fabric.Agent{Name: "probe"}
 
-// survey is the work of one Prepare.
-type survey struct {
+// preparation is the work of one Prepare.
+type preparation struct {
 	driver  *driver
 	run     fabric.Run
 	profile fabric.Profile
@@ -28,8 +28,8 @@ type survey struct {
 	// first is the client that makes the probe tasks.
 	first *client
 	// stranger is another holder, where the server can tell.
-	stranger *client
-	patience patience
+	stranger        *client
+	adaptiveTimeout adaptiveTimeout
 	// unfinished has the ids of probe tasks that are still to be finished.
 	unfinished []string
 	// grants has the latest lease on each probe task.
@@ -54,7 +54,7 @@ type survey struct {
 func (d *driver) PreparationTime() time.Duration { return 3 * longestLapse }
 
 func (d *driver) Prepare(ctx context.Context, run fabric.Run) (fabric.Profile, error) {
-	s := &survey{
+	s := &preparation{
 		driver: d, run: run, surface: surface{Mirrors: mcpwire.Mirrors{}},
 		names: []string{hostAgent.Name, firstProbe.Name, holderProbes[probeOther].Name},
 		tools: map[string]gjson.Result{}, grants: map[string]grant{}, failedControls: map[string]int{}, heard: map[bool][]wording{},
@@ -73,15 +73,15 @@ func (d *driver) Prepare(ctx context.Context, run fabric.Run) (fabric.Profile, e
 	return s.profile, nil
 }
 
-func (s *survey) note(format string, values ...any) {
+func (s *preparation) note(format string, values ...any) {
 	s.profile.Notes = append(s.profile.Notes, fmt.Sprintf(format, values...))
 }
 
-func (s *survey) has(tool string) bool { return s.tools[tool].Exists() }
+func (s *preparation) has(tool string) bool { return s.tools[tool].Exists() }
 
 // connect finds the era. On stdio its process becomes the shared one, until it
 // is known whether each agent can have its own.
-func (s *survey) connect(ctx context.Context) error {
+func (s *preparation) connect(ctx context.Context) error {
 	d := s.driver
 	d.setHost(nil)
 	ctx, cancel := context.WithTimeout(ctx, 2*stepTimeout)
@@ -89,7 +89,7 @@ func (s *survey) connect(ctx context.Context) error {
 	return d.handshake(ctx, s.negotiate)
 }
 
-func (s *survey) negotiate(ctx context.Context) error {
+func (s *preparation) negotiate(ctx context.Context) error {
 	d := s.driver
 	if s.first != nil {
 		s.first.session.Close()
@@ -115,7 +115,7 @@ func (s *survey) negotiate(ctx context.Context) error {
 	return nil
 }
 
-func (s *survey) open(ctx context.Context, agent fabric.Agent) (*client, error) {
+func (s *preparation) open(ctx context.Context, agent fabric.Agent) (*client, error) {
 	ctx, cancel := context.WithTimeout(ctx, 2*stepTimeout)
 	defer cancel()
 	opened, err := s.driver.open(ctx, &s.surface, agent)
@@ -127,8 +127,8 @@ func (s *survey) open(ctx context.Context, agent fabric.Agent) (*client, error) 
 }
 
 // listing returns a page of the server's tools or resources.
-func (s *survey) listing(ctx context.Context, kind, params string) (page gjson.Result, err error) {
-	err = s.patience.persist(ctx, func(ctx context.Context) error {
+func (s *preparation) listing(ctx context.Context, kind, params string) (page gjson.Result, err error) {
+	err = s.adaptiveTimeout.retry(ctx, func(ctx context.Context) error {
 		reply, err := s.first.session.Request(ctx, kind+"/list", "", params)
 		if page = reply.Result; err == nil && !page.Get(kind).Exists() {
 			return fmt.Errorf("the answer holds no %s: %s", kind, s.first.session.Quote(page.Raw))
@@ -141,7 +141,7 @@ func (s *survey) listing(ctx context.Context, kind, params string) (page gjson.R
 	return page, nil
 }
 
-func (s *survey) listTools(ctx context.Context) error {
+func (s *preparation) listTools(ctx context.Context) error {
 	const maxPages = 100
 	params := ""
 	for range maxPages {
@@ -167,7 +167,7 @@ func (s *survey) listTools(ctx context.Context) error {
 	return fmt.Errorf("tools/list has more than %d pages", maxPages)
 }
 
-func (s *survey) learnTools(ctx context.Context) error {
+func (s *preparation) learnTools(ctx context.Context) error {
 	if err := s.listTools(ctx); err != nil {
 		return err
 	}
@@ -192,7 +192,7 @@ func (s *survey) learnTools(ctx context.Context) error {
 }
 
 // learnHandoff writes the one entry that every complete names.
-func (s *survey) learnHandoff(ctx context.Context) error {
+func (s *preparation) learnHandoff(ctx context.Context) error {
 	if !s.has(toolWrite) {
 		s.surface.Handoff = "leasesoak"
 		return nil
@@ -209,10 +209,10 @@ func (s *survey) learnHandoff(ctx context.Context) error {
 		_, err = call.end(err)
 		return err
 	}
-	err := s.patience.persist(ctx, write)
-	if turnedDown(err) {
+	err := s.adaptiveTimeout.retry(ctx, write)
+	if argumentsRejected(err) {
 		domain = ""
-		err = s.patience.persist(ctx, write)
+		err = s.adaptiveTimeout.retry(ctx, write)
 	}
 	if err != nil {
 		return fmt.Errorf("writing the handoff entry: %w", err)
@@ -220,16 +220,16 @@ func (s *survey) learnHandoff(ctx context.Context) error {
 	return nil
 }
 
-// turnedDown takes the error of a step that was given up, and reports whether
+// argumentsRejected takes the error of a step that was given up, and reports whether
 // the server kept saying no to its arguments, rather than to us.
-func turnedDown(err error) bool {
+func argumentsRejected(err error) bool {
 	return (errors.As(err, new(*toolError)) || errors.Is(err, fabric.ErrFailed)) &&
 		!errors.Is(err, fabric.ErrUnauthorized) && !errors.Is(err, fabric.ErrThrottled) && !errors.Is(err, fabric.ErrClientLost) &&
 		!errors.Is(err, httpconn.ErrCannotConnect) && !errors.Is(err, httpconn.ErrTooLate)
 }
 
 // close finishes what a failed step left, as far as the server still answers.
-func (s *survey) close(ctx context.Context) {
+func (s *preparation) close(ctx context.Context) {
 	if s.first == nil {
 		return
 	}

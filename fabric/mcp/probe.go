@@ -11,8 +11,8 @@ import (
 )
 
 // ask makes one of Prepare's calls about a task, once.
-func (s *survey) ask(ctx context.Context, by *client, tool, id string, call *call) (taskView, error) {
-	err := s.patience.run(ctx, func(ctx context.Context) error { return by.about(ctx, tool, id, call) })
+func (s *preparation) ask(ctx context.Context, by *client, tool, id string, call *call) (taskView, error) {
+	err := s.adaptiveTimeout.run(ctx, func(ctx context.Context) error { return by.about(ctx, tool, id, call) })
 	view := call.view
 	if _, err := call.end(err); err != nil {
 		return view, fmt.Errorf("%s: %w", tool, err)
@@ -21,7 +21,7 @@ func (s *survey) ask(ctx context.Context, by *client, tool, id string, call *cal
 }
 
 // use calls any tool that takes a task's id, as an agent would.
-func (s *survey) use(ctx context.Context, by *client, tool string, held fabric.Lease) (taskView, error) {
+func (s *preparation) use(ctx context.Context, by *client, tool string, held fabric.Lease) (taskView, error) {
 	if !slices.Contains(holderTools, tool) {
 		held.Token = ""
 	}
@@ -41,12 +41,12 @@ func (s *survey) use(ctx context.Context, by *client, tool string, held fabric.L
 	return view, err
 }
 
-// bare presents a task without a token.
-func bare(id string) fabric.Lease { return fabric.Lease{Task: fabric.Task{ID: id}} }
+// withoutToken presents a task without a token.
+func withoutToken(id string) fabric.Lease { return fabric.Lease{Task: fabric.Task{ID: id}} }
 
 // createProbe makes a task with the run's key number 0, and a text that no server can deduplicate.
-func (s *survey) createProbe(ctx context.Context, domain string) (view taskView, err error) {
-	err = persist(ctx, func() error {
+func (s *preparation) createProbe(ctx context.Context, domain string) (view taskView, err error) {
+	err = retry(ctx, func() error {
 		title := fabric.Key{Run: s.run.ID}.String() + " " + rand.Text()
 		view, err = s.ask(ctx, s.first, toolCreate, "", newCall().text("title", title).text("body", title).text("domain", domain))
 		if err == nil && view.deduplicated && view.title != title {
@@ -62,10 +62,10 @@ func (s *survey) createProbe(ctx context.Context, domain string) (view taskView,
 
 // openProbe makes a probe task that can be claimed. After a call that went
 // wrong a task's state is in doubt, so each attempt has a new one.
-func (s *survey) openProbe(ctx context.Context) (view taskView, err error) {
-	err = persist(ctx, func() error {
+func (s *preparation) openProbe(ctx context.Context) (view taskView, err error) {
+	err = retry(ctx, func() error {
 		if view, err = s.createProbe(ctx, s.surface.Domain); err == nil && s.profile.Guarantees.Admission {
-			view, err = s.use(ctx, s.first, toolAdmit, bare(view.id))
+			view, err = s.use(ctx, s.first, toolAdmit, withoutToken(view.id))
 		}
 		return err
 	})
@@ -80,8 +80,8 @@ type grant struct {
 	sent, received time.Time
 }
 
-func (s *survey) claimProbe(ctx context.Context, by *client, id string, seconds int64) (grant, error) {
-	got := grant{by: by, held: bare(id), sent: time.Now()}
+func (s *preparation) claimProbe(ctx context.Context, by *client, id string, seconds int64) (grant, error) {
+	got := grant{by: by, held: withoutToken(id), sent: time.Now()}
 	var err error
 	got.view, err = s.ask(ctx, by, toolClaim, id, newCall().text("id", id).seconds(seconds))
 	if got.received = time.Now(); err != nil {
@@ -101,8 +101,8 @@ func (s *survey) claimProbe(ctx context.Context, by *client, id string, seconds 
 }
 
 // takeProbe makes a probe task and claims it.
-func (s *survey) takeProbe(ctx context.Context, by *client, seconds int64) (got grant, err error) {
-	err = persist(ctx, func() error {
+func (s *preparation) takeProbe(ctx context.Context, by *client, seconds int64) (got grant, err error) {
+	err = retry(ctx, func() error {
 		view, err := s.openProbe(ctx)
 		if err == nil {
 			got, err = s.claimProbe(ctx, by, view.id, seconds)
@@ -114,14 +114,14 @@ func (s *survey) takeProbe(ctx context.Context, by *client, seconds int64) (got 
 
 // finish completes a probe task if it can, and otherwise leaves it to
 // finishLeftovers. Whether complete works is for the run to judge.
-func (s *survey) finish(ctx context.Context, got grant) {
+func (s *preparation) finish(ctx context.Context, got grant) {
 	_, _ = s.use(ctx, got.by, toolComplete, got.held)
 }
 
 // discard tries once to finish a probe task in whatever state it is.
-func (s *survey) discard(ctx context.Context, id string) error {
+func (s *preparation) discard(ctx context.Context, id string) error {
 	if s.has(toolInvalidate) {
-		_, err := s.use(ctx, s.first, toolInvalidate, bare(id))
+		_, err := s.use(ctx, s.first, toolInvalidate, withoutToken(id))
 		return err
 	}
 	if got, claimed := s.grants[id]; claimed && (got.by == s.first || got.by == s.stranger) {
@@ -130,12 +130,12 @@ func (s *survey) discard(ctx context.Context, id string) error {
 		}
 	} else if s.profile.Guarantees.Admission {
 		// If this fails, so does the claim.
-		_, _ = s.use(ctx, s.first, toolAdmit, bare(id))
+		_, _ = s.use(ctx, s.first, toolAdmit, withoutToken(id))
 	}
 	got, err := s.claimProbe(ctx, s.first, id, wholeSeconds(s.run.Lease))
 	if err != nil && s.has(toolGet) {
 		// One of the two may hold the task already, by a claim whose answer was lost.
-		view, _ := s.use(ctx, s.first, toolGet, bare(id))
+		view, _ := s.use(ctx, s.first, toolGet, withoutToken(id))
 		got.held.Token = view.token()
 	}
 	if _, err = s.use(ctx, s.first, toolComplete, got.held); err != nil && s.stranger != nil {
@@ -144,14 +144,14 @@ func (s *survey) discard(ctx context.Context, id string) error {
 	return err
 }
 
-func (s *survey) forget(id string) {
+func (s *preparation) forget(id string) {
 	s.unfinished = slices.DeleteFunc(s.unfinished, func(other string) bool { return other == id })
 }
 
 // listProbes returns the ids of this run's unfinished probe tasks.
-func (s *survey) listProbes(ctx context.Context) (ids []string, err error) {
+func (s *preparation) listProbes(ctx context.Context) (ids []string, err error) {
 	var tasks []fabric.Answer
-	err = s.patience.persist(ctx, func(ctx context.Context) error {
+	err = s.adaptiveTimeout.retry(ctx, func(ctx context.Context) error {
 		tasks, err = s.first.List(ctx)
 		return err
 	})
@@ -166,14 +166,14 @@ func (s *survey) listProbes(ctx context.Context) (ids []string, err error) {
 // finishLeftovers finishes every probe task. The list adds those whose create
 // went unanswered, and those of an interrupted Prepare of this run. One that
 // cannot be finished stops nothing: an agent that is given it will complete it.
-func (s *survey) finishLeftovers(ctx context.Context) error {
+func (s *preparation) finishLeftovers(ctx context.Context) error {
 	listed, err := s.listProbes(ctx)
 	if err != nil {
 		return err
 	}
 	failures := 0
 	for _, id := range slices.Compact(slices.Sorted(slices.Values(append(listed, s.unfinished...)))) {
-		err := persist(ctx, func() error {
+		err := retry(ctx, func() error {
 			err := s.discard(ctx, id)
 			if err != nil {
 				if left, failure := s.listProbes(ctx); failure != nil || !slices.Contains(left, id) {
@@ -184,7 +184,7 @@ func (s *survey) finishLeftovers(ctx context.Context) error {
 		})
 		if err == nil {
 			s.forget(id)
-		} else if failures++; failures == patientTimes {
+		} else if failures++; failures == maxSetbacks {
 			break
 		}
 	}

@@ -15,14 +15,14 @@ const (
 	repeats = 5
 	// trials bounds the attempts to get one call's refusal.
 	trials = 12
-	// patientTimes is how often a call may be accepted, or a step be given up, before it is left alone.
-	patientTimes = 3
+	// maxSetbacks is how often a call may be accepted, or a step be given up, before it is left alone.
+	maxSetbacks = 3
 )
 
 // learnRefusals makes calls that have to be refused, and keeps the words that
 // come back. It passes no judgement: what a server wrongly accepts here is for
 // the run to find.
-func (s *survey) learnRefusals(ctx context.Context) (err error) {
+func (s *preparation) learnRefusals(ctx context.Context) (err error) {
 	if s.stranger, err = s.open(ctx, holderProbes[probeOther]); err != nil {
 		return err
 	}
@@ -30,15 +30,15 @@ func (s *survey) learnRefusals(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	for _, next := range append(s.scenes(), s.missingScene()) {
-		s.play(ctx, next)
+	for _, next := range append(s.refusalCases(), s.missingCase()) {
+		s.learnCase(ctx, next)
 	}
 	if len(leases.grants) > 0 {
 		if err := sleepUntil(ctx, leases.over); err != nil {
 			return err
 		}
-		for _, next := range s.lapsedScenes(leases.grants) {
-			s.play(ctx, next)
+		for _, next := range s.lapsedCases(leases.grants) {
+			s.learnCase(ctx, next)
 		}
 	}
 	const advice = "are not taken for refusals, unless target.options.refused names their words."
@@ -51,94 +51,94 @@ func (s *survey) learnRefusals(ctx context.Context) (err error) {
 	return ctx.Err()
 }
 
-// play provokes each of a scene's refusals.
-func (s *survey) play(ctx context.Context, played scene) {
-	if slices.ContainsFunc(played.needs, func(tool string) bool { return !s.has(tool) }) {
+// learnCase provokes each refusal of one case.
+func (s *preparation) learnCase(ctx context.Context, example refusalCase) {
+	if slices.ContainsFunc(example.needs, func(tool string) bool { return !s.has(tool) }) {
 		return
 	}
-	var task staged
-	for _, tool := range played.refuses {
+	var task refusalProbe
+	for _, tool := range example.refuses {
 		if !s.has(tool) || tool == toolAdmit && !s.profile.Guarantees.Admission {
 			continue
 		}
-		var found finding
-		for trial, accepted := 0, 0; trial < trials && accepted < patientTimes && s.failedControls[tool] < patientTimes; trial++ {
+		var found probeResult
+		for trial, accepted := 0, 0; trial < trials && accepted < maxSetbacks && s.failedControls[tool] < maxSetbacks; trial++ {
 			if task.by == nil {
-				if persist(ctx, func() (err error) { task, err = played.stage(ctx); return err }) != nil {
+				if retry(ctx, func() (err error) { task, err = example.setUp(ctx); return err }) != nil {
 					return
 				}
 			}
-			if found = s.provoke(ctx, task, tool); found == settled {
+			if found = s.provoke(ctx, task, tool); found == nothingNew {
 				break
 			} else if found == tookEffect {
-				task, accepted = staged{}, accepted+1
+				task, accepted = refusalProbe{}, accepted+1
 			}
 		}
-		if tool == toolGet && found != settled {
+		if tool == toolGet && found != nothingNew {
 			return
 		}
 	}
 }
 
-// finding is what came of provoking a refusal.
-type finding int
+// probeResult is what came of provoking a refusal.
+type probeResult int
 
 const (
-	// doubtful is worth another try.
-	doubtful finding = iota
-	// settled has nothing more to teach.
-	settled
-	// tookEffect has spoiled the scene.
+	// tryAgain means that the answers were inconsistent.
+	tryAgain probeResult = iota
+	// nothingNew means that the answer is now known, so the case is done.
+	nothingNew
+	// tookEffect means that the server accepted the call, so a fresh task is needed.
 	tookEffect
 )
 
 // provoke makes a call that has to be refused. It learns new words only if they
 // come again and again, leave the task as it was, and are not what the same tool
 // says to a call that it has no reason to refuse.
-func (s *survey) provoke(ctx context.Context, task staged, tool string) finding {
-	said, found := s.hear(ctx, task, tool)
+func (s *preparation) provoke(ctx context.Context, task refusalProbe, tool string) probeResult {
+	said, found := s.tryCall(ctx, task, tool)
 	if said == nil {
 		return found
 	}
 	words := s.wordingFor(task, said)
 	if slices.ContainsFunc(s.heard[tool == toolGet], words.fits) {
-		return settled
+		return nothingNew
 	}
 	before := s.read(ctx, task, tool)
 	for i := range repeats {
-		if i == repeats/2 && !s.control(ctx, tool, words) {
-			return doubtful
+		if i == repeats/2 && !s.worksWhenAllowed(ctx, tool, words) {
+			return tryAgain
 		}
-		again, found := s.hear(ctx, task, tool)
+		again, found := s.tryCall(ctx, task, tool)
 		if again == nil {
 			return found
 		}
 		if !slices.Equal(s.wordingFor(task, again), words) {
-			return doubtful
+			return tryAgain
 		}
 	}
 	if s.read(ctx, task, tool) != before {
-		return doubtful
+		return tryAgain
 	}
 	s.heard[tool == toolGet] = append(s.heard[tool == toolGet], words)
 	switch {
-	case !words.telling() || neverRan(tool, said.verbatim):
+	case !words.isDistinctive() || neverRan(tool, said.verbatim):
 		s.unlearned = said.shown
 	case tool == toolGet:
 		s.surface.Missing = append(s.surface.Missing, words)
 	default:
 		s.surface.Refusals = append(s.surface.Refusals, words)
 	}
-	return settled
+	return nothingNew
 }
 
-// hear returns the call's error if it is in words that are new, and otherwise what it found.
-func (s *survey) hear(ctx context.Context, task staged, tool string) (said *toolError, found finding) {
-	_ = persist(ctx, func() error {
+// tryCall returns the call's error if it is in words that are new, and otherwise what it found.
+func (s *preparation) tryCall(ctx context.Context, task refusalProbe, tool string) (said *toolError, found probeResult) {
+	_ = retry(ctx, func() error {
 		view, err := s.use(ctx, task.by, tool, task.held)
 		switch {
 		case errors.Is(err, fabric.ErrRefused), errors.Is(err, errNoSuchTask), view.none:
-			found = settled
+			found = nothingNew
 		case err == nil:
 			found = tookEffect
 		case !errors.As(err, &said):
@@ -149,7 +149,7 @@ func (s *survey) hear(ctx context.Context, task staged, tool string) (said *tool
 	return said, found
 }
 
-func (s *survey) wordingFor(task staged, said *toolError) wording {
+func (s *preparation) wordingFor(task refusalProbe, said *toolError) wording {
 	hide := task.by.session.Hide
 	var names []string
 	for _, name := range s.names {
@@ -162,11 +162,11 @@ func (s *survey) wordingFor(task staged, said *toolError) wording {
 }
 
 // read returns all that get_task shows of a task's lease, or nothing.
-func (s *survey) read(ctx context.Context, task staged, tool string) (state string) {
+func (s *preparation) read(ctx context.Context, task refusalProbe, tool string) (state string) {
 	if !s.has(toolGet) || tool == toolGet {
 		return ""
 	}
-	_ = persist(ctx, func() error {
+	_ = retry(ctx, func() error {
 		view, err := s.use(ctx, s.first, toolGet, task.held)
 		if err == nil {
 			deadline, _ := view.deadline()
@@ -179,10 +179,10 @@ func (s *survey) read(ctx context.Context, task staged, tool string) (state stri
 	return state
 }
 
-// control reports whether a tool works on a task that is ready for it, without
-// saying the given words on the way.
-func (s *survey) control(ctx context.Context, tool string, words wording) bool {
-	err := persist(ctx, func() error {
+// worksWhenAllowed is the control experiment: it reports whether a tool succeeds on a
+// task that is ready for it, without ever answering in the given words.
+func (s *preparation) worksWhenAllowed(ctx context.Context, tool string, words wording) bool {
+	err := retry(ctx, func() error {
 		task, err := s.readyFor(ctx, tool)
 		if err == nil {
 			_, err = s.use(ctx, s.first, tool, task.held)
@@ -198,7 +198,7 @@ func (s *survey) control(ctx context.Context, tool string, words wording) bool {
 	return err == nil
 }
 
-func (s *survey) readyFor(ctx context.Context, tool string) (staged, error) {
+func (s *preparation) readyFor(ctx context.Context, tool string) (refusalProbe, error) {
 	var view taskView
 	var err error
 	switch tool {
@@ -210,5 +210,5 @@ func (s *survey) readyFor(ctx context.Context, tool string) (staged, error) {
 		got, err := s.takeProbe(ctx, s.first, s.longestAsked)
 		return got.as(s.first), err
 	}
-	return staged{s.first, bare(view.id), view.title}, err
+	return refusalProbe{s.first, withoutToken(view.id), view.title}, err
 }

@@ -110,7 +110,7 @@ func TestLearnsTheSameRefusalsThroughAMess(t *testing.T) {
 				t.Errorf("learned %q and %q, notes %q", refusals, missing, p.notes())
 			}
 			by := p.open(t, "a.1", 1)
-			if err := persist(t.Context(), func() error {
+			if err := retry(t.Context(), func() error {
 				left, err := by.List(t.Context())
 				if len(left) > 0 {
 					t.Errorf("left behind: %+v", left)

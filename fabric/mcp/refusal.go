@@ -37,9 +37,9 @@ func (e *toolError) Error() string {
 // commit, so they are a refusal only where the server refuses with that code.
 const internalMark = "internal error: "
 
-// sortError says what an answer to a call about the task with that id proves.
+// classifyError says what an answer to a call about the task with that id proves.
 // err is the wire's error, or nil for a tool's result that is an error.
-func (c *client) sortError(tool, id string, reply *mcpwire.Reply, err error) error {
+func (c *client) classifyError(tool, id string, reply *mcpwire.Reply, err error) error {
 	var sorted toolError
 	if failure, isRPC := errors.AsType[*mcpwire.RPCError](err); isRPC {
 		sorted = toolError{outcome: failure.Unwrap(), shown: failure.Error(), verbatim: failure.Verbatim}

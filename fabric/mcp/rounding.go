@@ -19,7 +19,7 @@ const (
 
 // learnRounding deals with a server that shows whole seconds, or no deadline.
 // It may also enforce whole seconds, ending leases up to one early or late.
-func (s *survey) learnRounding(ctx context.Context) error {
+func (s *preparation) learnRounding(ctx context.Context) error {
 	if !s.wholeSeconds {
 		return nil
 	}
@@ -36,7 +36,7 @@ func (s *survey) learnRounding(ctx context.Context) error {
 
 // endsExactly reports whether leases begun all through a second are each
 // honoured shortly before their end and refused shortly after it.
-func (s *survey) endsExactly(ctx context.Context) (bool, error) {
+func (s *preparation) endsExactly(ctx context.Context) (bool, error) {
 	trials, err := s.claimInPhases(ctx)
 	if err != nil {
 		return false, err
@@ -66,7 +66,7 @@ type trial struct {
 }
 
 // claimInPhases ends before the first trial is due, even for a lease of one second.
-func (s *survey) claimInPhases(ctx context.Context) ([]trial, error) {
+func (s *preparation) claimInPhases(ctx context.Context) ([]trial, error) {
 	var trials []trial
 	began := time.Now()
 	for i := range phases {

@@ -85,8 +85,8 @@ func (w wording) fits(learned wording) bool {
 	return slices.EqualFunc(w, learned, func(said, known string) bool { return said == known || known == anyName })
 }
 
-// telling reports whether the words could tell a refusal from a failure.
-func (w wording) telling() bool {
+// isDistinctive reports whether the words could tell a refusal from a failure.
+func (w wording) isDistinctive() bool {
 	return len(w) <= longestWording && slices.ContainsFunc(w, func(word string) bool {
 		return !slices.Contains(vagueWords, word) && !strings.HasPrefix(word, "-32")
 	})

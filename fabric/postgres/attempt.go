@@ -81,7 +81,7 @@ func (r *routine) run(ctx context.Context, conn *connection, arguments row) (res
 		}
 	}
 	if r.transaction {
-		return a.result, r.sort(conn.Exec(ctx, "COMMIT").Close())
+		return a.result, r.classify(conn.Exec(ctx, "COMMIT").Close())
 	}
 	return a.result, nil
 }
@@ -117,7 +117,7 @@ func (a *attempt) step(ctx context.Context, number int, next *statement) error {
 		if mayCommit && !a.refuses(err) {
 			return err
 		}
-		return a.sort(err)
+		return a.classify(err)
 	}
 	if countsWrites(reply.CommandTag) && !next.countsWrites.Load() {
 		next.countsWrites.Store(true)
@@ -129,7 +129,7 @@ func (a *attempt) step(ctx context.Context, number int, next *statement) error {
 	if !a.isCall {
 		return nil
 	}
-	return a.judge(number, next, reply)
+	return a.checkReply(number, next, reply)
 }
 
 func (a *attempt) request(next *statement, mayCommit bool) request {
@@ -149,8 +149,8 @@ func (a *attempt) request(next *statement, mayCommit bool) request {
 	return r
 }
 
-// judge returns an error unless the call may go on or, after its last statement, is ok.
-func (a *attempt) judge(number int, next *statement, reply *pgconn.Result) error {
+// checkReply returns an error unless the call may go on or, after its last statement, is ok.
+func (a *attempt) checkReply(number int, next *statement, reply *pgconn.Result) error {
 	meant := next.read(reply, a.op != fabric.OpCreate)
 	token, hasToken := a.first["token"]
 	_, hasStatus := a.first["status"]

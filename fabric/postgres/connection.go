@@ -57,13 +57,13 @@ func connect(ctx context.Context, target fabric.Target, agent fabric.Agent, sett
 	}
 	session, err := pgconn.ConnectConfig(ctx, config)
 	if err != nil {
-		return nil, sortUnsent(err)
+		return nil, classifyUnsent(err)
 	}
 	established.Store(true)
 	conn := &connection{PgConn: session, prepared: map[string]bool{}}
 	if err := conn.apply(ctx, settings); err != nil {
 		conn.close()
-		return nil, sortUnsent(fmt.Errorf("first query after the login: %w", err))
+		return nil, classifyUnsent(fmt.Errorf("first query after the login: %w", err))
 	}
 	return conn, nil
 }
@@ -81,7 +81,7 @@ func parseURL(text string) (*pgconn.Config, error) {
 // makes it wait for a server, and would pass a waiting statement on long after
 // its caller had given up.
 func (c *connection) begin(ctx context.Context) error {
-	return sortUnsent(c.Exec(ctx, "BEGIN;"+c.setLocal).Close())
+	return classifyUnsent(c.Exec(ctx, "BEGIN;"+c.setLocal).Close())
 }
 
 func (c *connection) inTransaction() bool { return c.TxStatus() != 'I' }

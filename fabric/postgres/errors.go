@@ -19,16 +19,16 @@ func (r *routine) refuses(err error) bool {
 		slices.ContainsFunc(r.refusals, func(code string) bool { return strings.EqualFold(code, reported.Code) })
 }
 
-// sort gives the outcome of a statement that would have committed.
-func (r *routine) sort(err error) error {
+// classify gives the outcome of a statement that would have committed.
+func (r *routine) classify(err error) error {
 	if r.refuses(err) {
 		return fmt.Errorf("%w: %w", driverkit.Denial(r.op), err)
 	}
-	return sortError(err)
+	return classifyError(err)
 }
 
-// sortError marks the errors after which the server has surely rolled back.
-func sortError(err error) error {
+// classifyError marks the errors after which the server has surely rolled back.
+func classifyError(err error) error {
 	reported, is := errors.AsType[*pgconn.PgError](err)
 	if !is || len(reported.Code) != 5 {
 		return err
@@ -50,8 +50,8 @@ func sortError(err error) error {
 	return driverkit.Failed(err)
 }
 
-// sortUnsent marks an error from before a statement was sent, which is always a failure.
-func sortUnsent(err error) error {
+// classifyUnsent marks an error from before a statement was sent, which is always a failure.
+func classifyUnsent(err error) error {
 	// PgBouncer has one code for all of its errors.
 	if reported, is := errors.AsType[*pgconn.PgError](err); is && reported.Code == "08P01" {
 		switch words := reported.Message; {
@@ -61,5 +61,5 @@ func sortUnsent(err error) error {
 			return fmt.Errorf("%w: %w", fabric.ErrThrottled, err)
 		}
 	}
-	return driverkit.Failed(sortError(err))
+	return driverkit.Failed(classifyError(err))
 }

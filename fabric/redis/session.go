@@ -46,7 +46,7 @@ func connect(ctx context.Context, target fabric.Target, agent fabric.Agent) (*go
 	conn := goredis.NewClient(options)
 	if err := conn.Ping(ctx).Err(); err != nil {
 		_ = conn.Close()
-		return nil, sortError(err)
+		return nil, classifyError(err)
 	}
 	return conn, nil
 }
@@ -74,7 +74,7 @@ func (s *session) after(err error) error {
 	if code := codeOf(err); code == "" || code == "NOAUTH" || code == "WRONGPASS" {
 		_ = s.Close()
 	}
-	return sortError(err)
+	return classifyError(err)
 }
 
 func (s *session) Close() error {
@@ -99,8 +99,8 @@ var (
 	}, "|") + `)`)
 )
 
-// sortError marks the errors after which nothing has been written.
-func sortError(err error) error {
+// classifyError marks the errors after which nothing has been written.
+func classifyError(err error) error {
 	reply, is := errors.AsType[goredis.Error](err)
 	switch {
 	case !is:

@@ -71,7 +71,7 @@ func holderOf(request *mcp.CallToolRequest) string {
 // wait spends the call's service time.
 func (s *Server) wait(caller ledger.Caller) error {
 	patience := caller.Sent.Add(ledger.RequestLifetime).Time().Sub(s.ledger.Now().Time())
-	delay, booked := s.desks.book(patience)
+	delay, booked := s.serviceSlots.book(patience)
 	if !booked || patience < 0 {
 		return ledger.ErrTooOld
 	}

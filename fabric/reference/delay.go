@@ -6,20 +6,20 @@ import (
 	"time"
 )
 
-// desks gives the server a known capacity. Each call is booked at the end of
-// the previous booking of a desk, not at the time that call really woke, so a
+// serviceSlots gives the server a known capacity. Each call is booked at the end of
+// the previous booking of a slot, not at the time that call really woke, so a
 // late timer delays one answer and costs no capacity.
-type desks struct {
+type serviceSlots struct {
 	serviceTime time.Duration
 
 	mu     sync.Mutex
 	freeAt []time.Time // empty is no limit
-	next   int         // all bookings are equally long, so desks free up in turn
+	next   int         // all bookings are equally long, so slots free up in turn
 }
 
 // book returns how long until the call has been served. It books nothing for a
 // call that would take longer than patience, which bounds the queue.
-func (d *desks) book(patience time.Duration) (wait time.Duration, booked bool) {
+func (d *serviceSlots) book(patience time.Duration) (wait time.Duration, booked bool) {
 	if len(d.freeAt) == 0 {
 		return d.serviceTime, true
 	}

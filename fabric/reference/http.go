@@ -25,7 +25,7 @@ const (
 func (s *Server) Handler() http.Handler {
 	server := func(*http.Request) *mcp.Server { return s.mcp }
 	mux := http.NewServeMux()
-	mux.Handle("/mcp", eras{
+	mux.Handle("/mcp", protocolRouter{
 		sessions:  mcp.NewStreamableHTTPHandler(server, &mcp.StreamableHTTPOptions{JSONResponse: true, SessionTimeout: sessionIdleLimit}),
 		stateless: mcp.NewStreamableHTTPHandler(server, &mcp.StreamableHTTPOptions{JSONResponse: true, Stateless: true}),
 	})
@@ -52,11 +52,11 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	return server.Close()
 }
 
-// eras joins two of the SDK's handlers, because the one that keeps legacy
+// protocolRouter joins two of the SDK's handlers, because the one that keeps legacy
 // sessions refuses the modern era.
-type eras struct{ sessions, stateless http.Handler }
+type protocolRouter struct{ sessions, stateless http.Handler }
 
-func (e eras) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+func (e protocolRouter) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	modern := r.Header.Get("Mcp-Protocol-Version") >= firstModernVersion
 	if !modern && (r.Header.Get("Mcp-Session-Id") != "" || opensSession(r)) {
 		e.sessions.ServeHTTP(w, r)

@@ -64,14 +64,14 @@ func Flaws() []string { return flaw.Names() }
 
 // Server is one fabric. Its transports share its state.
 type Server struct {
-	dialect dialect
-	flaws   flaw.Rates
-	ledger  *ledger.Ledger
-	memory  *memory.Store
-	desks   desks
-	leak    leak
-	mcp     *mcp.Server
-	closers []io.Closer
+	dialect      dialect
+	flaws        flaw.Rates
+	ledger       *ledger.Ledger
+	memory       *memory.Store
+	serviceSlots serviceSlots
+	leak         leak
+	mcp          *mcp.Server
+	closers      []io.Closer
 }
 
 // New starts a server, loading and locking its data folder if it has one.
@@ -79,7 +79,7 @@ func New(options Options) (*Server, error) {
 	if err := options.Validate(); err != nil {
 		return nil, err
 	}
-	s := &Server{desks: desks{serviceTime: options.ServiceTime, freeAt: make([]time.Time, options.Concurrency)}}
+	s := &Server{serviceSlots: serviceSlots{serviceTime: options.ServiceTime, freeAt: make([]time.Time, options.Concurrency)}}
 	s.flaws, _ = flaw.Parse(options.Flaws...)
 	s.dialect, _ = dialectNamed(options.Dialect)
 	if err := s.open(options.DataDir); err != nil {

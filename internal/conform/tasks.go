@@ -28,7 +28,7 @@ func completion(t *trial) {
 		t.note("a lease of %d s is below the surface's floor of 10 s: a server that holds the floor fails here", t.LeaseSeconds)
 	}
 	j := t.propose("Move the rows", 5)
-	defer j.clearAway()
+	defer j.invalidateLeftover()
 	t.refused("claim.not-proposed", "a task that was not admitted", "claim", j.with(args{"lease_seconds": t.LeaseSeconds}))
 	j.admit()
 	j.claimNext("claim.admitted")
@@ -53,7 +53,7 @@ func completion(t *trial) {
 // from the nearest end of a lease.
 func expiry(t *trial) {
 	j := t.propose("Left behind", 0)
-	defer j.clearAway()
+	defer j.invalidateLeftover()
 	j.admit()
 	j.claimNext("claim.admitted")
 	first, lease := j.deadline, t.lease()
@@ -194,9 +194,9 @@ func (t *trial) readsCompleted(getCheck, listCheck string) {
 	t.check(listCheck, slices.Contains(ids(tasks), t.task), "the %s tasks lack %s", t.completed, t.task)
 }
 
-// clearAway invalidates the task of a scenario that stopped early, so that it is
+// invalidateLeftover invalidates the task of a scenario that stopped early, so that it is
 // not offered to the next scenario or the next run.
-func (j *job) clearAway() {
+func (j *job) invalidateLeftover() {
 	if !j.stopped || j.id == "" || j.session == nil {
 		return
 	}

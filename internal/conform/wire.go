@@ -103,8 +103,8 @@ func (t *trial) send(raw mcpwire.Raw) mcpwire.Reply {
 	return reply
 }
 
-// provoke sends a client's mistake, which must not come back as a server failure.
-func (t *trial) provoke(raw mcpwire.Raw) mcpwire.Reply {
+// sendMistake sends a client's mistake, which must not come back as a server failure.
+func (t *trial) sendMistake(raw mcpwire.Raw) mcpwire.Reply {
 	reply := t.send(raw)
 	t.check("wire.error-not-5xx", reply.Status < http.StatusInternalServerError,
 		"a client's mistake got HTTP %d, which invites a retry: a proxy may be rewriting errors", reply.Status)
@@ -145,7 +145,7 @@ func echoedIDs(t *trial) {
 }
 
 func unknownMethod(t *trial) {
-	reply := t.provoke(t.message(`1`, "conformance/unknown", "", args{}))
+	reply := t.sendMistake(t.message(`1`, "conformance/unknown", "", args{}))
 	if t.modern() {
 		t.rejects("wire.unknown-method", reply, mcpwire.CodeNoMethod, http.StatusNotFound)
 		return
@@ -156,7 +156,7 @@ func unknownMethod(t *trial) {
 
 func unknownTool(t *trial) {
 	const name = "conformance_unknown"
-	reply := t.provoke(t.message(`1`, "tools/call", name, args{"name": name, "arguments": args{}}))
+	reply := t.sendMistake(t.message(`1`, "tools/call", name, args{"name": name, "arguments": args{}}))
 	refused := errorCode(reply) == mcpwire.CodeInvalidParams || gjson.Get(reply.Message, "result.isError").Bool()
 	t.check("wire.unknown-tool", refused, "the reply is neither error %d nor a tool error", mcpwire.CodeInvalidParams)
 }
@@ -167,11 +167,11 @@ func unknownVersion(t *trial) {
 	case t.modern():
 		raw := t.message(`1`, "tools/list", "", args{"_meta": metaFor(future)})
 		raw.Header.Set("Mcp-Protocol-Version", future)
-		t.rejects("wire.unknown-version", t.provoke(raw), mcpwire.CodeVersion, http.StatusBadRequest)
+		t.rejects("wire.unknown-version", t.sendMistake(raw), mcpwire.CodeVersion, http.StatusBadRequest)
 	case t.overHTTP() && t.session.Version() >= firstWithHeader:
 		raw := t.message(`1`, "tools/list", "", args{})
 		raw.Header.Set("Mcp-Protocol-Version", past)
-		status := t.provoke(raw).Status
+		status := t.sendMistake(raw).Status
 		t.check("wire.unknown-version-status", status == http.StatusBadRequest, "an unknown protocol version got HTTP %d, not 400", status)
 	}
 }
@@ -183,7 +183,7 @@ func malformed(t *trial) {
 	}
 	raw := t.message(`1`, "tools/list", "", args{})
 	raw.Body = raw.Body[:len(raw.Body)/2]
-	reply := t.provoke(raw)
+	reply := t.sendMistake(raw)
 	t.check("wire.malformed", reply.Status/100 == 4 || errorCode(reply) == mcpwire.CodeParse, "half a message got neither HTTP 4xx nor error %d", mcpwire.CodeParse)
 }
 
@@ -201,7 +201,7 @@ func headerMismatch(t *trial) {
 	} {
 		raw := t.message(`1`, "tools/call", "list", args{"name": "list", "arguments": args{}})
 		spoil(raw.Header)
-		t.rejects("wire.header-mismatch", t.provoke(raw), mcpwire.CodeHeaderMismatch, http.StatusBadRequest)
+		t.rejects("wire.header-mismatch", t.sendMistake(raw), mcpwire.CodeHeaderMismatch, http.StatusBadRequest)
 	}
 }
 
@@ -209,7 +209,7 @@ func notification(t *trial) {
 	if !t.overHTTP() {
 		return
 	}
-	reply := t.provoke(t.message("", "notifications/cancelled", "", args{"requestId": "never-sent"}))
+	reply := t.sendMistake(t.message("", "notifications/cancelled", "", args{"requestId": "never-sent"}))
 	if t.modern() && reply.Status/100 == 4 {
 		// That era needs no notification over HTTP, so a server may take none.
 		t.note("the server turns notifications down with HTTP %d", reply.Status)

@@ -117,8 +117,8 @@ func (f *fields) fail(err error) {
 	}
 }
 
-// blame reports a fault in a value, if there is one.
-func (f *fields) blame(key field, err error) {
+// reject reports a fault in a value, if there is one.
+func (f *fields) reject(key field, err error) {
 	if err != nil {
 		f.fail(fmt.Errorf("%s %.60q %w", key, f.values[key], err))
 	}
@@ -138,7 +138,7 @@ func (f *fields) name(key field) string {
 		return ""
 	}
 	if !utf8.ValidString(f.values[key]) {
-		f.blame(key, errors.New("is not UTF-8"))
+		f.reject(key, errors.New("is not UTF-8"))
 	}
 	return strings.Clone(f.values[key])
 }
@@ -154,7 +154,7 @@ func (f *fields) word(key field, into encoding.TextUnmarshaler) {
 
 func (f *fields) instant(key field, times *timeline) instant {
 	at, err := times.parse(strings.TrimSpace(f.values[key]))
-	f.blame(key, err)
+	f.reject(key, err)
 	return at
 }
 
@@ -169,7 +169,7 @@ func (f *fields) length(key field) time.Duration {
 		length, err = time.ParseDuration(strings.ToLower(text))
 	}
 	if err != nil || length < 0 || length > maxSpan {
-		f.blame(key, errors.New("is not a number of seconds between zero and 10 years"))
+		f.reject(key, errors.New("is not a number of seconds between zero and 10 years"))
 	}
 	return length
 }

@@ -74,7 +74,7 @@ func parseCall(f *fields, r *Record) {
 		f.need("a claim or heartbeat that may have taken effect", fieldLease)
 	}
 	if r.Outcome == fabric.Empty && r.Op.Role() != fabric.RoleGrant {
-		f.blame(fieldOutcome, fmt.Errorf("means nothing to claim, and does not fit %s", r.Op))
+		f.reject(fieldOutcome, fmt.Errorf("means nothing to claim, and does not fit %s", r.Op))
 	}
 	if r.Op.Role() != fabric.RoleRead {
 		// On other calls, a user's "status" is as likely to be HTTP's.
@@ -96,7 +96,7 @@ func needsTask(r *Record) bool {
 func parseEvent(f *fields, r *Record) {
 	index := slices.Index(eventNames, normalKey(f.values[fieldEvent]))
 	if index <= 0 {
-		f.blame(fieldEvent, fmt.Errorf("is not one of %s", strings.Join(eventNames[1:], ", ")))
+		f.reject(fieldEvent, fmt.Errorf("is not one of %s", strings.Join(eventNames[1:], ", ")))
 		return
 	}
 	r.Event, r.Lease = Event(index), f.length(fieldLease)
@@ -115,7 +115,7 @@ func (p *parser) parseTimes(f *fields, e *entry) {
 	}
 	e.Start, e.End = f.instant(fieldStart, &p.times).floor, f.instant(fieldEnd, &p.times).ceiling
 	if e.End < e.Start {
-		f.blame(fieldEnd, fmt.Errorf("is before start %.60q", f.values[fieldStart]))
+		f.reject(fieldEnd, fmt.Errorf("is before start %.60q", f.values[fieldStart]))
 	}
 	e.order = e.Start
 	if f.has(fieldReported) {
@@ -163,7 +163,7 @@ func (p *parser) parseToken(f *fields, e *entry) {
 	switch {
 	case opaque || p.textToken == 0:
 	case p.tokensDeclared:
-		f.blame(fieldToken, errors.New("is not a whole number: "+remedy))
+		f.reject(fieldToken, errors.New("is not a whole number: "+remedy))
 	case p.numberToken > 0:
 		f.fail(fmt.Errorf("the token on line %d is a whole number and that on line %d is not: %s", p.numberToken, p.textToken, remedy))
 	}

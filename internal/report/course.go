@@ -14,7 +14,7 @@ import (
 // mostFaultsDrawn is more than a chart has room to tell apart.
 const mostFaultsDrawn = 1000
 
-func course(r *result.Result, d depth) section {
+func overTimeSection(r *result.Result, d depth) section {
 	if d == brief || len(r.Timeline) == 0 {
 		return section{}
 	}

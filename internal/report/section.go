@@ -36,7 +36,7 @@ type cell struct {
 	Tone tone
 }
 
-// tone is how a text should strike the reader. Its values are the page's classes.
+// tone is whether a text is good or bad news. Its values are the page's classes.
 type tone string
 
 const (
@@ -59,7 +59,7 @@ const (
 func sections(r *result.Result, d depth) []section {
 	var present []section
 	for _, build := range []func(*result.Result, depth) section{
-		capacity, invariants, hazards, thresholds, witnesses, reproducer, hunt, latencies, course, trends,
+		capacity, invariants, hazards, thresholds, witnesses, reproducer, hunt, latencies, overTimeSection, trends,
 		incidents, answers, wireFaults, assumptions, evidence,
 	} {
 		if s := build(r, d); !s.empty() {

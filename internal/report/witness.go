@@ -56,7 +56,7 @@ func witness(w check.Witness, d depth) section {
 		}
 		rows = append(rows, []cell{
 			say(fmt.Sprintf("%.*f", digits, call.Start)), say(fmt.Sprintf("%.*f", digits, call.End)), sent,
-			say(call.Agent), say(call.Op), say(call.Outcome), say(particulars(call)),
+			say(call.Agent), say(call.Op), say(call.Outcome), say(callDetails(call)),
 		})
 	}
 	s.Table = newTable([]column{
@@ -83,7 +83,7 @@ func decimalsFor(calls []check.WitnessCall) int {
 	return 3
 }
 
-func particulars(call check.WitnessCall) string {
+func callDetails(call check.WitnessCall) string {
 	var parts []string
 	if call.Lease > 0 {
 		parts = append(parts, "lease "+span(call.Lease))

@@ -45,9 +45,9 @@ func checkFaultKeys(f Fault, key string) *KeyError {
 	case f.Share <= 0 || f.Share > 1:
 		return wrong(key+".share", "must be over 0 and at most 1, such as 0.25 or 25%%")
 	case f.Share != 1 && !f.Kind.OnNetwork() && !random:
-		return wrong(key+".share", "a %s fault strikes every agent: remove it", f.Kind)
+		return wrong(key+".share", "a %s fault affects every agent: remove it", f.Kind)
 	case f.Process != "" && !f.Kind.OnProcess() && !random:
-		return wrong(key+".process", "a %s fault strikes no process: remove it", f.Kind)
+		return wrong(key+".process", "a %s fault affects no process: remove it", f.Kind)
 	case f.Kind != faults.Delay && !random && f.Delay != Span{}:
 		return wrong(key+".delay", "belongs to kind delay, not %s: use at for when a fault begins", f.Kind)
 	case (f.Kind == faults.Delay || random) && f.Delay == Span{}:
@@ -56,14 +56,14 @@ func checkFaultKeys(f Fault, key string) *KeyError {
 	return nil
 }
 
-// checkFaultReach refuses a fault that has nothing to strike.
+// checkFaultReach refuses a fault that has nothing to affect.
 func checkFaultReach(f Fault, key string, t Target) *KeyError {
 	hasNetwork := len(t.URL) > 0 || t.IsReference()
 	switch {
 	case f.Kind.OnProcess() && !t.hasProcesses():
 		return wrong(key+".kind", "%s needs a process that the run started: add target.start, or use kind command", f.Kind).given(targetKeys...)
 	case f.Kind.OnNetwork() && !hasNetwork, f.Kind == faults.Random && !hasNetwork && !t.hasProcesses():
-		return wrong(key+".kind", "%s needs connections to strike, and the target has no URL", f.Kind).given(targetKeys...)
+		return wrong(key+".kind", "%s needs connections to affect, and the target has no URL", f.Kind).given(targetKeys...)
 	}
 	var names []string
 	for _, process := range t.Start {
@@ -89,7 +89,7 @@ func checkFaultTimes(f Fault, key string, s *Scenario) *KeyError {
 	case f.For == Span{} && f.Kind != faults.Kill && f.Kind != faults.Restart && !f.Restarts:
 		return wrong(key+".for", "must be more than 0")
 	case needed > s.Duration.Of(lease):
-		return wrong(key, "would never strike, since a fault must end a lease before the load does: the duration is %s, and it needs %s or more",
+		return wrong(key, "would never begin, since a fault must end a lease before the load does: the duration is %s, and it needs %s or more",
 			s.Duration, Duration(needed)).given(key+".at", key+".every", key+".for", "duration", "lease")
 	case every > 0 && f.For.Of(lease) >= every:
 		return wrong(key+".for", "%s is not under every (%s), so the fault would never heal", f.For, f.Every).given(key+".every", "lease")

@@ -82,7 +82,7 @@ func TestMistakesNameTheirLine(t *testing.T) {
 		{"faults:\n  - {kind: pause, for: 0}", 2, "more than 0"},
 		{"faults:\n  - {kind: kill, process: db}", 2, `which are ["reference"]`},
 		{"faults:\n  - {kind: reset, at: 17s}", 2, "needs 21s or more"},
-		{"faults:\n  - {kind: reset, every: 1m}", 2, "never strike"},
+		{"faults:\n  - {kind: reset, every: 1m}", 2, "never begin"},
 		{"faults:\n  - {kind: reset, every: 1s}", 2, "never heal"},
 		{"target: http://h\nfaults:\n  - kind: kill", 3, "add target.start"},
 		{"target: {command: x}\nfaults:\n  - kind: random", 3, "has no URL"},

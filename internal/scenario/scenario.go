@@ -97,7 +97,7 @@ type Target struct {
 	Guarantees map[string]string `yaml:"guarantees,omitempty"`
 	// Options are the driver's own settings.
 	Options Options `yaml:"options,omitempty"`
-	// Start lists the processes that the run starts, and faults can strike.
+	// Start lists the processes that the run starts, and faults can kill, pause or restart.
 	Start []Process `yaml:"start,omitempty"`
 	// Reference sets up the built-in target.
 	Reference Reference `yaml:"reference,omitempty"`

@@ -78,7 +78,7 @@ func Take(t testing.TB, client fabric.Client, lease time.Duration) (held fabric.
 
 // network is a dialer that can refuse, and whose connections can go deaf.
 type network struct {
-	refusing, deaf atomic.Bool
+	refusing, dropsReplies atomic.Bool
 	// spared is how many requests are still answered once it is deaf.
 	spared int32
 	sent   atomic.Int32
@@ -89,26 +89,28 @@ func (n *network) dial(ctx context.Context, _ fabric.Agent, address string) (net
 		return nil, errors.New("connection refused")
 	}
 	conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
-	return deafConn{conn, n}, err
+	return replyDroppingConn{conn, n}, err
 }
 
-type deafConn struct {
+type replyDroppingConn struct {
 	net.Conn
 	network *network
 }
 
-func (c deafConn) Write(data []byte) (int, error) {
-	if c.network.deaf.Load() {
+func (c replyDroppingConn) Write(data []byte) (int, error) {
+	if c.network.dropsReplies.Load() {
 		c.network.sent.Add(1)
 	}
 	return c.Conn.Write(data)
 }
 
-func (n *network) hears() bool { return !n.deaf.Load() || n.spared > 0 && n.sent.Load() <= n.spared }
+func (n *network) deliversReplies() bool {
+	return !n.dropsReplies.Load() || n.spared > 0 && n.sent.Load() <= n.spared
+}
 
-func (c deafConn) Read(into []byte) (int, error) {
+func (c replyDroppingConn) Read(into []byte) (int, error) {
 	for {
-		if n, err := c.Conn.Read(into); err != nil || c.network.hears() {
+		if n, err := c.Conn.Read(into); err != nil || c.network.deliversReplies() {
 			return n, err
 		}
 	}
@@ -182,11 +184,11 @@ func checkLostReply(t *testing.T, queue Queue, link *network) {
 		return fabric.OutcomeOf(err)
 	}
 	queue.Add(t, 1)
-	link.deaf.Store(true)
+	link.dropsReplies.Store(true)
 	if got := create(2); got != fabric.Unknown {
 		t.Fatalf("a create whose reply was lost came out %v", got)
 	}
-	link.deaf.Store(false)
+	link.dropsReplies.Store(false)
 	link.refusing.Store(true)
 	if got := create(3); got != fabric.Failed {
 		t.Fatalf("a create that could not connect came out %v", got)

@@ -21,8 +21,8 @@ import (
 	"github.com/leasesoak/leasesoak/fabric/mcp"
 )
 
-// rig is the MCP driver alone, in this process, with nothing recorded or checked.
-type rig struct {
+// driverBench is the MCP driver alone, in this process, with nothing recorded or checked.
+type driverBench struct {
 	driver  fabric.Driver
 	run     fabric.Run
 	profile fabric.Profile
@@ -31,7 +31,7 @@ type rig struct {
 
 func (b *bench) driver(ctx context.Context) error {
 	agents := cmp.Or(b.agents, 64)
-	err := b.withRig(ctx, 0, func(r *rig) error {
+	err := b.withDriverBench(ctx, 0, func(r *driverBench) error {
 		return b.profiled(func() error { return r.speed(ctx, agents, b.duration) })
 	})
 	if err != nil {
@@ -41,7 +41,7 @@ func (b *bench) driver(ctx context.Context) error {
 		return err
 	}
 	for _, size := range []struct{ clients, connections int }{{5000, 0}, {50000, 256}} {
-		err := b.withRig(ctx, size.connections, func(r *rig) error {
+		err := b.withDriverBench(ctx, size.connections, func(r *driverBench) error {
 			heap, stack, err := r.idleBytes(ctx, size.clients)
 			fmt.Printf("%d idle clients, connections: %d: %d bytes of heap and %d of stack each\n", size.clients, size.connections, heap, stack)
 			return err
@@ -69,8 +69,8 @@ func (b *bench) profiled(work func() error) error {
 	return work()
 }
 
-func (b *bench) withRig(ctx context.Context, connections int, use func(*rig) error) (err error) {
-	r := &rig{run: fabric.Run{ID: "bench", Lease: time.Minute}}
+func (b *bench) withDriverBench(ctx context.Context, connections int, use func(*driverBench) error) (err error) {
+	r := &driverBench{run: fabric.Run{ID: "bench", Lease: time.Minute}}
 	if r.driver, err = mcp.New(fabric.Target{URLs: []string{b.url}}, mcp.Options{Connections: connections}); err != nil {
 		return err
 	}
@@ -81,14 +81,14 @@ func (b *bench) withRig(ctx context.Context, connections int, use func(*rig) err
 	return use(r)
 }
 
-func (r *rig) open(ctx context.Context, number int) (fabric.Client, error) {
+func (r *driverBench) open(ctx context.Context, number int) (fabric.Client, error) {
 	return r.driver.Open(ctx, r.run, r.profile, fabric.Agent{Name: "agent." + strconv.Itoa(number), Number: number})
 }
 
 const callsPerTask = 5
 
 // serve takes one task through its life.
-func (r *rig) serve(ctx context.Context, client fabric.Client) error {
+func (r *driverBench) serve(ctx context.Context, client fabric.Client) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	created, creating := client.Create(ctx, fabric.Key{Run: r.run.ID, Number: r.tasks.Add(1)}, "a small payload")
@@ -100,7 +100,7 @@ func (r *rig) serve(ctx context.Context, client fabric.Client) error {
 	return errors.Join(creating, admitting, claiming, renewing, completing)
 }
 
-func (r *rig) speed(ctx context.Context, agents int, duration time.Duration) error {
+func (r *driverBench) speed(ctx context.Context, agents int, duration time.Duration) error {
 	began, before := time.Now(), ownCPU()
 	var group errgroup.Group
 	for number := range agents {
@@ -125,7 +125,7 @@ func (r *rig) speed(ctx context.Context, agents int, duration time.Duration) err
 
 // idleBytes measures clients that have each made a call on a goroutine of their
 // own. The stacks are read before a collection can shrink them.
-func (r *rig) idleBytes(ctx context.Context, count int) (heap, stack uint64, err error) {
+func (r *driverBench) idleBytes(ctx context.Context, count int) (heap, stack uint64, err error) {
 	before := collect()
 	defer debug.SetGCPercent(debug.SetGCPercent(-1))
 	called, done := make(chan error), make(chan struct{})

@@ -102,8 +102,8 @@ func (f *Fleet) Memory() uint64 {
 	}
 	var total uint64
 	for _, m := range f.members {
-		if life := m.life.Load(); life != nil {
-			total += life.child.Memory()
+		if incarnation := m.incarnation.Load(); incarnation != nil {
+			total += incarnation.child.Memory()
 		}
 	}
 	return total

@@ -188,7 +188,7 @@ func TestACrashIsReportedAndNotHealedAway(t *testing.T) {
 	spec, address := server(t, "db")
 	fleet := mustStart(t, t.TempDir(), spec)
 	pidAt(address+"/crash", patience)
-	<-fleet.members[0].life.Load().child.Done()
+	<-fleet.members[0].incarnation.Load().child.Done()
 	fault := Planned{Kind: Kill, Process: "db"}
 	for _, err := range []error{
 		Inject(t.Context(), nil, fleet, fault, nil), Heal(t.Context(), nil, fleet, fault, nil), fleet.Restart(t.Context()), fleet.Exited(),

@@ -15,7 +15,7 @@ import (
 const commandTimeout = 10 * time.Minute
 
 // Inject begins a process or command fault; a network fault is the proxy's.
-// A command's output goes to log, which may be nil. Injecting twice strikes a
+// A command's output goes to log, which may be nil. Injecting twice affects a
 // process once, and runs a command twice.
 func Inject(ctx context.Context, written []Fault, fleet *Fleet, fault Planned, log io.Writer) error {
 	var err error

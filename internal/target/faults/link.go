@@ -68,7 +68,7 @@ func (l *link) close() {
 func (l *link) run() {
 	var replies sync.WaitGroup
 	replies.Go(func() {
-		err := (&lane{link: l, from: l.toTarget, to: l.toAgent}).run()
+		err := (&direction{link: l, from: l.toTarget, to: l.toAgent}).run()
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		if l.lost || !errors.Is(err, io.EOF) {
@@ -78,13 +78,13 @@ func (l *link) run() {
 		// A full close could reset the connection ahead of the last reply.
 		_ = l.toAgent.CloseWrite()
 	})
-	_ = (&lane{link: l, from: l.toAgent, to: l.toTarget, requests: true}).run()
+	_ = (&direction{link: l, from: l.toAgent, to: l.toTarget, requests: true}).run()
 	l.close()
 	replies.Wait()
 }
 
-// lane is one direction of a link.
-type lane struct {
+// direction carries the requests of a link, or its replies.
+type direction struct {
 	*link
 	from, to *net.TCPConn
 	requests bool
@@ -101,7 +101,7 @@ type chunk struct {
 }
 
 // run returns why the stream ended, once the other side may know.
-func (n *lane) run() error {
+func (n *direction) run() error {
 	defer n.flush()
 	buffer := make([]byte, chunkSize)
 	for {
@@ -113,7 +113,7 @@ func (n *lane) run() error {
 	}
 }
 
-func (n *lane) pass(data []byte) {
+func (n *direction) pass(data []byte) {
 	n.mu.Lock()
 	effect, lifted := n.effect, n.lifted
 	drop := effect.kind == Partition || effect.kind == LostReply && !n.requests && len(data) > 0
@@ -136,7 +136,7 @@ func (n *lane) pass(data []byte) {
 }
 
 // hold queues a chunk, so that a message in many pieces is delayed only once.
-func (n *lane) hold(next chunk) {
+func (n *direction) hold(next chunk) {
 	if n.delayed == nil {
 		queue := make(chan chunk, maxDelayed)
 		n.delayed = queue
@@ -149,7 +149,7 @@ func (n *lane) hold(next chunk) {
 	n.delayed <- next
 }
 
-func (n *lane) deliver(held chunk) {
+func (n *direction) deliver(held chunk) {
 	select {
 	case <-time.After(time.Until(held.due)):
 	case <-held.lifted:
@@ -164,7 +164,7 @@ func (n *lane) deliver(held chunk) {
 }
 
 // flush waits until nothing is delayed.
-func (n *lane) flush() {
+func (n *direction) flush() {
 	if n.delayed != nil {
 		close(n.delayed)
 		n.delayed = nil
@@ -174,7 +174,7 @@ func (n *lane) flush() {
 
 // write ignores failure: the other lane reads from the same broken connection,
 // and ends the link after passing on what had arrived.
-func (n *lane) write(data []byte) {
+func (n *direction) write(data []byte) {
 	if len(data) > 0 {
 		_, _ = n.to.Write(data)
 	}

@@ -26,11 +26,11 @@ type member struct {
 	setup, command, env []string
 	probe               probe
 	log                 *logFile
-	life                atomic.Pointer[life]
+	incarnation         atomic.Pointer[incarnation]
 }
 
-// life is one start of a member.
-type life struct {
+// incarnation is one start of a member.
+type incarnation struct {
 	child *process.Child
 	tail  process.Tail
 	// endedByUs says that its end is our doing.
@@ -67,7 +67,7 @@ func newMember(parent string, spec Process) (*member, error) {
 
 // ensureRunning makes the process run, whatever state it is in.
 func (m *member) ensureRunning(ctx context.Context) error {
-	if current := m.life.Load(); current != nil && !current.child.Ended() {
+	if current := m.incarnation.Load(); current != nil && !current.child.Ended() {
 		return current.child.SignalTree(syscall.SIGCONT)
 	}
 	if err := m.exited(); err != nil {
@@ -86,7 +86,7 @@ func (m *member) launch(ctx context.Context) error {
 	if err := m.setUp(ctx); err != nil {
 		return fmt.Errorf("setup: %w", err)
 	}
-	next := &life{}
+	next := &incarnation{}
 	cmd := process.Command(context.WithoutCancel(ctx), m.command)
 	cmd.Env = append(os.Environ(), m.env...)
 	cmd.Stdout = io.MultiWriter(&next.tail, m.log)
@@ -95,7 +95,7 @@ func (m *member) launch(ctx context.Context) error {
 	m.log.note("starting")
 	var err error
 	if next.child, err = process.Start(cmd); err == nil {
-		m.life.Store(next)
+		m.incarnation.Store(next)
 	}
 	return err
 }
@@ -127,7 +127,7 @@ func (m *member) inject(kind Kind) error {
 	switch kind {
 	case Pause:
 		m.log.note("pausing")
-		return m.life.Load().child.SignalTree(syscall.SIGSTOP)
+		return m.incarnation.Load().child.SignalTree(syscall.SIGSTOP)
 	case Kill:
 		return m.kill()
 	case Restart:
@@ -138,7 +138,7 @@ func (m *member) inject(kind Kind) error {
 }
 
 func (m *member) kill() error {
-	current := m.life.Load()
+	current := m.incarnation.Load()
 	current.endedByUs.Store(true)
 	m.log.note("killing")
 	if err := current.child.SignalTree(syscall.SIGKILL); err != nil {
@@ -150,7 +150,7 @@ func (m *member) kill() error {
 
 // terminate asks the process to end, and kills it if it has not in time.
 func (m *member) terminate() {
-	current := m.life.Load()
+	current := m.incarnation.Load()
 	if current == nil || current.child.Ended() {
 		return
 	}
@@ -166,7 +166,7 @@ func (m *member) terminate() {
 }
 
 func (m *member) exited() error {
-	current := m.life.Load()
+	current := m.incarnation.Load()
 	if current == nil || !current.child.Ended() || current.endedByUs.Load() {
 		return nil
 	}

@@ -22,7 +22,7 @@ type Planned struct {
 	For time.Duration `json:"for_ns"`
 	// Delay is what a delay fault adds in each direction.
 	Delay time.Duration `json:"delay_ns,omitempty"`
-	// Share is the part of the agents that a network fault strikes.
+	// Share is the part of the agents that a network fault affects.
 	Share   float64 `json:"share,omitempty"`
 	Process string  `json:"process,omitempty"`
 	// Spec is the index in the scenario's faults.
@@ -43,7 +43,7 @@ func (p Planned) Affects(agent int) bool {
 		return true
 	}
 	// Irrational steps spread any run of numbers evenly, so that even a few
-	// agents are struck in about the right proportion.
+	// agents are affected in about the right proportion.
 	_, place := math.Modf(float64(float64(agent)*math.Phi) + float64(float64(p.Index)*math.Sqrt2))
 	return place < p.Share
 }

@@ -103,7 +103,7 @@ func (m *member) awaitReady(ctx context.Context) error {
 	if exited := m.exited(); exited != nil {
 		return exited
 	}
-	current := m.life.Load()
+	current := m.incarnation.Load()
 	if err != nil {
 		return m.redacted(current.tail.Explain(fmt.Errorf("process %s did not become ready: %w", m.name, err)))
 	}
@@ -114,7 +114,7 @@ func (m *member) awaitReady(ctx context.Context) error {
 // await polls until the check passes or the process ends.
 func (m *member) await(ctx context.Context, patience time.Duration, check func(context.Context) error) error {
 	return poll(ctx, patience, func() error {
-		if m.life.Load().child.Ended() {
+		if m.incarnation.Load().child.Ended() {
 			return nil
 		}
 		return check(ctx)

@@ -134,14 +134,14 @@ func TestPlannedSurvivesEncoding(t *testing.T) {
 
 func TestShareHoldsForFewAgents(t *testing.T) {
 	for index := range 50 {
-		struck := 0.0
+		affected := 0.0
 		for agent := range 20 {
 			if (Planned{Index: index, Share: 0.3}).Affects(agent) {
-				struck++
+				affected++
 			}
 		}
-		if math.Abs(struck-6) > 2 {
-			t.Errorf("fault %d strikes %v of 20 agents, want about 6", index, struck)
+		if math.Abs(affected-6) > 2 {
+			t.Errorf("fault %d strikes %v of 20 agents, want about 6", index, affected)
 		}
 	}
 }

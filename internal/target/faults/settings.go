@@ -58,13 +58,13 @@ func (k Kind) OnProcess() bool { return slices.Contains(processKinds, k) }
 type Fault struct {
 	// Kind is what the fault does.
 	Kind Kind `yaml:"kind"`
-	// At is when it first strikes.
+	// At is when it first begins.
 	At units.Span `yaml:"at,omitempty"`
 	// Every repeats the fault; with no At, the seed varies the times.
 	Every units.Span `yaml:"every,omitempty"`
 	// For is how long it lasts.
 	For units.Span `yaml:"for"`
-	// Share is the part of the agents that a network fault strikes.
+	// Share is the part of the agents that a network fault affects.
 	Share float64 `yaml:"share,omitempty"`
 	// Delay is what a delay fault adds in each direction.
 	Delay units.Span `yaml:"delay,omitempty"`

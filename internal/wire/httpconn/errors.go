@@ -16,7 +16,7 @@ import (
 	"github.com/leasesoak/leasesoak/internal/sys/secrets"
 )
 
-// StatusError sorts a status other than 2xx by what it proves of the request.
+// StatusError classifies a status other than 2xx by what it proves of the request.
 func StatusError(status int) error {
 	words := strings.TrimSpace(fmt.Sprintf("HTTP %d %s", status, http.StatusText(status)))
 	switch status {

@@ -94,8 +94,8 @@ func (s *Session) do(ctx context.Context, ex *exchange, verb string, reply *Repl
 	return nil
 }
 
-// disownsSession allows for the servers that answer 400 in place of the protocol's 404.
-func disownsSession(reply *Reply) bool {
+// sessionUnknown allows for the servers that answer 400 in place of the protocol's 404.
+func sessionUnknown(reply *Reply) bool {
 	return reply.Status == http.StatusNotFound ||
 		(reply.Status == http.StatusBadRequest && strings.Contains(strings.ToLower(reply.Body), "no valid session id"))
 }
@@ -107,7 +107,7 @@ func (s *Session) readFailure(ex *exchange, reply *Reply) error {
 	if errors.Is(byStatus, fabric.ErrUnauthorized) || errors.Is(byStatus, fabric.ErrThrottled) {
 		return byStatus
 	}
-	if s.id != "" && disownsSession(reply) {
+	if s.id != "" && sessionUnknown(reply) {
 		s.lost = true
 		return errSessionGone
 	}

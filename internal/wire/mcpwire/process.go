@@ -57,7 +57,7 @@ func startProcess(template []string, agent fabric.Agent, onEnd func(*process)) (
 	go func() {
 		p.supervise(child, stdout)
 		if p.why = context.Cause(life); p.why == nil {
-			p.why = fmt.Errorf("the server's process ended (%s)%s", command.ProcessState, p.lastWords())
+			p.why = fmt.Errorf("the server's process ended (%s)%s", command.ProcessState, p.lastStderrLine())
 		}
 		p.abort(nil)
 		close(p.done)
@@ -85,7 +85,7 @@ func (p *process) supervise(child *children.Child, stdout *os.File) {
 	_, _ = stdout.Close(), p.stdin.Close()
 }
 
-func (p *process) lastWords() string {
+func (p *process) lastStderrLine() string {
 	text := bytes.TrimSpace(p.stderr.last)
 	if len(text) == 0 {
 		return ""

@@ -154,7 +154,7 @@ func (s *Session) appendOpening(ex *exchange, method string) []byte {
 		ex.id = AppendString(ex.id[:0], s.agent.Name)
 		ex.id = append(strconv.AppendUint(append(ex.id[:len(ex.id)-1], '-'), uint64(s.requests), 10), '"')
 		// An earlier session of this agent may still be owed an answer under that id.
-		if s.process == nil || !s.process.owes(ex.id) {
+		if s.process == nil || !s.process.awaitsReply(ex.id) {
 			break
 		}
 	}

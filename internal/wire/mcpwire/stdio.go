@@ -45,7 +45,7 @@ func (s *Session) pipe(ctx context.Context, ex *exchange, reply *Reply) (err err
 	return reply.read(ex.id, s.version == Modern, s.Quote)
 }
 
-func (p *process) owes(id []byte) bool {
+func (p *process) awaitsReply(id []byte) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.owed[string(id[1:len(id)-1])] != nil

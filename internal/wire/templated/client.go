@@ -34,8 +34,8 @@ func (f *Fabric) Client(transport Transport, run fabric.Run, agent fabric.Agent)
 	return c
 }
 
-// Tend makes the setup or cleanup call, if there is one.
-func (f *Fabric) Tend(ctx context.Context, transport Transport, run fabric.Run, name Name) error {
+// CallIfDefined makes the setup or cleanup call, if there is one.
+func (f *Fabric) CallIfDefined(ctx context.Context, transport Transport, run fabric.Run, name Name) error {
 	if !f.spec.has(name) {
 		return nil
 	}
@@ -107,7 +107,7 @@ func (c *client) exchange(ctx context.Context, name Name, values *Values) (Reply
 	if err != nil {
 		return got, c.quoting(err, &got)
 	}
-	return got, c.explain(reader.sort(&got), &got)
+	return got, c.explain(reader.classify(&got), &got)
 }
 
 // explain adds a reply's status and words to the error that was read from it.

@@ -118,8 +118,8 @@ var (
 	errNoRuleFits = errors.New("the reply matches no rule")
 )
 
-// sort returns nil for a reply that is a success.
-func (r *reader) sort(got *Reply) error {
+// classify returns nil for a reply that is a success.
+func (r *reader) classify(got *Reply) error {
 	got.Body = strings.TrimSpace(strings.TrimPrefix(got.Body, "\uFEFF"))
 	// gjson has a validator too, but deep nesting overflows its stack.
 	got.garbled = got.Body != "" && !json.Valid([]byte(got.Body))

@@ -25,7 +25,7 @@ const MaxReply = 16 << 20
 // Name names a call, as scenarios spell it.
 type Name string
 
-// The calls that can be described.
+// The calls that a user can define.
 const (
 	Setup      Name = "setup"
 	Cleanup    Name = "cleanup"
@@ -51,7 +51,7 @@ func (n Name) refusable() bool {
 }
 func (n Name) namesTask() bool { return n.refusable() || n == Get }
 
-// Spec is a fabric as the user described it.
+// Spec is a fabric as the user defined it.
 type Spec struct {
 	Calls    map[Name]Call
 	Defaults custom.Reading
@@ -62,9 +62,9 @@ type Spec struct {
 	FixedLease time.Duration
 }
 
-// Outline returns a spec without calls, and those for the driver to compile into
-// it. A call that is not described is nil.
-func Outline[C any](o custom.Options[C]) (Spec, map[Name]*C) {
+// NewSpec returns a spec without calls, and those for the driver to compile into
+// it. A call that is not defined is nil.
+func NewSpec[C any](o custom.Options[C]) (Spec, map[Name]*C) {
 	spec := Spec{Calls: map[Name]Call{}, Defaults: o.Reading, Statuses: o.Statuses, Items: o.Items, FixedLease: o.FixedLease}
 	return spec, map[Name]*C{
 		Setup: o.Setup, Cleanup: o.Cleanup, Create: o.Create, Admit: o.Admit, Claim: o.Claim, ClaimNext: o.ClaimNext,
@@ -72,7 +72,7 @@ func Outline[C any](o custom.Options[C]) (Spec, map[Name]*C) {
 	}
 }
 
-// Call is one described call.
+// Call is one call as the user defined it.
 type Call struct {
 	// Templates are all those that make up its request.
 	Templates []Template

@@ -1,5 +1,5 @@
 // Package flaw names the bugs that the reference server can imitate and decides
-// when each one strikes. It does not know what any of them does.
+// when each one is triggered. It does not know what any of them does.
 package flaw
 
 import (

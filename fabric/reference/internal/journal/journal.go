@@ -125,8 +125,8 @@ func (j *Journal[Record]) Append(record Record) error {
 	return j.failure
 }
 
-// Bloated reports whether enough was appended to pay for a rewrite.
-func (j *Journal[Record]) Bloated() bool {
+// NeedsRewrite reports whether enough was appended to pay for a rewrite.
+func (j *Journal[Record]) NeedsRewrite() bool {
 	return j != nil && j.size > 2*j.compact+minGrowth
 }
 

@@ -74,12 +74,12 @@ func TestRewriteReplacesEverything(t *testing.T) {
 	dir, _, _ := written(t, strings.Repeat("x", minGrowth))
 	j, _, err := load(dir)
 	must(t, err)
-	before := j.Bloated()
+	before := j.NeedsRewrite()
 	must(t, errors.Join(j.Rewrite(slices.Values([]string{"kept"})), j.Append("next"), j.Close()))
 	reopened, got, err := load(dir)
 	must(t, errors.Join(err, reopened.Close()))
-	if !before || j.Bloated() || !slices.Equal(got, []string{"kept", "next"}) {
-		t.Errorf("bloated %t then %t, with %.20q", before, j.Bloated(), got)
+	if !before || j.NeedsRewrite() || !slices.Equal(got, []string{"kept", "next"}) {
+		t.Errorf("bloated %t then %t, with %.20q", before, j.NeedsRewrite(), got)
 	}
 }
 

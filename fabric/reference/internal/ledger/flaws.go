@@ -59,9 +59,9 @@ func (l *Ledger) overClaim(q *queue, caller Caller, now Instant, lease time.Dura
 	}
 }
 
-// spoilGrant applies the flaws that strike once for each lease.
-func (l *Ledger) spoilGrant(r *row, lease time.Duration) {
-	r.quirks = quirks{firstDeadline: r.Deadline, hollow: l.flaws.Triggers(flaw.HollowRenew)}
+// applyGrantFlaws applies the flaws that are decided once for each lease.
+func (l *Ledger) applyGrantFlaws(r *row, lease time.Duration) {
+	r.flawState = flawState{firstDeadline: r.Deadline, hollow: l.flaws.Triggers(flaw.HollowRenew)}
 	if l.flaws.Triggers(flaw.EarlyClock) {
 		r.timer = r.timer.Add(-lease * 3 / 4)
 	}

@@ -62,7 +62,7 @@ func (l *Ledger) grant(r *row, caller Caller, now Instant, lease time.Duration) 
 	r.Status, r.Holder, r.Deadline = fabric.StatusClaimed, caller.Name, now.Add(lease)
 	r.Generation++
 	r.timer = r.Deadline
-	l.spoilGrant(r, lease)
+	l.applyGrantFlaws(r, lease)
 	l.commit(r)
 	granted := r.Task
 	return &granted

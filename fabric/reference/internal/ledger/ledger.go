@@ -87,7 +87,7 @@ func atomically[T any](l *Ledger, caller Caller, step func(now Instant) (T, erro
 		return none, ErrTooOld
 	}
 	result, err := step(now)
-	if l.journal.Bloated() {
+	if l.journal.NeedsRewrite() {
 		l.compact()
 	}
 	if l.failure != nil {

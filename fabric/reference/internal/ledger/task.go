@@ -83,13 +83,13 @@ type row struct {
 	position int
 	// timer is when the lease ends. In a correct server it equals Deadline.
 	timer Instant
-	quirks
+	flawState
 	// unwritten marks a task that volatile-create kept from the journal.
 	unwritten bool
 }
 
-// quirks is what flaws remember about the current lease.
-type quirks struct {
+// flawState is what flaws remember about the current lease.
+type flawState struct {
 	firstDeadline Instant
 	hollow        bool // renewals have no effect
 	stuck         bool // renewals do not move the timer

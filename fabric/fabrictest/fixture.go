@@ -12,8 +12,8 @@ import (
 // payload would break a driver that pastes it into a query, a script or JSON.
 const payload = `it's "text"; -- $1 @id {key} \ é`
 
-// stage is one scenario's run.
-type stage struct {
+// fixture is one scenario's run.
+type fixture struct {
 	*testing.T
 	driver  fabric.Driver
 	run     fabric.Run
@@ -22,22 +22,22 @@ type stage struct {
 	tasks   uint64
 }
 
-func newStage(t *testing.T, driver fabric.Driver, lease time.Duration) *stage {
+func newFixture(t *testing.T, driver fabric.Driver, lease time.Duration) *fixture {
 	run, profile := prepare(t, driver, lease)
-	return &stage{T: t, driver: driver, run: run, profile: profile}
+	return &fixture{T: t, driver: driver, run: run, profile: profile}
 }
 
 // call returns the context for one call.
-func (s *stage) call() context.Context {
+func (s *fixture) call() context.Context {
 	ctx, cancel := context.WithTimeout(s.Context(), patience)
 	s.Cleanup(cancel)
 	return ctx
 }
 
-func (s *stage) fixedItems() bool { return len(s.profile.Items) > 0 }
+func (s *fixture) fixedItems() bool { return len(s.profile.Items) > 0 }
 
 // expect fails the scenario unless a call turned out as wanted.
-func (s *stage) expect(what string, err error, want fabric.Outcome) {
+func (s *fixture) expect(what string, err error, want fabric.Outcome) {
 	s.Helper()
 	if got := fabric.OutcomeOf(err); got != want {
 		s.Fatalf("%s: %v (%v), want %v", what, got, err, want)
@@ -45,12 +45,12 @@ func (s *stage) expect(what string, err error, want fabric.Outcome) {
 }
 
 // live reports whether a lease asked for at that time must still be live.
-func (s *stage) live(sent time.Time) bool {
+func (s *fixture) live(sent time.Time) bool {
 	return time.Since(sent) < s.profile.Lease-s.profile.Guarantees.Tolerance
 }
 
 // expectNewToken fails the scenario unless the later grant's token fences the earlier.
-func (s *stage) expectNewToken(earlier, later grant) {
+func (s *fixture) expectNewToken(earlier, later grant) {
 	s.Helper()
 	if !s.profile.Tokens {
 		return

@@ -18,10 +18,10 @@ const commitLag = 150 * time.Millisecond
 // pages may be half empty.
 func writeCost(payload int) int64 { return 512 + 2*int64(payload) }
 
-// gauge keeps the writes to one member within the run's allowance. It reads the
+// sizeGuard keeps the writes to one member within the run's allowance. It reads the
 // database's size in the background, and holds writes back only when they have
 // got a whole stride ahead of the last reading.
-type gauge struct {
+type sizeGuard struct {
 	allowance
 	// reader is outside the agents' faults, and only the running reading uses it.
 	reader *client
@@ -36,7 +36,7 @@ type gauge struct {
 }
 
 // admit returns once a write may be sent. Its error is a failure.
-func (g *gauge) admit(ctx context.Context, cost int64) error {
+func (g *sizeGuard) admit(ctx context.Context, cost int64) error {
 	if g.limit == 0 {
 		return nil
 	}
@@ -53,7 +53,7 @@ func (g *gauge) admit(ctx context.Context, cost int64) error {
 	}
 }
 
-func (g *gauge) spend(cost int64) (wait chan struct{}, err error) {
+func (g *sizeGuard) spend(cost int64) (wait chan struct{}, err error) {
 	g.mutex.Lock()
 	defer g.mutex.Unlock()
 	if g.size > g.limit {
@@ -72,7 +72,7 @@ func (g *gauge) spend(cost int64) (wait chan struct{}, err error) {
 }
 
 // read learns the size, which by then shows the writes whose cost is given.
-func (g *gauge) read(shown int64) {
+func (g *sizeGuard) read(shown int64) {
 	time.Sleep(commitLag)
 	size, err := g.reader.databaseSize()
 	g.mutex.Lock()
@@ -99,7 +99,7 @@ func (c *client) databaseSize() (int64, error) {
 	return status.DbSize, nil
 }
 
-func (g *gauge) close() {
+func (g *sizeGuard) close() {
 	g.mutex.Lock()
 	defer g.mutex.Unlock()
 	if g.closed = true; g.reading == nil {

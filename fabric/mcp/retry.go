@@ -23,9 +23,9 @@ type lastError struct{ error }
 
 func (e lastError) Unwrap() error { return e.error }
 
-// persist repeats a step until it works. The step must do no harm when repeated:
+// retry repeats a step until it works. The step must do no harm when repeated:
 // this is for probes and handshakes, never for an agent's calls.
-func persist(ctx context.Context, step func() error) error {
+func retry(ctx context.Context, step func() error) error {
 	giveUp := time.Now().Add(longestStep)
 	if deadline, bounded := ctx.Deadline(); bounded && deadline.Before(giveUp) {
 		giveUp = deadline
@@ -40,23 +40,23 @@ func persist(ctx context.Context, step func() error) error {
 			pause *= 8
 		}
 		next := time.Now().Add(pause)
-		if hopeless(err) || attempt == attempts || next.After(giveUp) || sleepUntil(ctx, next) != nil {
+		if isPermanent(err) || attempt == attempts || next.After(giveUp) || sleepUntil(ctx, next) != nil {
 			return lastError{err}
 		}
 	}
 }
 
-func hopeless(err error) bool {
+func isPermanent(err error) bool {
 	return errors.As(err, new(lastError)) || errors.Is(err, fabric.ErrUnauthorized) ||
 		errors.Is(err, fabric.ErrClientLost) || errors.Is(err, httpconn.ErrCannotConnect)
 }
 
-// patience is how long to wait for an answer before taking it for lost. It
+// adaptiveTimeout is how long to wait for an answer before taking it for lost. It
 // follows the target's pace, so that a lost answer costs a fast target little.
-type patience struct{ limit time.Duration }
+type adaptiveTimeout struct{ limit time.Duration }
 
 // run gives a step its time, and allows later ones more if it was slow.
-func (p *patience) run(ctx context.Context, step func(context.Context) error) error {
+func (p *adaptiveTimeout) run(ctx context.Context, step func(context.Context) error) error {
 	const least = 500 * time.Millisecond
 	limit, began := min(max(p.limit, least), stepTimeout), time.Now()
 	ctx, cancel := context.WithTimeout(ctx, limit)
@@ -70,9 +70,9 @@ func (p *patience) run(ctx context.Context, step func(context.Context) error) er
 	return err
 }
 
-// persist repeats a step that is one request, or a handshake.
-func (p *patience) persist(ctx context.Context, step func(context.Context) error) error {
-	return persist(ctx, func() error { return p.run(ctx, step) })
+// retry repeats a step that is one request, or a handshake.
+func (p *adaptiveTimeout) retry(ctx context.Context, step func(context.Context) error) error {
+	return retry(ctx, func() error { return p.run(ctx, step) })
 }
 
 func sleepUntil(ctx context.Context, when time.Time) error {

@@ -16,11 +16,11 @@ const (
 	scanTimeout = 5 * time.Second
 )
 
-// survey finds free tasks for all the claimants at one member. A scan walks
+// freeTasks finds free tasks for all the claimants at one member. A scan walks
 // every key that has not been compacted, and each claimant who loses a race
 // costs three Raft writes; so they share one scan at a time, and are sent after
 // different tasks. It only suggests: the claim's transaction decides.
-type survey struct {
+type freeTasks struct {
 	// reader is outside the agents' faults, and only the running scan uses it.
 	reader *client
 	// held is how many locks the last scan saw.
@@ -42,7 +42,7 @@ type survey struct {
 
 // next suggests a task. It answers empty only from a whole scan that began
 // after it was asked.
-func (s *survey) next(ctx context.Context) (string, error) {
+func (s *freeTasks) next(ctx context.Context) (string, error) {
 	for asked := time.Now(); ; {
 		name, wait, err := s.suggest(asked)
 		if wait == nil {
@@ -56,7 +56,7 @@ func (s *survey) next(ctx context.Context) (string, error) {
 	}
 }
 
-func (s *survey) suggest(asked time.Time) (name string, wait chan struct{}, err error) {
+func (s *freeTasks) suggest(asked time.Time) (name string, wait chan struct{}, err error) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	switch {
@@ -77,7 +77,7 @@ func (s *survey) suggest(asked time.Time) (name string, wait chan struct{}, err 
 	return "", s.running, nil
 }
 
-func (s *survey) refresh(skip map[string]time.Time) {
+func (s *freeTasks) refresh(skip map[string]time.Time) {
 	began := time.Now()
 	free, whole, err := s.scan(skip)
 	// Other cohorts scan too, and should go after other tasks first.
@@ -93,7 +93,7 @@ func (s *survey) refresh(skip map[string]time.Time) {
 }
 
 // scan returns nothing only if it has seen every task.
-func (s *survey) scan(skip map[string]time.Time) (free []string, whole bool, err error) {
+func (s *freeTasks) scan(skip map[string]time.Time) (free []string, whole bool, err error) {
 	ctx, cancel := context.WithTimeout(context.Background(), scanTimeout)
 	defer cancel()
 	for c := s.reader; ; {
@@ -115,7 +115,7 @@ func (s *survey) scan(skip map[string]time.Time) (free []string, whole bool, err
 }
 
 // lost drops half of the suggestions that are left, since they are going stale.
-func (s *survey) lost() {
+func (s *freeTasks) lost() {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	dropped := len(s.free) / 2
@@ -123,13 +123,13 @@ func (s *survey) lost() {
 }
 
 // tried lets the task be suggested again as soon as it is free.
-func (s *survey) tried(name string) {
+func (s *freeTasks) tried(name string) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	delete(s.suggested, name)
 }
 
-func (s *survey) close() {
+func (s *freeTasks) close() {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	if s.closed = true; s.running == nil {

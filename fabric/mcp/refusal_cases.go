@@ -14,29 +14,29 @@ var (
 	everyChange = slices.Concat(holderTools, []string{toolClaim, toolAdmit, toolInvalidate})
 )
 
-// scene is a state of a task in which some calls have to be refused.
-type scene struct {
-	// needs are the optional tools that staging uses, and refuses those to provoke.
+// refusalCase is a state of a task in which some calls have to be refused.
+type refusalCase struct {
+	// needs are the optional tools that setUp uses, and refuses those to provoke.
 	needs, refuses []string
-	// stage brings a probe task into that state.
-	stage func(context.Context) (staged, error)
+	// setUp brings a probe task into that state.
+	setUp func(context.Context) (refusalProbe, error)
 }
 
-// staged is a probe task in a scene, and who calls about it.
-type staged struct {
+// refusalProbe is a probe task that has been set up for a refusalCase, and the client that calls about it.
+type refusalProbe struct {
 	by   *client
 	held fabric.Lease
 	// title is the task's, which an error may quote.
 	title string
 }
 
-func (g grant) as(by *client) staged { return staged{by, g.held, g.view.title} }
+func (g grant) as(by *client) refusalProbe { return refusalProbe{by, g.held, g.view.title} }
 
-// scenes returns those that need no waiting.
-func (s *survey) scenes() []scene {
+// refusalCases returns the cases that can be set up without waiting for a lease to lapse.
+func (s *preparation) refusalCases() []refusalCase {
 	// after has s.first claim a task and use a tool on it. A successor then claims it, if there is one.
-	after := func(tool string, successor, caller *client) func(context.Context) (staged, error) {
-		return func(ctx context.Context) (staged, error) {
+	after := func(tool string, successor, caller *client) func(context.Context) (refusalProbe, error) {
+		return func(ctx context.Context) (refusalProbe, error) {
 			got, err := s.takeProbe(ctx, s.first, s.longestAsked)
 			if err == nil && tool != "" {
 				_, err = s.use(ctx, s.first, tool, got.held)
@@ -48,7 +48,7 @@ func (s *survey) scenes() []scene {
 		}
 	}
 	release := []string{toolRelease}
-	scenes := []scene{
+	refusalCases := []refusalCase{
 		{nil, []string{toolClaim, toolAdmit}, after("", nil, s.first)},
 		{nil, []string{toolClaim}, after("", nil, s.stranger)},
 		{release, append([]string{toolAdmit}, holderTools...), after(toolRelease, nil, s.first)},
@@ -57,26 +57,26 @@ func (s *survey) scenes() []scene {
 		{[]string{toolInvalidate}, everyChange, after(toolInvalidate, nil, s.first)},
 	}
 	if !s.profile.Guarantees.SharedHolders {
-		scenes = append(scenes, scene{nil, holderTools, after("", nil, s.stranger)}, scene{release, holderTools, after(toolRelease, s.stranger, s.first)})
+		refusalCases = append(refusalCases, refusalCase{nil, holderTools, after("", nil, s.stranger)}, refusalCase{release, holderTools, after(toolRelease, s.stranger, s.first)})
 	}
 	if s.surface.Tokens {
-		scenes = append(scenes, scene{release, holderTools, after(toolRelease, s.first, s.first)})
+		refusalCases = append(refusalCases, refusalCase{release, holderTools, after(toolRelease, s.first, s.first)})
 	}
 	if s.profile.Guarantees.Admission {
-		scenes = append(scenes, scene{nil, []string{toolClaim}, func(ctx context.Context) (staged, error) {
+		refusalCases = append(refusalCases, refusalCase{nil, []string{toolClaim}, func(ctx context.Context) (refusalProbe, error) {
 			view, err := s.createProbe(ctx, s.surface.Domain)
-			return staged{s.first, bare(view.id), view.title}, err
+			return refusalProbe{s.first, withoutToken(view.id), view.title}, err
 		}})
 	}
-	return scenes
+	return refusalCases
 }
 
-// missingScene is about an id that no task has. Only get_task can show that,
+// missingCase is about an id that no task has. Only get_task can show that,
 // so it comes first, and nothing is changed unless it found no task.
-func (s *survey) missingScene() scene {
-	absent := staged{by: s.first, held: s.yardstick.held}
+func (s *preparation) missingCase() refusalCase {
+	absent := refusalProbe{by: s.first, held: s.yardstick.held}
 	absent.held.Task.ID = unusedID(absent.held.Task.ID)
-	return scene{[]string{toolGet}, append([]string{toolGet}, everyChange...), func(context.Context) (staged, error) { return absent, nil }}
+	return refusalCase{[]string{toolGet}, append([]string{toolGet}, everyChange...), func(context.Context) (refusalProbe, error) { return absent, nil }}
 }
 
 // unusedID keeps the form of a real id, since a server has other words for a
@@ -92,8 +92,8 @@ func unusedID(id string) string {
 // longestLapse is the longest lease that Prepare waits out.
 const longestLapse = 30 * time.Second
 
-// lapsing are probe tasks whose leases are running out.
-type lapsing struct {
+// expiringProbes are probe tasks whose leases are running out.
+type expiringProbes struct {
 	grants []grant
 	// over is when the last has surely lapsed.
 	over time.Time
@@ -101,31 +101,31 @@ type lapsing struct {
 
 // beginLapses claims tasks for the shortest lease that the server grants. It
 // returns none where that is too long to wait for.
-func (s *survey) beginLapses(ctx context.Context) (lapsing, error) {
+func (s *preparation) beginLapses(ctx context.Context) (expiringProbes, error) {
 	const tasks = 4
-	var begun lapsing
+	var begun expiringProbes
 	lengths := []int64{1, 10, s.surface.Asked}
 	for len(begun.grants) < tasks {
 		got, err := s.takeProbe(ctx, s.first, min(lengths[0], s.surface.Asked))
-		if turnedDown(err) && len(lengths) > 1 {
+		if argumentsRejected(err) && len(lengths) > 1 {
 			lengths = lengths[1:]
 			continue
 		} else if err != nil {
-			return lapsing{}, err
+			return expiringProbes{}, err
 		}
 		over := s.surelyOver(got)
 		// Half of Prepare's time is kept for the rest of it.
 		deadline, bounded := ctx.Deadline()
 		if wait := time.Until(over); wait > s.driver.longestLapse+3*time.Second || bounded && wait > time.Until(deadline)/2 {
-			return lapsing{}, nil
+			return expiringProbes{}, nil
 		}
-		begun = lapsing{append(begun.grants, got), over}
+		begun = expiringProbes{append(begun.grants, got), over}
 	}
 	return begun, nil
 }
 
 // surelyOver tells when a lease ends from its deadline's distance to that of the yardstick.
-func (s *survey) surelyOver(got grant) time.Time {
+func (s *preparation) surelyOver(got grant) time.Time {
 	margin := 20 * time.Millisecond
 	if s.wholeSeconds {
 		margin += time.Second
@@ -143,17 +143,17 @@ func (s *survey) surelyOver(got grant) time.Time {
 
 var errNoneLapsed = lastError{errors.New("no lapsed probe task is left")}
 
-// lapsedScenes are a lapsed lease, and one whose task a stranger has claimed since.
-func (s *survey) lapsedScenes(lapsed []grant) []scene {
-	next := func(context.Context) (staged, error) {
+// lapsedCases are a lapsed lease, and one whose task a stranger has claimed since.
+func (s *preparation) lapsedCases(lapsed []grant) []refusalCase {
+	next := func(context.Context) (refusalProbe, error) {
 		if len(lapsed) == 0 {
-			return staged{}, errNoneLapsed
+			return refusalProbe{}, errNoneLapsed
 		}
 		got := lapsed[0]
 		lapsed = lapsed[1:]
 		return got.as(s.first), nil
 	}
-	reclaimed := func(ctx context.Context) (staged, error) {
+	reclaimed := func(ctx context.Context) (refusalProbe, error) {
 		task, err := next(ctx)
 		if err == nil {
 			_, err = s.claimProbe(ctx, s.stranger, task.held.Task.ID, s.longestAsked)
@@ -161,7 +161,7 @@ func (s *survey) lapsedScenes(lapsed []grant) []scene {
 		return task, err
 	}
 	if s.profile.Guarantees.SharedHolders {
-		return []scene{{nil, holderTools, next}}
+		return []refusalCase{{nil, holderTools, next}}
 	}
-	return []scene{{nil, holderTools, next}, {nil, holderTools, reclaimed}}
+	return []refusalCase{{nil, holderTools, next}, {nil, holderTools, reclaimed}}
 }
