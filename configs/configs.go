@@ -1,4 +1,6 @@
 // Package configs holds the built-in scenarios as text. It does not know what they mean.
+//
+// Only leasesoak itself calls its functions, which may change in any release.
 package configs
 
 import "embed"

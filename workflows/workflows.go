@@ -4,6 +4,8 @@
 //
 // They know activities by name only. No call, batch or histogram passes through
 // them, and their history is bounded however long the run.
+//
+// Only leasesoak itself calls [Register], which may change in any release.
 package workflows
 
 import (

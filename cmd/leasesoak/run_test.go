@@ -153,7 +153,9 @@ func TestMoreAgentsThanOpenFilesAreRefusedBeforeAnyLoad(t *testing.T) {
 }
 
 func TestATestOfMemoryThatCannotBeMadeIsRefusedBeforeAnyLoad(t *testing.T) {
-	newUser(t).startLight("--duration", "1h", "--set", "settle.restart=true", "--set", "target.guarantees.reads=stale").exits(2, "settle.restart need")
+	u, unfit := newUser(t), []string{"--duration", "1h", "--set", "settle.restart=true", "--set", "target.guarantees.reads=stale"}
+	u.startLight(append(unfit, "--dry-run")...).exits(3, "settle.restart need")
+	u.startLight(unfit...).exits(2, "settle.restart need")
 }
 
 func TestDryRunForecastsAndLeavesNothing(t *testing.T) {

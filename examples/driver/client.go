@@ -33,7 +33,10 @@ func (c client) path(e entry) string {
 	return filepath.Join(c.folder, fmt.Sprintf(entryFormat, e.key, e.token, e.deadline))
 }
 
-func (c client) list() ([]entry, error) {
+func (c client) list(ctx context.Context) ([]entry, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
 	files, err := os.ReadDir(c.folder)
 	var entries []entry
 	for _, file := range files {
@@ -50,8 +53,8 @@ func (c client) Create(_ context.Context, key fabric.Key, payload string) (fabri
 	return fabric.Answer{Task: fabric.Task{ID: key.String(), Key: key}}, err
 }
 
-func (c client) ClaimNext(_ context.Context, lease time.Duration) (fabric.Answer, error) {
-	entries, err := c.list()
+func (c client) ClaimNext(ctx context.Context, lease time.Duration) (fabric.Answer, error) {
+	entries, err := c.list(ctx)
 	if err != nil {
 		return fabric.Answer{}, err
 	}
@@ -68,19 +71,19 @@ func (c client) ClaimNext(_ context.Context, lease time.Duration) (fabric.Answer
 	return fabric.Answer{}, fabric.ErrEmpty
 }
 
-func (c client) Heartbeat(_ context.Context, held fabric.Lease, lease time.Duration) (fabric.Answer, error) {
-	return fabric.Answer{}, c.asHolder(held, func(e entry) error {
+func (c client) Heartbeat(ctx context.Context, held fabric.Lease, lease time.Duration) (fabric.Answer, error) {
+	return fabric.Answer{}, c.asHolder(ctx, held, func(e entry) error {
 		return os.Rename(c.path(e), c.path(entry{key: e.key, token: e.token, deadline: time.Now().Add(lease).UnixNano()}))
 	})
 }
 
-func (c client) Complete(_ context.Context, held fabric.Lease) (fabric.Answer, error) {
-	return fabric.Answer{}, c.asHolder(held, func(e entry) error { return os.Remove(c.path(e)) })
+func (c client) Complete(ctx context.Context, held fabric.Lease) (fabric.Answer, error) {
+	return fabric.Answer{}, c.asHolder(ctx, held, func(e entry) error { return os.Remove(c.path(e)) })
 }
 
 // asHolder changes a task's file if the lease is still the task's latest.
-func (c client) asHolder(held fabric.Lease, change func(entry) error) error {
-	entries, err := c.list()
+func (c client) asHolder(ctx context.Context, held fabric.Lease, change func(entry) error) error {
+	entries, err := c.list(ctx)
 	if err != nil {
 		return err
 	}
