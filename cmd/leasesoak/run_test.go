@@ -28,7 +28,7 @@ func TestTheDefaultRunEarnsAPass(t *testing.T) {
 		t.Error("judged again, the run has another result")
 	}
 	exported := u.start("check", "calls.jsonl", "--json").exits(0).result()
-	if run := again.result(); run.Runner.Agents != 200 || exported.Calls != run.Calls || !slices.Equal(exported.Invariants, run.Invariants) {
+	if run := again.result(); run.Run.Agents != 200 || exported.Calls != run.Calls || !slices.Equal(exported.Invariants, run.Invariants) {
 		t.Errorf("the run has %+v and its export %+v", run.Invariants, exported.Invariants)
 	}
 	u.start("run", "--out", "out").exits(2, "already holds")
