@@ -40,6 +40,14 @@ func TestLateCallVoidsWhatItCouldExplain(t *testing.T) {
 	}
 }
 
+func TestALaggingReadMayShowWhatALateCallDid(t *testing.T) {
+	header, records := script(t, "reads=stale", "new; 0.2-0.6 b invalidate; 0.8 b claim refused; 0.9 a get claimed")
+	_, late := script(t, "", "0.4-0.6 a claim")
+	if got := findings(judge(header, slices.Insert(records, 3, late...))); got != "" {
+		t.Errorf("found %q", got)
+	}
+}
+
 func TestLiveView(t *testing.T) {
 	header, records := script(t, "request_lifetime=1", held+"5 b claim_next; 0 m create task=2; 0 m create task=3; 1 c claim task=3; 2 c complete task=3;"+
 		"0 m create unknown task=4; 0 m create task=5; 1 d claim task=5; 2 d complete unknown task=5; 5.5 e claim refused task=2")

@@ -69,6 +69,9 @@ func (c *Checker) doubt(t *task) {
 	if !t.seenFinished || c.model.Promised.StaleAccepted || !t.Statuses().AllFinished() {
 		c.model.Forget(&t.Task, c.model.Now)
 		t.log.LostUntil = max(t.log.LostUntil, c.model.Now)
+	} else {
+		// It is finished, but a read that lags may show what the late call made of it before.
+		t.ForgetPast(c.model.Now)
 	}
 	t.judged, t.AnyClaimant = true, true
 	c.forget(t)

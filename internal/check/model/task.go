@@ -63,6 +63,13 @@ func (m *Model) Forget(t *Task, until time.Duration) {
 	t.States, t.AnyClaimant = m.anyStates(until), true
 }
 
+// ForgetPast lets a task have looked any way until the given time, whatever it is now.
+func (t *Task) ForgetPast(until time.Duration) {
+	for i := range t.States {
+		t.States[i].Last = t.States[i].Last.join(marksAt(until))
+	}
+}
+
 func (m *Model) anyStates(until time.Duration) []State {
 	last := marksAt(until)
 	states := []State{

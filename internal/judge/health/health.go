@@ -141,7 +141,8 @@ func (h *Health) Doubts(answers []check.Answer) (doubts []string) {
 	for _, op := range h.Calls.kinds(callHealth.failing) {
 		doubts = append(doubts, h.Describe(op, answers))
 	}
-	if thin := h.thinness(); thin != "" {
+	// A kind of call that fails makes the load thin too, but advice on thin loads would mislead.
+	if thin := h.thinness(); thin != "" && doubts == nil {
 		doubts = append(doubts, thin)
 	}
 	return doubts
