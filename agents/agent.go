@@ -55,7 +55,7 @@ func (a *agent) connect() error {
 	}
 	a.client = client
 	for op := range a.offers {
-		a.offers[op] = a.config.Profile.Offers(client, fabric.Op(op))
+		a.offers[op] = a.config.Offers(fabric.Op(op)) && a.config.Profile.Offers(client, fabric.Op(op))
 	}
 	return nil
 }
@@ -90,7 +90,7 @@ func (a *agent) send(call Call, due time.Duration) fabric.Outcome {
 	}
 	a.answered = a.config.Clock.Now()
 
-	foreign := a.call.Op == fabric.OpClaimNext && a.call.Err == nil && !a.isOurs(a.call.Task.Key)
+	foreign := !a.call.Op.Takes(fabric.ArgTask) && a.call.Err == nil && !a.isOurs(a.call.Task.Key)
 	offered := fabric.Lease{Task: a.call.Task, Token: a.call.Answer.Token}
 	if foreign {
 		a.call.Task, a.call.Err = fabric.Task{}, errNotOurs
@@ -193,18 +193,19 @@ func (a *agent) restart(held *lease) {
 	held.earliest, held.latest = a.sent+length, a.answered+length
 }
 
-// present sends a heartbeat, complete or release under a lease.
+// present sends one of a holder's calls under its lease.
 func (a *agent) present(call Call, held *lease, due time.Duration) fabric.Outcome {
 	if held.session != a.identity.Session {
 		a.call = Call{Err: errNewHolder}
 		return fabric.Failed
 	}
 	call.Task, call.Token = held.Task, held.Token
-	if call.Op == fabric.OpHeartbeat {
+	renews := call.Op.Takes(fabric.ArgLease)
+	if renews {
 		call.Lease = a.config.Profile.Lease
 	}
 	outcome := a.send(call, due)
-	if call.Op == fabric.OpHeartbeat && outcome == fabric.OK {
+	if renews && outcome == fabric.OK {
 		a.restart(held)
 	}
 	return outcome

@@ -22,6 +22,9 @@ import (
 type Config struct {
 	Load    Load
 	Profile fabric.Profile
+	// Offers says which calls the run's history lists. Agents make no others, so a
+	// run that an earlier version began does not meet a call that was added since.
+	Offers func(fabric.Op) bool
 	// Seed and an agent's number fix that agent's choices.
 	Seed uint64
 	// Position is this cohort's place among Cohorts, counted from 0.
@@ -71,7 +74,7 @@ const connectingAtOnce = 32
 func New(config Config) *Cohort {
 	c := &Cohort{config: config, payload: strings.Repeat("x", config.Load.Payload)}
 	c.halted, c.halt = context.WithCancelCause(context.Background())
-	for number := config.Position; number < config.Load.peakAgents(); number += config.Cohorts {
+	for number := config.Position; number < config.Load.PeakAgents(); number += config.Cohorts {
 		c.takers = append(c.takers, c.newAgent(len(c.takers), number))
 	}
 	return c
@@ -90,7 +93,7 @@ func (c *Cohort) newAgent(index, number int) *agent {
 func (c *Cohort) hire(lane int) *agent {
 	serial := int(c.hired.Add(1)) - 1
 	endpoints := max(c.config.Endpoints, 1)
-	row := (c.config.Load.peakAgents()+endpoints-1)/endpoints + serial*c.config.Cohorts + c.config.Position
+	row := (c.config.Load.PeakAgents()+endpoints-1)/endpoints + serial*c.config.Cohorts + c.config.Position
 	return c.newAgent(len(c.takers)+serial, row*endpoints+lane%endpoints)
 }
 

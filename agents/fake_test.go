@@ -56,6 +56,7 @@ func (b *bench) config(load Load) Config {
 	return Config{
 		Load: load, Profile: fabric.Profile{Lease: testLease, Tokens: true, HolderPerClient: true}, Seed: 1, Cohorts: 1,
 		Keys: fabric.Key{Run: testRun, Number: 1000}, Clock: b, Recorder: b, Cues: b,
+		Offers: func(fabric.Op) bool { return true },
 		Open: func(_ context.Context, who Identity, number int) (fabric.Client, error) {
 			b.mutex.Lock()
 			defer b.mutex.Unlock()

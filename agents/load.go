@@ -49,7 +49,8 @@ func (l Load) At(at time.Duration) (Phase, bool) {
 	return before, false
 }
 
-func (l Load) peakAgents() int {
+// PeakAgents is the most agents that any phase has.
+func (l Load) PeakAgents() int {
 	peak := 0
 	for _, phase := range l.Phases {
 		peak = max(peak, phase.Agents)

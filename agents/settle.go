@@ -135,7 +135,7 @@ func (c *Cohort) ReadBack(ctx context.Context, tasks iter.Seq[fabric.Task], outa
 
 func (c *Cohort) newSettler(plan Settling) *settler {
 	s := &settler{Cohort: c, plan: plan}
-	for lane := range min(settlers, max(c.config.Load.peakAgents(), 1)) {
+	for lane := range min(settlers, max(c.config.Load.PeakAgents(), 1)) {
 		s.team = append(s.team, c.hire(lane))
 	}
 	return s

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/leasesoak/leasesoak/internal/history/store"
 	"github.com/leasesoak/leasesoak/internal/judge/evidence"
 	"github.com/leasesoak/leasesoak/internal/report"
 	"github.com/leasesoak/leasesoak/internal/result"
@@ -31,7 +32,7 @@ func newCheckCommand() *cobra.Command {
 		Args: cobra.ExactArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
 			err := flags.check(command, args[0])
-			if _, bad := errors.AsType[evidence.BadInput](err); bad {
+			if _, bad := errors.AsType[store.BadInput](err); bad {
 				return usageError{err}
 			}
 			return err
@@ -78,9 +79,9 @@ func (f checkFlags) exportHistory(path string, stdout io.Writer) error {
 	}
 	switch {
 	case f.export != "-":
-		return evidence.ExportFile(path, f.export)
+		return store.ExportFile(path, f.export)
 	case f.json:
 		return usageError{errors.New("--json and --export - both write to stdout: export to a file")}
 	}
-	return evidence.Export(path, stdout)
+	return store.Export(path, stdout)
 }

@@ -60,7 +60,7 @@ func statusOf(ctx context.Context, folder *runfolder.Folder) (progress bus.Progr
 	if !folder.Running() {
 		return bus.Progress{Run: folder.ID, Stage: bus.Interrupted}, "interrupted; `leasesoak resume` carries it on", nil
 	}
-	err = callRun(folder, func(live bus.Run) (err error) {
+	err = callRun(folder, func(live bus.Channel) (err error) {
 		progress, err = live.Status(ctx)
 		return err
 	})
@@ -91,7 +91,7 @@ func findRun(args []string) (*runfolder.Folder, error) {
 	return folders[max(slices.IndexFunc(folders, (*runfolder.Folder).Running), 0)], nil
 }
 
-func callRun(folder *runfolder.Folder, call func(bus.Run) error) error {
+func callRun(folder *runfolder.Folder, call func(bus.Channel) error) error {
 	access := folder.Access()
 	if err := access.Check(); err != nil {
 		return usageError{err}
@@ -99,7 +99,7 @@ func callRun(folder *runfolder.Folder, call func(bus.Run) error) error {
 	connection, err := access.ConnectNATS()
 	if err == nil {
 		defer connection.Close()
-		err = call(connection.Run(folder.ID))
+		err = call(connection.Channel(folder.ID))
 	}
 	if err != nil {
 		return fmt.Errorf("the run in %s does not answer: %w", folder.Dir, err)

@@ -23,7 +23,7 @@ func newStopCommand() *cobra.Command {
 			if !folder.Running() {
 				return fmt.Errorf("the run in %s is not going", folder.Dir)
 			}
-			if err := callRun(folder, func(live bus.Run) error { return live.Stop(command.Context()) }); err != nil {
+			if err := callRun(folder, func(live bus.Channel) error { return live.Stop(command.Context()) }); err != nil {
 				return err
 			}
 			_, err = fmt.Fprintf(command.OutOrStdout(), "%s: stopping\n", folder.Dir)

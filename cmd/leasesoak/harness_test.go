@@ -227,7 +227,7 @@ func (j *job) awaitProgress(reached func(bus.Progress) bool) {
 			return false
 		}
 		defer connection.Close()
-		progress, err := connection.Run(folder.ID).Status(j.user.Context())
+		progress, err := connection.Channel(folder.ID).Status(j.user.Context())
 		return err == nil && reached(progress)
 	})
 }

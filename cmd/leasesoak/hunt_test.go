@@ -11,7 +11,7 @@ import (
 	"github.com/leasesoak/leasesoak/fabric/reference"
 	"github.com/leasesoak/leasesoak/internal/dev/testenv"
 	"github.com/leasesoak/leasesoak/internal/history"
-	"github.com/leasesoak/leasesoak/internal/judge/evidence"
+	"github.com/leasesoak/leasesoak/internal/history/store"
 	"github.com/leasesoak/leasesoak/internal/result"
 )
 
@@ -130,7 +130,7 @@ func callsToViolation(b *testing.B, dir string, found *result.Result) (calls int
 			proven = min(proven, last)
 		}
 	}
-	err := evidence.Replay(dir, func(records []history.Record, _ time.Duration) error {
+	err := store.Replay(dir, func(records []history.Record, _ time.Duration) error {
 		for _, record := range records {
 			if record.Event == history.NoEvent && record.Start.Seconds() <= proven {
 				calls++

@@ -1,121 +1,46 @@
 package judge
 
 import (
-	"bytes"
 	"context"
-	"encoding/gob"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"time"
 
-	"github.com/leasesoak/leasesoak/fabric"
 	"github.com/leasesoak/leasesoak/internal/cluster/bus"
 	"github.com/leasesoak/leasesoak/internal/history"
 	"github.com/leasesoak/leasesoak/internal/judge/evidence"
-	"github.com/leasesoak/leasesoak/internal/judge/health"
-	"github.com/leasesoak/leasesoak/internal/judge/timeline"
-	"github.com/leasesoak/leasesoak/internal/latency"
 	"github.com/leasesoak/leasesoak/internal/load/clock"
-	"github.com/leasesoak/leasesoak/internal/load/record"
-	"github.com/leasesoak/leasesoak/internal/result"
 	"github.com/leasesoak/leasesoak/internal/sys/atomicfile"
+	"github.com/leasesoak/leasesoak/internal/sys/versioned"
 )
 
-const (
-	checkpointName   = "checkpoint"
-	checkpointFormat = 1
-)
-
-// state is the judge's own part of a checkpoint. Its field names, and those of
-// the types in it, are part of the format.
-type state struct {
-	Terms
-	// Position is the last stream sequence taken in, and Released the watermark
-	// up to which records have been passed on.
-	Position uint64
-	Released time.Duration
-	Roll     roll
-	Open     *openEvent
-	Strike   *strike
-
-	// Seconds are those not yet reported by every cohort, from NextSecond on.
-	Seconds    map[int]*latency.Second
-	NextSecond int
-	Total      latency.Tally
-	CPUSeconds float64
-	Log        timeline.Place
-	Health     health.Health
-	// Warned lists the kinds of call that have been reported as failing.
-	Warned []fabric.Op
-
-	Errors, WireFaults     record.Texts
-	LastError              string
-	ClockError, Unresolved time.Duration
-	// Superseded counts calls that arrived after a gap had stood in for them.
-	Superseded     uint64
-	Incidents      []result.Incident
-	IncidentTotals map[string]uint64
-	Doubts, Notes  []string
-
-	// Loaded is the time under load, once LoadClosed.
-	Loaded                       time.Duration
-	LoadClosed, Aborted, Alerted bool
-	Settling                     *result.Settling
-	// Amnesia is set, and empty until it is known, once the target has been disturbed.
-	Amnesia *result.Amnesia
-	// GapEnd is where the latest gap ends, on the run clock.
-	GapEnd time.Duration
-}
-
-func newState(terms Terms) state {
-	return state{
-		Terms:          terms,
-		Roll:           roll{Members: map[history.Source]*member{}, Joined: map[int]int{}},
-		Seconds:        map[int]*latency.Second{},
-		IncidentTotals: map[string]uint64{},
-		Health:         health.New(terms.Profile, terms.Load.Poll),
-	}
-}
-
-type checkpoint struct {
-	Format int
-	// Taken is the run clock's reading.
-	Taken                             time.Duration
-	State                             state
-	Pending, Evidence, Gate, Timeline []byte
-}
+const checkpointName = "checkpoint"
 
 // checkpoint stores everything up to the position, and trims the stream behind it.
 func (j *Judge) checkpoint(ctx context.Context) error {
-	saved := checkpoint{Format: checkpointFormat, Taken: j.clock.Now(), Pending: history.AppendRecords(nil, j.queue.Waiting)}
-	var evidenceErr, gateErr, timelineErr error
-	saved.Evidence, evidenceErr = j.evidence.Checkpoint()
-	saved.Gate, gateErr = j.gate.MarshalBinary()
-	saved.Timeline, timelineErr = j.timeline.MarshalBinary()
-	if err := errors.Join(evidenceErr, gateErr, timelineErr); err != nil {
+	evidenceState, evidenceErr := j.evidence.Checkpoint()
+	measured, meterErr := j.meter.stored()
+	if err := errors.Join(evidenceErr, meterErr); err != nil {
 		return err
 	}
-	j.Roll, j.Log = j.roster.snapshot(), j.log.Place()
-	saved.State = j.state
-	var data bytes.Buffer
-	if err := gob.NewEncoder(&data).Encode(saved); err != nil {
+	data, err := versioned.Encode(storedJudge{
+		Format: checkpointFormat, Taken: j.clock.Now(), Position: j.position, Terms: storeTerms(j.terms),
+		Roster: j.roster.stored(), Merger: j.merger.stored(), Meter: measured, Incidents: j.incidents.stored(),
+		Health: j.monitor.health.Stored(), Warned: j.monitor.warned, Alerted: j.monitor.alerted,
+		Doubts: j.brake.doubts, Notes: j.brake.notes, Aborted: j.brake.aborted,
+		Settling: (*storedSettling)(j.settling), Amnesia: (*storedAmnesia)(j.amnesia),
+	}, evidenceState)
+	if err != nil {
 		return err
 	}
-	if err := atomicfile.Write(filepath.Join(j.config.Dir, checkpointName), data.Bytes()); err != nil {
+	if err := atomicfile.Write(filepath.Join(j.config.Dir, checkpointName), data); err != nil {
 		return err
 	}
 	// If NATS is away, the next checkpoint trims for both.
-	_ = j.stream.Trim(ctx, j.Position)
+	_ = j.stream.Trim(ctx, j.position)
 	return nil
-}
-
-// persist stores a decision at once: the workflow acts on it, and will not ask again.
-func (j *Judge) persist() {
-	if !j.finished && j.broken == nil {
-		j.fail(j.checkpoint(context.Background()))
-	}
 }
 
 // CanResume reports whether a judge has left a checkpoint in the folder.
@@ -127,8 +52,7 @@ func CanResume(dir string) bool {
 // Resume carries a run on from its checkpoint and the batches stored since.
 // Restarted says that the target went down and came up with this process.
 func Resume(ctx context.Context, config Config, restarted bool) (*Judge, error) {
-	j := &Judge{config: config}
-	saved, err := j.restore(ctx)
+	j, taken, err := restore(ctx, config)
 	if err != nil {
 		return nil, fmt.Errorf("cannot resume from %s: %w", filepath.Join(config.Dir, checkpointName), err)
 	}
@@ -141,47 +65,39 @@ func Resume(ctx context.Context, config Config, restarted bool) (*Judge, error) 
 		return nil, err
 	}
 
-	// The wall clock may have been set back, but the new epoch must follow the old.
-	epoch := max(time.Since(j.Header.Origin), saved.Taken)
-	for i := range j.queue.Waiting {
-		if j.queue.Waiting[i].Event == history.NoEvent {
-			epoch = max(epoch, j.queue.Waiting[i].End)
-		}
-	}
-	j.clock = clock.StartingAt(epoch)
+	// The wall clock may have been set back, but the run clock must not go back.
+	now := max(time.Since(j.terms.Header.Origin), taken, j.merger.lastCallEnd())
+	j.clock = clock.StartingAt(now)
 	if restarted {
-		from := max(saved.Taken.Truncate(time.Microsecond), j.Released)
-		j.queue.Add(history.Record{Event: history.Restart, Start: from, End: epoch.Truncate(time.Microsecond) + time.Microsecond})
+		j.merger.queue.Add(history.Record{Event: history.Restart, Start: max(taken.Truncate(time.Microsecond), j.merger.released), End: roundUp(now)})
 	}
-	j.noteLosses(j.roster.loseAll(j.Header.Guarantees.Lifetime(), "the run was interrupted"))
+	j.noteLosses(j.roster.loseAll("the run was interrupted"))
 	return j, j.serve(ctx)
 }
 
-func (j *Judge) restore(ctx context.Context) (*checkpoint, error) {
-	data, err := os.ReadFile(filepath.Join(j.config.Dir, checkpointName))
+// restore returns the judge as its checkpoint has it, and when that was taken.
+func restore(ctx context.Context, config Config) (*Judge, time.Duration, error) {
+	data, err := os.ReadFile(filepath.Join(config.Dir, checkpointName))
 	if err != nil {
-		return nil, err
+		return nil, 0, err
 	}
-	// Decoding leaves alone the maps that were stored empty.
-	saved := &checkpoint{State: newState(Terms{})}
-	saved.State.Health = health.Health{}
-	if err := gob.NewDecoder(bytes.NewReader(data)).Decode(saved); err != nil {
-		return nil, err
+	var saved storedJudge
+	var evidenceState []byte
+	if versioned.IsGob(data) {
+		saved, evidenceState, err = decodeV1(data)
+		if err == nil && config.UpgradeProfile != nil {
+			saved.Terms.Profile, err = config.UpgradeProfile(ctx, saved.Terms.Profile)
+		}
+	} else {
+		evidenceState, err = versioned.Decode(data, checkpointFormat, &saved)
 	}
-	if saved.Format != checkpointFormat {
-		return nil, fmt.Errorf("it has format %d, and this leasesoak reads %d", saved.Format, checkpointFormat)
+	if err != nil {
+		return nil, 0, err
 	}
-	j.state, j.clock = saved.State, clock.StartingAt(saved.Taken)
-	if j.queue.Waiting, err = history.DecodeRecords(saved.Pending, nil); err != nil {
-		return nil, err
-	}
-	if j.evidence, err = evidence.Resume(j.config.Dir, saved.Evidence, j.evidenceOptions()); err != nil {
-		return nil, err
-	}
-	if err := j.open(ctx); err != nil {
-		return nil, err
-	}
-	return saved, errors.Join(j.gate.UnmarshalBinary(saved.Gate), j.timeline.UnmarshalBinary(saved.Timeline))
+	j, err := assemble(ctx, config, saved, func(options evidence.Options) (*evidence.Log, error) {
+		return evidence.Resume(config.Dir, evidenceState, options)
+	})
+	return j, saved.Taken, err
 }
 
 // Flush returns once every call made so far can be read from the run folder.

@@ -6,9 +6,6 @@ package judge
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"slices"
 	"sync"
 	"time"
 
@@ -18,12 +15,11 @@ import (
 	"github.com/leasesoak/leasesoak/internal/cluster/bus"
 	"github.com/leasesoak/leasesoak/internal/history"
 	"github.com/leasesoak/leasesoak/internal/judge/evidence"
-	"github.com/leasesoak/leasesoak/internal/judge/gate"
-	"github.com/leasesoak/leasesoak/internal/judge/timeline"
+	"github.com/leasesoak/leasesoak/internal/judge/health"
 	"github.com/leasesoak/leasesoak/internal/latency"
 	"github.com/leasesoak/leasesoak/internal/load/clock"
-	"github.com/leasesoak/leasesoak/internal/load/record"
-	"github.com/leasesoak/leasesoak/internal/report/metrics"
+	"github.com/leasesoak/leasesoak/internal/load/protocol"
+	"github.com/leasesoak/leasesoak/internal/result"
 	"github.com/leasesoak/leasesoak/internal/scenario"
 )
 
@@ -38,38 +34,49 @@ type Terms struct {
 // Config is what the judge's process provides, each time that it starts.
 type Config struct {
 	Dir      string
-	Run      bus.Run
+	Channel  bus.Channel
 	Scenario *scenario.Scenario
 	TakeOver bool
-	// Metrics may be nil.
-	Metrics *metrics.Metrics
+	Observer Observer
 	// TargetMemory returns the resident bytes of a started target, or zero.
 	TargetMemory func() uint64
 	// OnViolation is called once, with the first witness. It must not block.
 	OnViolation func(check.Witness)
 	// OnIncident is told of gaps and outages as they are found.
 	OnIncident func(kind, detail string)
+	// UpgradeProfile, if set, lets the driver add what it did not yet learn when a
+	// checkpoint of format 1 was written.
+	UpgradeProfile func(context.Context, fabric.Profile) (fabric.Profile, error)
 }
 
-// Judge is safe for concurrent use.
+// Observer sees each second under load, and the findings up to it. It must not block.
+type Observer interface {
+	ObserveSecond(*latency.Second)
+	ObserveReport(check.Report)
+}
+
+// Judge connects the parts that keep a run's state. It is safe for concurrent use.
 type Judge struct {
 	config Config
+	terms  Terms
 	clock  clock.Local
 	roster *roster
 	stream *bus.Stream
 
 	// mutex guards everything below.
 	mutex sync.Mutex
-	state
-	evidence *evidence.Log
-	gate     *gate.Gate
-	timeline *timeline.Timeline
-	log      *timeline.Log
-	queue    record.Queue
-	inbox    []history.Record
-	latest   latency.Second
-	// broken is why nothing more can be recorded.
-	broken   error
+	// position is the last stream sequence taken in, and inbox room for the next batch's records.
+	position  uint64
+	inbox     []history.Record
+	merger    *merger
+	evidence  *evidence.Log
+	meter     *meter
+	monitor   *monitor
+	incidents *incidents
+	brake     *brake
+	settling  *result.Settling
+	// amnesia is set, and empty until it is known, once the target has been disturbed.
+	amnesia  *result.Amnesia
 	finished bool
 
 	stopServing func()
@@ -77,52 +84,58 @@ type Judge struct {
 	reading     sync.WaitGroup
 }
 
-const (
-	tickEvery       = 100 * time.Millisecond
-	checkpointEvery = 5 * time.Second
-	// busPatience is how long the history stream may be out of reach.
-	busPatience = time.Minute
-)
-
 // Start begins a new run's record.
 func Start(ctx context.Context, config Config, terms Terms) (*Judge, error) {
-	j := &Judge{config: config, clock: clock.StartingAt(time.Since(terms.Header.Origin)), state: newState(terms)}
-	var err error
-	if j.evidence, err = evidence.Create(config.Dir, terms.Header, j.evidenceOptions()); err != nil {
-		return nil, err
-	}
-	if err := j.open(ctx); err != nil {
+	fresh := storedJudge{Taken: time.Since(terms.Header.Origin), Terms: storeTerms(terms), Health: new(health.New(terms.Profile, terms.Load.Poll)).Stored()}
+	j, err := assemble(ctx, config, fresh, func(options evidence.Options) (*evidence.Log, error) {
+		return evidence.Create(config.Dir, terms.Header, options)
+	})
+	if err != nil {
 		return nil, err
 	}
 	return j, j.serve(ctx)
 }
 
-func (j *Judge) evidenceOptions() evidence.Options {
-	return evidence.Options{MaxBytes: int64(j.config.Scenario.MaxHistory), OnReclaim: j.noteReclaim}
-}
-
-func (j *Judge) open(ctx context.Context) (err error) {
-	j.roster = &roster{now: func() time.Duration { return j.clock.Now() }, cohorts: j.Cohorts, timeout: j.Load.Timeout, roll: j.Roll}
-	if err := j.openMeasurements(); err != nil {
-		return err
+// assemble makes the judge's parts from their stored state, which is empty for a new run.
+func assemble(ctx context.Context, config Config, saved storedJudge, openEvidence func(evidence.Options) (*evidence.Log, error)) (_ *Judge, err error) {
+	j := &Judge{
+		config: config, terms: saved.Terms.terms(), clock: clock.StartingAt(saved.Taken), position: saved.Position,
+		incidents: saved.Incidents.incidents(config.OnIncident),
+		settling:  (*result.Settling)(saved.Settling), amnesia: (*result.Amnesia)(saved.Amnesia),
 	}
-	j.stream, err = j.config.Run.OpenStream(ctx, j.Position)
-	return err
+	j.roster = saved.Roster.roster(j.terms, func() time.Duration { return j.clock.Now() })
+	j.brake = &brake{roster: j.roster, nudge: func() { protocol.Nudge(config.Channel) }, doubts: saved.Doubts, notes: saved.Notes, aborted: saved.Aborted}
+	if j.merger, err = saved.Merger.merger(); err != nil {
+		return nil, err
+	}
+	onReclaim := func(at, waited time.Duration) { j.meter.addReclaim(at-j.roster.standing().loadStart, waited) }
+	if j.evidence, err = openEvidence(evidence.Options{MaxBytes: int64(config.Scenario.MaxHistory), OnReclaim: onReclaim}); err != nil {
+		return nil, err
+	}
+	if j.meter, err = saved.Meter.meter(config, j.terms); err != nil {
+		return nil, err
+	}
+	j.monitor = &monitor{
+		config: &j.config, evidence: j.evidence, gate: j.meter.gate, brake: j.brake, incidents: j.incidents,
+		health: saved.Health.Health(), warned: saved.Warned, alerted: saved.Alerted,
+	}
+	j.stream, err = config.Channel.OpenStream(ctx, j.position)
+	return j, err
 }
 
 func (j *Judge) serve(ctx context.Context) (err error) {
 	if err := j.checkpoint(ctx); err != nil {
 		return err
 	}
-	plan := bus.Plan{Cohorts: j.Cohorts, Scenario: j.config.Scenario.YAML(), Header: j.Header, Profile: j.Profile, TakeOver: j.config.TakeOver}
-	renew := func(renewal bus.Renewal) bus.Permit {
-		permit, opened := j.roster.renew(renewal)
+	plan := protocol.Plan{Cohorts: j.terms.Cohorts, Scenario: j.config.Scenario.YAML(), Header: j.terms.Header, Profile: j.terms.Profile, TakeOver: j.config.TakeOver}
+	renew := func(source history.Source, ready bool) protocol.Permit {
+		permit, opened := j.roster.renew(source, ready)
 		if opened {
-			j.config.Run.Nudge()
+			protocol.Nudge(j.config.Channel)
 		}
 		return permit
 	}
-	if j.stopServing, err = j.config.Run.ServeCohorts(plan, j.roster.join, renew); err != nil {
+	if j.stopServing, err = protocol.ServeCohorts(j.config.Channel, plan, j.roster.join, renew); err != nil {
 		return err
 	}
 	var reading context.Context
@@ -131,137 +144,50 @@ func (j *Judge) serve(ctx context.Context) (err error) {
 	return nil
 }
 
-// read follows the stream until ctx ends or the record breaks.
-func (j *Judge) read(ctx context.Context) {
-	ticker := time.NewTicker(tickEvery)
-	defer ticker.Stop()
-	checkpointed, reached := time.Now(), time.Now()
-	for ctx.Err() == nil {
-		err := j.catchUp(ctx, false)
-		j.mutex.Lock()
-		switch {
-		case err == nil || errors.Is(err, bus.ErrCaughtUp):
-			reached = time.Now()
-			if err != nil {
-				j.noteLosses(j.roster.listen(tickEvery, j.Header.Guarantees.Lifetime()))
-			}
-			j.fail(j.release())
-		case errors.Is(err, bus.ErrUnreadable) || time.Since(reached) > busPatience:
-			j.fail(fmt.Errorf("the history stream on NATS: %w", err))
-		}
-		if j.broken == nil && time.Since(checkpointed) > checkpointEvery {
-			j.fail(j.checkpoint(ctx))
-			checkpointed = time.Now()
-		}
-		broken := j.broken != nil
-		j.mutex.Unlock()
-		if broken {
-			return
-		}
-		if err != nil {
-			<-ticker.C
-		}
-	}
-}
-
-// catchUp takes in batches for up to a tick. It returns nil if more are waiting.
-func (j *Judge) catchUp(ctx context.Context, replaying bool) error {
-	for began := time.Now(); time.Since(began) < tickEvery; {
-		// Only this goroutine changes the position.
-		envelope, position, err := j.stream.Next(ctx, j.Position, j.inbox)
-		if err != nil {
-			return err
-		}
-		j.mutex.Lock()
-		j.accept(&envelope, replaying)
-		j.Position, j.inbox = position, envelope.Records
-		j.mutex.Unlock()
-	}
-	return nil
-}
-
-// fail ends the run if history can no longer be recorded: going on would drop it.
-func (j *Judge) fail(err error) {
-	if err != nil && j.broken == nil {
-		j.broken = err
-		j.abort("the history could not be recorded: " + err.Error())
-	}
-}
-
 // Broken says why nothing more can be recorded, or is nil.
 func (j *Judge) Broken() error {
 	j.mutex.Lock()
 	defer j.mutex.Unlock()
-	return j.broken
+	return j.brake.broken
 }
 
 // Terms returns what was fixed when the run was prepared.
-func (j *Judge) Terms() Terms { return j.state.Terms }
+func (j *Judge) Terms() Terms { return j.terms }
 
 // Stop ends the load early, for a reason that leaves the verdict open.
-func (j *Judge) Stop(reason string) {
-	j.mutex.Lock()
-	defer j.mutex.Unlock()
-	j.stop(reason)
-	j.persist()
-}
-
-func (j *Judge) stop(reason string) {
-	if standing := j.roster.standing(); !standing.stopping && standing.reached < j.Load.Duration() {
-		j.Notes = append(j.Notes, fmt.Sprintf("the load was stopped after %v of %v: %s", standing.reached.Round(time.Second), j.Load.Duration().Round(time.Second), reason))
-	}
-	j.roster.stop()
-	j.config.Run.Nudge()
-}
+func (j *Judge) Stop(reason string) { j.decide(func() { j.brake.stop(reason) }) }
 
 // Abort ends the run without settling. It can then no longer pass.
-func (j *Judge) Abort(reason string) {
-	j.mutex.Lock()
-	defer j.mutex.Unlock()
-	j.abort(reason)
-	j.persist()
-}
-
-func (j *Judge) abort(reason string) {
-	j.doubt(reason)
-	j.Aborted = true
-	j.roster.stop()
-	j.config.Run.Nudge()
-}
+func (j *Judge) Abort(reason string) { j.decide(func() { j.brake.abort(reason) }) }
 
 // Doubt keeps the run from passing.
-func (j *Judge) Doubt(reason string) {
+func (j *Judge) Doubt(reason string) { j.decide(func() { j.brake.doubt(reason) }) }
+
+// decide makes a change and stores it at once: the workflow acts on it, and will not ask again.
+func (j *Judge) decide(change func()) {
 	j.mutex.Lock()
 	defer j.mutex.Unlock()
-	j.doubt(reason)
-	j.persist()
-}
-
-// maxDoubts keeps many cohorts with the same trouble from burying the first.
-const maxDoubts = 5
-
-func (j *Judge) doubt(reason string) {
-	if len(j.Doubts) < maxDoubts && !slices.Contains(j.Doubts, reason) {
-		j.Doubts = append(j.Doubts, reason)
+	if change(); !j.finished && j.brake.broken == nil {
+		j.brake.fail(j.checkpoint(context.Background()))
 	}
 }
 
 // Elapsed returns the time under load, whether the barrier is open, and whether
 // the load is over.
 func (j *Judge) Elapsed() (elapsed time.Duration, started, over bool) {
-	standing := j.roster.standing()
+	standing, duration := j.roster.standing(), j.terms.Load.Duration()
 	elapsed = standing.reached
 	if standing.started && !standing.stopping {
 		elapsed = max(j.clock.Now()-standing.loadStart, 0)
 	}
-	return min(elapsed, j.Load.Duration()), standing.started, standing.stopping || elapsed >= j.Load.Duration()
+	return min(elapsed, duration), standing.started, standing.stopping || elapsed >= duration
 }
 
 // await polls a condition on the judge's state, which changes once a tick.
 func (j *Judge) await(ctx context.Context, reached func() bool) error {
 	for {
 		j.mutex.Lock()
-		done, broken := reached(), j.broken
+		done, broken := reached(), j.brake.broken
 		j.mutex.Unlock()
 		if done || broken != nil {
 			return broken

@@ -12,12 +12,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nats-io/nats-server/v2/server"
-
 	"github.com/leasesoak/leasesoak/fabric"
 	"github.com/leasesoak/leasesoak/fabric/mcp"
 	"github.com/leasesoak/leasesoak/fabric/reference"
 	"github.com/leasesoak/leasesoak/internal/cluster/bus"
+	"github.com/leasesoak/leasesoak/internal/dev/testnats"
 	"github.com/leasesoak/leasesoak/internal/judge"
 	"github.com/leasesoak/leasesoak/internal/load/cohort"
 	"github.com/leasesoak/leasesoak/internal/load/record"
@@ -29,34 +28,24 @@ var drivers = []scenario.Driver{scenario.NewDriver("mcp", mcp.New, "http")}
 
 const runID = "test"
 
-// court is a judge on a real NATS, with a reference server for cohorts to load.
-type court struct {
+// testRun is a judge on a real NATS, with a reference server for cohorts to load.
+type testRun struct {
 	*testing.T
 	bus    *bus.Bus
 	config judge.Config
 	judge  *judge.Judge
 }
 
-func (c *court) must(err error) {
+func (c *testRun) must(err error) {
 	c.Helper()
 	if err != nil {
 		c.Fatal(err)
 	}
 }
 
-func newCourt(t *testing.T, cohorts int, settings string) *court {
+func newTestRun(t *testing.T, cohorts int, settings string) *testRun {
 	t.Parallel()
-	c := &court{T: t}
-	nats, err := server.NewServer(&server.Options{Host: "127.0.0.1", Port: server.RANDOM_PORT, JetStream: true, StoreDir: t.TempDir(), NoSigs: true})
-	c.must(err)
-	nats.Start()
-	t.Cleanup(nats.WaitForShutdown)
-	t.Cleanup(nats.Shutdown)
-	nats.ReadyForConnections(time.Minute)
-	c.bus, err = bus.Connect(bus.Access{URL: nats.ClientURL()})
-	c.must(err)
-	t.Cleanup(c.bus.Close)
-
+	c := &testRun{T: t, bus: testnats.Connect(t, 0)}
 	fabricServer, err := reference.New(reference.Options{})
 	c.must(err)
 	web := httptest.NewServer(fabricServer.Handler())
@@ -73,7 +62,7 @@ func newCourt(t *testing.T, cohorts int, settings string) *court {
 	terms.Header, err = record.Preflight(t.Context(), driver, run, terms.Profile, terms.Load.Timeout)
 	c.must(err)
 
-	c.config = judge.Config{Dir: t.TempDir(), Run: c.bus.Run(runID), Scenario: s, TargetMemory: func() uint64 { return 0 }}
+	c.config = judge.Config{Dir: t.TempDir(), Channel: c.bus.Channel(runID), Observer: judge.NoObserver{}, Scenario: s, TargetMemory: func() uint64 { return 0 }}
 	c.judge, err = judge.Start(t.Context(), c.config, terms)
 	c.must(err)
 	return c
@@ -81,7 +70,7 @@ func newCourt(t *testing.T, cohorts int, settings string) *court {
 
 // load runs a cohort on each clock, again and again until the load is over, as
 // the workflow would.
-func (c *court) load(clocks ...func() time.Duration) {
+func (c *testRun) load(clocks ...func() time.Duration) {
 	var cohorts sync.WaitGroup
 	for i, clock := range clocks {
 		cohorts.Go(func() {
@@ -97,7 +86,7 @@ func (c *court) load(clocks ...func() time.Duration) {
 	cohorts.Wait()
 }
 
-func (c *court) finish() *result.Result {
+func (c *testRun) finish() *result.Result {
 	_, _, err := c.judge.BeginSettling(c.Context())
 	c.must(err)
 	return c.judge.Finish()
@@ -109,7 +98,7 @@ func skewed(offset time.Duration, drift float64) func() time.Duration {
 }
 
 func TestSkewedAndDriftingClocksRaiseNoAlarm(t *testing.T) {
-	c := newCourt(t, 3, "duration: 6s\nraces: {rate: 6}")
+	c := newTestRun(t, 3, "duration: 6s\nraces: {rate: 6}")
 	c.load(skewed(time.Hour, 100e-6), skewed(-time.Hour, -100e-6), nil)
 	found := c.finish()
 	for _, witness := range found.Witnesses {
@@ -127,7 +116,7 @@ func TestSkewedAndDriftingClocksRaiseNoAlarm(t *testing.T) {
 }
 
 func TestAHistoryThatCannotBeWrittenEndsTheRun(t *testing.T) {
-	c := newCourt(t, 1, "duration: 1h")
+	c := newTestRun(t, 1, "duration: 1h")
 	c.must(os.RemoveAll(c.config.Dir))
 	c.load(nil)
 	if found := c.judge.Finish(); found.Verdict != result.Inconclusive || !strings.Contains(found.Reasons[0], "the history could not be recorded") {
@@ -137,9 +126,9 @@ func TestAHistoryThatCannotBeWrittenEndsTheRun(t *testing.T) {
 
 // The fixture is a run of hollow-renew, killed after 7 of its 20 seconds.
 func TestAFormatOneCheckpointResumes(t *testing.T) {
-	c := newCourt(t, 1, "")
+	c := newTestRun(t, 1, "")
 	c.judge.Close()
-	c.config.Dir, c.config.Run = filepath.Join(t.TempDir(), "run"), c.bus.Run("resumed")
+	c.config.Dir, c.config.Channel = filepath.Join(t.TempDir(), "run"), c.bus.Channel("resumed")
 	c.must(os.CopyFS(c.config.Dir, os.DirFS("testdata/killed-1")))
 	resumed, err := judge.Resume(context.Background(), c.config, false)
 	c.must(err)
@@ -152,7 +141,7 @@ func TestAFormatOneCheckpointResumes(t *testing.T) {
 }
 
 func TestFaultsThatNeverStruckCannotPass(t *testing.T) {
-	c := newCourt(t, 1, "duration: 3s\nfaults: [{kind: delay, at: 1s, for: 100ms}]")
+	c := newTestRun(t, 1, "duration: 3s\nfaults: [{kind: delay, at: 1s, for: 100ms}]")
 	c.load(nil)
 	if found := c.finish(); !slices.Contains(found.Doubts, "the load was over before any of its faults struck") {
 		t.Errorf("%q", found.Doubts)

@@ -3,12 +3,11 @@ package judge
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"sync"
 	"time"
 
-	"github.com/leasesoak/leasesoak/internal/cluster/bus"
 	"github.com/leasesoak/leasesoak/internal/history"
+	"github.com/leasesoak/leasesoak/internal/load/protocol"
 	"github.com/leasesoak/leasesoak/internal/target/faults"
 )
 
@@ -25,91 +24,88 @@ const (
 	barrierLead = 150 * time.Millisecond
 )
 
-// member is one incarnation of a cohort. Exported fields are checkpointed.
+// member is one incarnation of a cohort.
 type member struct {
-	Worker string
-	// Next is the sequence of the batch that is due.
-	Next      uint64
-	Watermark time.Duration
-	// GapEnd is above zero once the member is lost.
-	GapEnd time.Duration
+	worker string
+	// next is the sequence of the batch that is due.
+	next      uint64
+	watermark time.Duration
+	// gapEnd is above zero once the member is lost.
+	gapEnd time.Duration
 
+	// The rest is not stored, since a judge that resumes gives every member up.
 	permitEnd, renewed, silent time.Duration
 	ready                      bool
 }
 
-func (m *member) lost() bool { return m.GapEnd > 0 }
-
-// roll is the part of the roster that is checkpointed.
-type roll struct {
-	// Members are the open and the lost; those that closed are forgotten.
-	Members map[history.Source]*member
-	// Joined counts each cohort's incarnations.
-	Joined map[int]int
-	// LoadStart is when the load would have begun, had it never been interrupted.
-	Started   bool
-	LoadStart time.Duration
-	// Reached is how much of the load the batches have covered.
-	Reached  time.Duration
-	Stopping bool
-}
+func (m *member) lost() bool { return m.gapEnd > 0 }
 
 // roster knows who may send, and until when. It has a lock of its own so that
 // a busy judge does not delay the replies that clocks are set by.
 type roster struct {
 	now     func() time.Duration
 	cohorts int
-	timeout time.Duration
+	// duration is the load's, timeout a call's, and lifetime how long a request may still take effect.
+	duration, timeout, lifetime time.Duration
 
 	mutex sync.Mutex
-	roll
-	fault *faults.Planned
+	// members are the open and the lost; those that closed are forgotten.
+	members map[history.Source]*member
+	// joined counts each cohort's incarnations.
+	joined map[int]int
+	// loadStart is when the load would have begun, had it never been interrupted.
+	started   bool
+	loadStart time.Duration
+	// reached is how much of the load the batches have covered.
+	reached  time.Duration
+	stopping bool
+	fault    *faults.Planned
 }
 
-func (r *roster) join(join bus.Join) (history.Source, error) {
+func (r *roster) join(applicant protocol.Applicant) (history.Source, error) {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
-	source := history.Source{Cohort: join.Cohort, Incarnation: r.Joined[join.Cohort]}
-	if join.Cohort < 1 || join.Cohort > r.cohorts+1 {
-		return source, fmt.Errorf("the run has no cohort %d", join.Cohort)
+	source := history.Source{Cohort: applicant.Cohort, Incarnation: r.joined[applicant.Cohort]}
+	if applicant.Cohort < 1 || applicant.Cohort > r.cohorts+1 {
+		return source, fmt.Errorf("the run has no cohort %d", applicant.Cohort)
 	}
 	if source.Incarnation == history.MaxIncarnations {
 		return source, errors.New("the cohort has been restarted too often")
 	}
-	r.Joined[join.Cohort]++
-	r.Members[source] = &member{Worker: join.Worker, Watermark: r.now()}
+	r.joined[applicant.Cohort]++
+	r.members[source] = &member{worker: applicant.Worker, watermark: r.now()}
 	return source, nil
 }
 
 // renew also reports whether this renewal opened the barrier.
-func (r *roster) renew(renewal bus.Renewal) (bus.Permit, bool) {
+func (r *roster) renew(source history.Source, ready bool) (protocol.Permit, bool) {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
-	m := r.Members[renewal.Source]
+	m := r.members[source]
 	if m == nil || m.lost() {
-		return bus.Permit{Dismissed: true}, false
+		return protocol.Permit{Dismissed: true}, false
 	}
 	now := r.now()
-	m.silent, m.renewed, m.ready = 0, now, renewal.Ready
+	m.silent, m.renewed, m.ready = 0, now, ready
 	// No permit before the first batch is in the stream: a judge that resumes
 	// must be able to learn of every member that may have sent a call.
-	if m.Next > 0 && now-m.Watermark < r.timeout+maxUnreported {
+	if m.next > 0 && now-m.watermark < r.timeout+maxUnreported {
 		m.permitEnd = now + permitLength
 	}
-	opened := !r.Started && r.allReady()
+	opened := !r.started && r.allReady()
 	if opened {
-		r.Started, r.LoadStart = true, now+barrierLead-r.Reached
+		r.started, r.loadStart = true, now+barrierLead-r.reached
 	}
-	replaced := renewal.Source.Incarnation < r.Joined[renewal.Source.Cohort]-1
-	return bus.Permit{
-		Now: now, Until: m.permitEnd, Started: r.Started, LoadStart: r.LoadStart,
-		Stop: r.Stopping || replaced, Fault: r.fault,
+	replaced := source.Incarnation < r.joined[source.Cohort]-1
+	return protocol.Permit{
+		Now: now, Until: m.permitEnd, Started: r.started, LoadStart: r.loadStart,
+		Stop: r.stopping || replaced, Fault: r.fault,
 	}, opened
 }
 
 func (r *roster) allReady() bool {
 	for cohort := r.cohorts; cohort > 0; cohort-- {
-		m := r.Members[history.Source{Cohort: cohort, Incarnation: r.Joined[cohort] - 1}]
+		m := r.members[history.Source{Cohort: cohort, Incarnation: r.joined[cohort] - 1}]
 		if m == nil || m.lost() || !m.ready || m.permitEnd == 0 {
 			return false
 		}
@@ -125,6 +121,13 @@ type loss struct {
 	cause    string
 }
 
+func (l loss) String() string {
+	if l.worker == "" {
+		return fmt.Sprintf("cohort %v was lost: %s", l.source, l.cause)
+	}
+	return fmt.Sprintf("cohort %v on %s was lost: %s", l.source, l.worker, l.cause)
+}
+
 // receipt is what the roster makes of an envelope.
 type receipt struct {
 	repeat bool
@@ -135,73 +138,73 @@ type receipt struct {
 	hole   *loss
 }
 
-func (r *roster) receive(envelope *bus.Envelope, released, lifetime time.Duration, replaying bool) receipt {
+func (r *roster) receive(envelope *protocol.Envelope, released time.Duration, replaying bool) receipt {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	source := envelope.Source
-	m := r.Members[source]
+	m := r.members[source]
 	if m == nil {
 		if envelope.Sequence > 0 || !replaying {
 			return receipt{repeat: true}
 		}
 		// It joined after the checkpoint that this judge resumed from.
-		m = &member{Watermark: released}
-		r.Members[source] = m
-		r.Joined[source.Cohort] = max(r.Joined[source.Cohort], source.Incarnation+1)
+		m = &member{watermark: released}
+		r.members[source] = m
+		r.joined[source.Cohort] = max(r.joined[source.Cohort], source.Incarnation+1)
 	}
-	if envelope.Sequence < m.Next {
+	if envelope.Sequence < m.next {
 		return receipt{repeat: true}
 	}
-	given := receipt{floor: m.Watermark, gapEnd: m.GapEnd}
-	if envelope.Sequence > m.Next && !m.lost() {
-		given.hole = &loss{source, m.Worker, m.Watermark, max(r.now(), envelope.Watermark) + lifetime, "NATS lost some of its batches"}
+	given := receipt{floor: m.watermark, gapEnd: m.gapEnd}
+	if envelope.Sequence > m.next && !m.lost() {
+		given.hole = &loss{source, m.worker, m.watermark, max(r.now(), envelope.Watermark) + r.lifetime, "NATS lost some of its batches"}
 	}
-	m.Next = envelope.Sequence + 1
+	m.next = envelope.Sequence + 1
 	if !m.lost() {
-		m.Watermark = max(m.Watermark, envelope.Watermark)
-		if r.Started && source.Cohort <= r.cohorts {
-			r.Reached = max(r.Reached, m.Watermark-r.LoadStart)
+		m.watermark = max(m.watermark, envelope.Watermark)
+		if r.started && source.Cohort <= r.cohorts {
+			r.reached = max(r.reached, m.watermark-r.loadStart)
 		}
 	}
 	if envelope.Last {
-		delete(r.Members, source)
+		delete(r.members, source)
 	}
 	return given
 }
 
 // listen counts a stretch in which the judge was caught up and could have heard
 // every member, and gives up those that have been silent for too long.
-func (r *roster) listen(stretch, lifetime time.Duration) []loss {
+func (r *roster) listen(stretch time.Duration) []loss {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	var losses []loss
-	for source, m := range r.Members {
+	for source, m := range r.members {
 		if m.silent += stretch; m.lost() || m.silent < lostAfter {
 			continue
 		}
 		if m.permitEnd == 0 {
 			// It never had a permit, so it sent nothing.
-			delete(r.Members, source)
+			delete(r.members, source)
 			continue
 		}
-		m.GapEnd = m.permitEnd + lifetime
-		losses = append(losses, loss{source, m.Worker, m.Watermark, m.GapEnd, "it fell silent"})
+		m.gapEnd = m.permitEnd + r.lifetime
+		losses = append(losses, loss{source, m.worker, m.watermark, m.gapEnd, "it fell silent"})
 	}
 	return losses
 }
 
 // loseAll gives up every member, and closes the barrier for their successors.
-func (r *roster) loseAll(lifetime time.Duration, cause string) []loss {
+func (r *roster) loseAll(cause string) []loss {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	var losses []loss
-	for source, m := range r.Members {
+	for source, m := range r.members {
 		if !m.lost() {
-			m.GapEnd = r.now() + permitLength + lifetime
-			losses = append(losses, loss{source, m.Worker, m.Watermark, m.GapEnd, cause})
+			m.gapEnd = r.now() + permitLength + r.lifetime
+			losses = append(losses, loss{source, m.worker, m.watermark, m.gapEnd, cause})
 		}
 	}
-	r.Started = false
+	r.started = false
 	return losses
 }
 
@@ -218,12 +221,12 @@ type standing struct {
 func (r *roster) standing() standing {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
-	s := standing{watermark: r.now(), started: r.Started, stopping: r.Stopping, loadStart: r.LoadStart, reached: r.Reached}
-	for source, m := range r.Members {
+	s := standing{watermark: r.now(), started: r.started, stopping: r.stopping, loadStart: r.loadStart, reached: r.reached}
+	for source, m := range r.members {
 		if m.lost() {
 			continue
 		}
-		s.watermark = min(s.watermark, m.Watermark)
+		s.watermark = min(s.watermark, m.watermark)
 		if source.Cohort <= r.cohorts {
 			s.open++
 		}
@@ -236,7 +239,7 @@ func (r *roster) standing() standing {
 func (r *roster) allHeardSince(since time.Duration) bool {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
-	for _, m := range r.Members {
+	for _, m := range r.members {
 		if m.renewed < since && m.permitEnd > r.now() {
 			return false
 		}
@@ -253,17 +256,5 @@ func (r *roster) setFault(fault *faults.Planned) {
 func (r *roster) stop() {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
-	r.Stopping = true
-}
-
-func (r *roster) snapshot() roll {
-	r.mutex.Lock()
-	defer r.mutex.Unlock()
-	copied := r.roll
-	copied.Joined = maps.Clone(r.Joined)
-	copied.Members = map[history.Source]*member{}
-	for source, m := range r.Members {
-		copied.Members[source] = new(*m)
-	}
-	return copied
+	r.stopping = true
 }

@@ -4,8 +4,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/leasesoak/leasesoak/internal/cluster/bus"
 	"github.com/leasesoak/leasesoak/internal/history"
+	"github.com/leasesoak/leasesoak/internal/load/protocol"
 	"github.com/leasesoak/leasesoak/internal/load/record"
 )
 
@@ -14,21 +14,23 @@ const (
 	testLifetime = 2 * time.Second
 )
 
-// desk is a roster with a clock that the test sets.
-type desk struct {
+// testRoster is a roster with a clock that the test sets.
+type testRoster struct {
 	*roster
 	time time.Duration
 	sent map[history.Source]uint64
 }
 
-func newDesk(cohorts int) *desk {
-	d := &desk{time: time.Minute, sent: map[history.Source]uint64{}}
-	d.roster = &roster{now: func() time.Duration { return d.time }, cohorts: cohorts, timeout: testTimeout, roll: newState(Terms{}).Roll}
+func newTestRoster(cohorts int) *testRoster {
+	d := &testRoster{time: time.Minute, sent: map[history.Source]uint64{}}
+	terms := Terms{Cohorts: cohorts}
+	terms.Load.Timeout, terms.Header.Guarantees.RequestLifetime = testTimeout, testLifetime
+	d.roster = storedRoster{}.roster(terms, func() time.Duration { return d.time })
 	return d
 }
 
-func (d *desk) admit(t *testing.T, cohort int) history.Source {
-	source, err := d.join(bus.Join{Cohort: cohort})
+func (d *testRoster) admit(t *testing.T, cohort int) history.Source {
+	source, err := d.join(protocol.Applicant{Cohort: cohort})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -36,19 +38,19 @@ func (d *desk) admit(t *testing.T, cohort int) history.Source {
 }
 
 // report delivers the source's next batch, with a watermark of now.
-func (d *desk) report(source history.Source) receipt {
-	envelope := &bus.Envelope{Source: source, Sequence: d.sent[source], Batch: record.Batch{Watermark: d.time}}
+func (d *testRoster) report(source history.Source) receipt {
+	envelope := &protocol.Envelope{Source: source, Sequence: d.sent[source], Batch: record.Batch{Watermark: d.time}}
 	d.sent[source]++
-	return d.receive(envelope, 0, testLifetime, false)
+	return d.receive(envelope, 0, false)
 }
 
-func (d *desk) permit(source history.Source) bus.Permit {
-	permit, _ := d.renew(bus.Renewal{Source: source, Ready: true})
+func (d *testRoster) permit(source history.Source) protocol.Permit {
+	permit, _ := d.renew(source, true)
 	return permit
 }
 
 func TestTheBarrierWaitsForEveryCohort(t *testing.T) {
-	d := newDesk(2)
+	d := newTestRoster(2)
 	first, second := d.admit(t, 1), d.admit(t, 2)
 	d.report(first)
 	if permit := d.permit(second); permit.Until > 0 {
@@ -64,7 +66,7 @@ func TestTheBarrierWaitsForEveryCohort(t *testing.T) {
 }
 
 func TestAJudgeThatFallsBehindWithholdsPermits(t *testing.T) {
-	d := newDesk(1)
+	d := newTestRoster(1)
 	source := d.admit(t, 1)
 	d.report(source)
 	d.time += testTimeout + maxUnreported + permitLength
@@ -78,17 +80,17 @@ func TestAJudgeThatFallsBehindWithholdsPermits(t *testing.T) {
 }
 
 func TestASilentCohortLeavesAGapToItsPermitsEnd(t *testing.T) {
-	d := newDesk(1)
+	d := newTestRoster(1)
 	source := d.admit(t, 1)
 	d.report(source)
 	watermark := d.time
 	d.time += time.Second
 	until := d.permit(source).Until
 	d.time += time.Hour
-	if losses := d.listen(lostAfter-time.Millisecond, testLifetime); len(losses) > 0 || d.standing().watermark != watermark {
+	if losses := d.listen(lostAfter - time.Millisecond); len(losses) > 0 || d.standing().watermark != watermark {
 		t.Fatalf("time in which the judge was not listening counted: %+v", losses)
 	}
-	losses := d.listen(time.Millisecond, testLifetime)
+	losses := d.listen(time.Millisecond)
 	if len(losses) != 1 || losses[0].from != watermark || losses[0].to != until+testLifetime {
 		t.Fatalf("%+v", losses)
 	}
@@ -98,7 +100,7 @@ func TestASilentCohortLeavesAGapToItsPermitsEnd(t *testing.T) {
 }
 
 func TestAReplacedCohortIsAskedToStop(t *testing.T) {
-	d := newDesk(1)
+	d := newTestRoster(1)
 	old, successor := d.admit(t, 1), d.admit(t, 1)
 	if old == successor || !d.permit(old).Stop || d.permit(successor).Stop {
 		t.Errorf("%v has %+v, and %v has %+v", old, d.permit(old), successor, d.permit(successor))
@@ -106,7 +108,7 @@ func TestAReplacedCohortIsAskedToStop(t *testing.T) {
 }
 
 func TestRepeatedBatchesAreDroppedAndMissingOnesAreGaps(t *testing.T) {
-	d := newDesk(1)
+	d := newTestRoster(1)
 	source := d.admit(t, 1)
 	d.report(source)
 	watermark := d.time

@@ -48,7 +48,7 @@ func headline(r *result.Result) cell {
 func unfinished(r *result.Result) bool { return r.Run != nil && r.Run.Unfinished }
 
 // against leaves out the lease of a run that never learned it from its target.
-func against(run *result.Run, size string) string {
+func against(run *result.RunInfo, size string) string {
 	line := fmt.Sprintf("%s against %s (%s): %s", run.Scenario, run.Target, run.Driver, size)
 	if run.Lease > 0 {
 		line += ", " + span(run.Lease) + " lease"

@@ -103,7 +103,7 @@ func TestReportsReadAsExpected(t *testing.T) {
 }
 
 func TestAbsentPartsAreSkipped(t *testing.T) {
-	sparse := &result.Result{Run: &result.Run{}, Load: &result.Load{}, Timeline: make([]result.Point, 1), Latency: map[string]result.CallLatency{"get": {}}}
+	sparse := &result.Result{Run: &result.RunInfo{}, Load: &result.Load{}, Timeline: make([]result.Point, 1), Latency: map[string]result.CallLatency{"get": {}}}
 	sparse.Witnesses = []check.Witness{{Invariant: "final"}, {Calls: make([]check.WitnessCall, 1)}}
 	for name, write := range formats {
 		if got := render(t, write, &result.Result{}); strings.Contains(got, "Latency") || !strings.Contains(strings.ToLower(got), "inconclusive") {
@@ -116,12 +116,12 @@ func TestAbsentPartsAreSkipped(t *testing.T) {
 }
 
 func TestARunThatNeverBeganShowsOnlyWhy(t *testing.T) {
-	r := &result.Result{Reasons: []string{"the target is down"}, Run: &result.Run{}}
+	r := &result.Result{Reasons: []string{"the target is down"}, Run: &result.RunInfo{}}
 	r.Invariants = []check.Invariant{{Name: "exclusive"}}
 	if got := render(t, plainText, r); got != "INCONCLUSIVE  the target is down\n              0 calls on 0 tasks\n" {
 		t.Error(got)
 	}
-	r.Run = &result.Run{Scenario: "smoke", Target: "it", Driver: "mcp", Agents: 2}
+	r.Run = &result.RunInfo{Scenario: "smoke", Target: "it", Driver: "mcp", Agents: 2}
 	if got := render(t, plainText, r); !strings.HasSuffix(got, "smoke against it (mcp): 2 agents\n") {
 		t.Error(got)
 	}
@@ -204,7 +204,7 @@ func TestJUnitIsGreenOnlyForAFinishedPass(t *testing.T) {
 	}{
 		"pass":         {&result.Result{Verdict: result.Pass}, 0, 0},
 		"inconclusive": {&result.Result{}, 0, 1},
-		"unfinished":   {&result.Result{Verdict: result.Pass, Run: &result.Run{Unfinished: true}}, 0, 1},
+		"unfinished":   {&result.Result{Verdict: result.Pass, Run: &result.RunInfo{Unfinished: true}}, 0, 1},
 		"hostile fail": {hostile(t), 2, 1},
 	} {
 		var file struct {
@@ -223,7 +223,7 @@ func TestJUnitIsGreenOnlyForAFinishedPass(t *testing.T) {
 }
 
 func TestAnUnfinishedRunDoesNotReadAsAPass(t *testing.T) {
-	r := &result.Result{Verdict: result.Pass, Run: &result.Run{Unfinished: true}}
+	r := &result.Result{Verdict: result.Pass, Run: &result.RunInfo{Unfinished: true}}
 	for _, write := range []format{plainText, Markdown, HTML} {
 		if got := render(t, write, r); strings.Contains(got, "PASS") || !strings.Contains(got, "UNFINISHED") {
 			t.Error(got)

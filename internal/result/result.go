@@ -28,7 +28,7 @@ type Result struct {
 	// Latency is keyed by the kind of call.
 	Latency map[string]CallLatency `json:"latency"`
 
-	Run        *Run        `json:"run,omitempty"`
+	Run        *RunInfo    `json:"run,omitempty"`
 	Load       *Load       `json:"load,omitempty"`
 	Settling   *Settling   `json:"settling,omitempty"`
 	Amnesia    *Amnesia    `json:"amnesia,omitempty"`
@@ -49,8 +49,8 @@ type Result struct {
 	Hunt     *Hunt     `json:"hunt,omitempty"`
 }
 
-// Run says what was run.
-type Run struct {
+// RunInfo says what was run.
+type RunInfo struct {
 	ID       string    `json:"id"`
 	Scenario string    `json:"scenario"`
 	Driver   string    `json:"driver"`

@@ -91,7 +91,7 @@ func (r *Runner) connectNATS() (*bus.Bus, error) {
 		return nil, err
 	}
 	r.onClose(nats.Close)
-	_, err = nats.Run(r.folder.ID).ServeUsers(r.Progress, func() { go r.Stop("asked to stop") })
+	_, err = nats.Channel(r.folder.ID).ServeUsers(r.Progress, func() { go r.Stop("asked to stop") })
 	return nats, err
 }
 

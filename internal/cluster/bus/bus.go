@@ -1,5 +1,5 @@
-// Package bus carries a run's time, permits, cues and history over NATS. It
-// defines the messages, and decides nothing.
+// Package bus carries a run's requests, broadcasts and stream of history over
+// NATS. It does not know what the judge and the cohorts say to each other.
 package bus
 
 import (
@@ -12,6 +12,9 @@ import (
 
 	"github.com/nats-io/nats.go"
 )
+
+// Format is the version of the messages. A run's processes must agree on it.
+const Format = 2
 
 // Access says how to reach NATS.
 type Access struct {
@@ -59,6 +62,25 @@ func Connect(access Access) (*Bus, error) {
 // Close disconnects.
 func (b *Bus) Close() { b.conn.Close() }
 
+// Channel is one run's subjects on the bus. Runs have none in common.
+type Channel struct {
+	bus *Bus
+	id  string
+}
+
+// Channel returns the channel of the run with the given id.
+func (b *Bus) Channel(runID string) Channel { return Channel{b, runID} }
+
+func (c Channel) subject(topic string) string { return "leasesoak.run." + c.id + "." + topic }
+
+// Broadcast sends data to whoever has subscribed to a topic. It may be lost.
+func (c Channel) Broadcast(topic string, data []byte) { _ = c.bus.conn.Publish(c.subject(topic), data) }
+
+// Subscribe passes each of a topic's broadcasts to receive, which must not block.
+func (c Channel) Subscribe(topic string, receive func(data []byte)) (*nats.Subscription, error) {
+	return c.bus.conn.Subscribe(c.subject(topic), func(message *nats.Msg) { receive(message.Data) })
+}
+
 // requestTimeout bounds one round trip; callers try again as they see fit.
 const requestTimeout = 2 * time.Second
 
@@ -68,7 +90,8 @@ type answer[T any] struct {
 	Error string `json:"error,omitempty"`
 }
 
-func ask[Reply, Request any](ctx context.Context, b *Bus, subject string, request Request) (Reply, error) {
+// Ask sends a request, as JSON, to whoever serves the topic.
+func Ask[Reply, Request any](ctx context.Context, c Channel, topic string, request Request) (Reply, error) {
 	var reply answer[Reply]
 	data, err := json.Marshal(request)
 	if err != nil {
@@ -76,7 +99,7 @@ func ask[Reply, Request any](ctx context.Context, b *Bus, subject string, reques
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	message, err := b.conn.RequestWithContext(ctx, subject, data)
+	message, err := c.bus.conn.RequestWithContext(ctx, c.subject(topic), data)
 	if err != nil {
 		return reply.Value, err
 	}
@@ -84,6 +107,11 @@ func ask[Reply, Request any](ctx context.Context, b *Bus, subject string, reques
 		err = errors.New(reply.Error)
 	}
 	return reply.Value, err
+}
+
+// Serve answers a topic's requests, one at a time.
+func Serve[Request, Reply any](c Channel, topic string, handle func(Request) (Reply, error)) (*nats.Subscription, error) {
+	return serve(c.bus, c.subject(topic), handle)
 }
 
 func serve[Request, Reply any](b *Bus, subject string, handle func(Request) (Reply, error)) (*nats.Subscription, error) {
@@ -104,10 +132,11 @@ func serve[Request, Reply any](b *Bus, subject string, handle func(Request) (Rep
 	})
 }
 
-// subscriptions are ended together.
-type subscriptions []*nats.Subscription
+// Subscriptions are ended together.
+type Subscriptions []*nats.Subscription
 
-func (s subscriptions) end() {
+// End stops receiving.
+func (s Subscriptions) End() {
 	for _, subscription := range s {
 		// It fails only when the connection is gone, and the subscription with it.
 		_ = subscription.Unsubscribe()

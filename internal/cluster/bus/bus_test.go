@@ -1,22 +1,18 @@
 package bus
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"reflect"
+	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/leasesoak/leasesoak/internal/dev/testenv"
-	"github.com/leasesoak/leasesoak/internal/history"
-	"github.com/leasesoak/leasesoak/internal/latency"
-	"github.com/leasesoak/leasesoak/internal/load/record"
-	"github.com/leasesoak/leasesoak/internal/target/faults"
 )
 
 func must[T any](value T, err error) T {
@@ -56,83 +52,93 @@ func TestAServerWithTinyMessagesIsRefused(t *testing.T) {
 	}
 }
 
-func TestAPlanOfAnySizeArrives(t *testing.T) {
-	run := must(connectToNew(t, leastPayload)).Run("plan")
-	want := Plan{Source: history.Source{Cohort: 3, Incarnation: 1}, Cohorts: 4, Scenario: bytes.Repeat([]byte("scenario\n"), 100_000)}
-	for i := range 12_000 {
-		want.Profile.Items = append(want.Profile.Items, fmt.Sprintf("<item>-%036d", i))
-	}
-	fault := &faults.Planned{Index: 7, Served: make([]time.Duration, 50_000)}
-	defer must(run.ServeCohorts(want, func(Join) (history.Source, error) { return want.Source, nil }, func(Renewal) Permit { return Permit{Fault: fault} }))()
-
-	got := must(run.Join(t.Context(), Join{Cohort: 3}))
-	if got.Source != want.Source || !bytes.Equal(got.Scenario, want.Scenario) || !reflect.DeepEqual(got.Profile.Items, want.Profile.Items) {
-		t.Error("the plan changed on its way")
-	}
-	if permit := must(run.Renew(t.Context(), Renewal{})); permit.Fault.Index != 7 || len(fault.Served) == 0 {
-		t.Errorf("got %+v", permit.Fault)
-	}
-}
-
-func publish(t *testing.T, run Run, envelope Envelope) int {
-	messages := must(run.Pack(envelope))
+func publish(t *testing.T, channel Channel, messages ...string) {
 	for _, message := range messages {
-		if err := run.Publish(t.Context(), message); err != nil {
+		if err := channel.Publish(t.Context(), []byte(message)); err != nil {
 			t.Fatal(err)
 		}
 	}
-	return len(messages)
 }
 
-func TestALargeBatchArrivesWholeAndPromisesLast(t *testing.T) {
-	run := must(connectToNew(t, leastPayload)).Run("batch")
-	stream := must(run.OpenStream(t.Context(), 0))
-	sent := Envelope{Source: history.Source{Cohort: 1}, Sequence: 5, Last: true}
-	sent.Watermark, sent.LastError = time.Hour, strings.Repeat("e", 2*leastPayload)
-	for i := range 1500 {
-		sent.Records = append(sent.Records, history.Record{Task: history.TaskID(i + 1), TargetTask: fmt.Sprintf("%0300d", i)})
-	}
-	var want, got latency.Tally
-	for second := range 2 {
-		tally := &latency.Tally{Late: 3}
-		for i := range 20_000 {
-			tally.Calls[i%3].Service.Record(time.Duration(i*i) * time.Microsecond)
-			tally.StartLag.Record(time.Duration(i*i) * time.Microsecond)
+// readAll returns the messages after a position, and the position of the last.
+func readAll(t *testing.T, stream *Stream, position uint64) (messages []string, _ uint64) {
+	for {
+		message, at, err := stream.Next(t.Context(), position)
+		if errors.Is(err, ErrCaughtUp) {
+			return messages, position
+		} else if err != nil {
+			t.Fatal(err)
 		}
-		want.Merge(tally)
-		sent.Tallies = append(sent.Tallies, record.SecondTally{Second: second, Tally: tally})
-	}
-
-	parts := publish(t, run, sent)
-	var records []history.Record
-	for i := range uint64(parts) {
-		part, _, err := stream.Next(t.Context(), i, nil)
-		if last := int(i) == parts-1; err != nil || part.Sequence != sent.Sequence+i || part.Last != last || (part.Watermark > 0) != last {
-			t.Fatalf("part %d of %d has sequence %d, last %v and watermark %v (%v)", i, parts, part.Sequence, part.Last, part.Watermark, err)
-		}
-		records = append(records, part.Records...)
-		for _, second := range part.Tallies {
-			got.Merge(second.Tally)
-		}
-	}
-	if !reflect.DeepEqual(records, sent.Records) || !reflect.DeepEqual(got, want) {
-		t.Error("the parts do not add up to the batch")
-	}
-
-	sent.Records[9].TargetTask = strings.Repeat("x", leastPayload)
-	if _, err := run.Pack(sent); !errors.Is(err, ErrTooLarge) {
-		t.Errorf("a record larger than a message: %v", err)
+		messages, position = append(messages, string(message)), at
 	}
 }
 
 func TestAStreamGoesOnAfterTheJudgesPosition(t *testing.T) {
-	run := must(connectToNew(t, leastPayload)).Run("lost")
+	channel := must(connectToNew(t, leastPayload)).Channel("lost")
 	// First the stream is gone, and then it has lost its end.
 	for _, position := range []uint64{40, 90} {
-		stream := must(run.OpenStream(t.Context(), position))
-		publish(t, run, Envelope{Sequence: position})
-		if got, at, err := stream.Next(t.Context(), position, nil); err != nil || got.Sequence != position || at != position+1 {
-			t.Errorf("after %d came batch %d at %d (%v)", position, got.Sequence, at, err)
+		stream := must(channel.OpenStream(t.Context(), position))
+		publish(t, channel, "new")
+		if got, at := readAll(t, stream, position); !slices.Equal(got, []string{"new"}) || at != position+1 {
+			t.Errorf("after %d came %q at %d", position, got, at)
 		}
+	}
+}
+
+func TestAStreamKeepsItsOrderAndSkipsWhatIsGone(t *testing.T) {
+	channel := must(connectToNew(t, leastPayload)).Channel("order")
+	stream := must(channel.OpenStream(t.Context(), 0))
+	var sent []string
+	for i := range 3 * maxReadAhead {
+		sent = append(sent, strconv.Itoa(i))
+	}
+	publish(t, channel, sent...)
+	if got, _ := readAll(t, stream, 0); !slices.Equal(got, sent) {
+		t.Errorf("got %q", got)
+	}
+	if err := stream.Trim(t.Context(), 100); err != nil {
+		t.Fatal(err)
+	}
+	if got, at := readAll(t, must(channel.OpenStream(t.Context(), 50)), 50); !slices.Equal(got, sent[100:]) || at != uint64(len(sent)) {
+		t.Errorf("after the trim, got %q up to %d", got, at)
+	}
+}
+
+func TestAStreamOutOfReachIsNotCaughtUp(t *testing.T) {
+	bus := must(connectToNew(t, leastPayload))
+	stream := must(bus.Channel("away").OpenStream(t.Context(), 0))
+	bus.Close()
+	if _, _, err := stream.Next(t.Context(), 0); err == nil || errors.Is(err, ErrCaughtUp) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestRequestsReachOnlyTheirOwnRun(t *testing.T) {
+	bus := must(connectToNew(t, leastPayload))
+	must(Serve(bus.Channel("one"), "half", func(n int) (int, error) {
+		if n%2 == 1 {
+			return 0, errors.New("it is odd")
+		}
+		return n / 2, nil
+	}))
+	if half, err := Ask[int](t.Context(), bus.Channel("one"), "half", 8); half != 4 || err != nil {
+		t.Errorf("got %d, %v", half, err)
+	}
+	if _, err := Ask[int](t.Context(), bus.Channel("one"), "half", 7); err == nil || err.Error() != "it is odd" {
+		t.Errorf("the server's error came as %v", err)
+	}
+	if _, err := Ask[int](t.Context(), bus.Channel("other"), "half", 8); err == nil {
+		t.Error("another run was answered")
+	}
+}
+
+func TestARollCallFindsOnlyWorkersThatFit(t *testing.T) {
+	bus := must(connectToNew(t, leastPayload))
+	fitting := Worker{Format: Format, Name: "fits", Namespace: "ours", Queue: "q", Cohorts: 2}
+	for _, worker := range []Worker{fitting, {Format: Format, Namespace: "theirs"}, {Format: Format - 1, Namespace: "ours"}} {
+		defer must(bus.ServeRollCall(func() Worker { return worker }))()
+	}
+	if got := bus.RollCall("ours"); !slices.Equal(got, []Worker{fitting}) {
+		t.Errorf("got %+v", got)
 	}
 }

@@ -34,8 +34,10 @@ func checkServer(conn *nats.Conn) error {
 	return nil
 }
 
-// messageBytes is the most that one message may hold.
-func (b *Bus) messageBytes() int { return max(int(b.conn.MaxPayload()), leastPayload) - headroom }
+// MessageBytes is the most that one message may hold.
+func (c Channel) MessageBytes() int {
+	return max(int(c.bus.conn.MaxPayload()), leastPayload) - headroom
+}
 
-// partBytes is the size that larger messages are split to.
-func (b *Bus) partBytes() int { return min(b.messageBytes(), largestPart) }
+// PartBytes is the size that larger messages are split to.
+func (c Channel) PartBytes() int { return min(c.MessageBytes(), largestPart) }

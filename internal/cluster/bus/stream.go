@@ -9,37 +9,39 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
-
-	"github.com/leasesoak/leasesoak/internal/history"
 )
 
 // maxStreamBytes bounds what waits for the judge; beyond it cohorts are held back.
 const maxStreamBytes = 256 << 20
 
-func (r Run) streamName() string { return "leasesoak-" + r.id }
+func (c Channel) streamName() string { return "leasesoak-" + c.id }
 
-func (r Run) jetStream() jetstream.JetStream {
+func (c Channel) jetStream() jetstream.JetStream {
 	// It fails only on a bad option, and none is given.
-	js, _ := jetstream.New(r.bus.conn)
+	js, _ := jetstream.New(c.bus.conn)
 	return js
 }
 
-// Publish returns once the server has stored a message from [Run.Pack].
-func (r Run) Publish(ctx context.Context, message []byte) error {
+// Publish returns once the server has stored a message in the run's stream.
+func (c Channel) Publish(ctx context.Context, message []byte) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	_, err := r.jetStream().Publish(ctx, r.subject("history"), message)
+	_, err := c.jetStream().Publish(ctx, c.subject("history"), message)
 	if errors.Is(err, nats.ErrMaxPayload) {
-		return fmt.Errorf("a batch of history takes %d bytes, and NATS now takes only %d: %w", len(message), r.bus.conn.MaxPayload(), ErrTooLarge)
+		return fmt.Errorf("a batch of history takes %d bytes, and NATS now takes only %d: %w", len(message), c.bus.conn.MaxPayload(), ErrTooLarge)
 	}
 	return err
 }
 
 // Stream is the judge's end of the history stream. The judge keeps its own
 // position, so nothing is lost or skipped when either side restarts.
+//
+// It asks for messages by their sequence, instead of using an ordered consumer.
+// The judge may count a cohort as silent only while the server says that the stream
+// holds nothing more, and to a consumer an empty stream and an outage look alike.
 type Stream struct {
-	run    Run
-	stream jetstream.Stream
+	channel Channel
+	stream  jetstream.Stream
 	// fetched is read but not yet returned; atEnd says that nothing followed it.
 	fetched   []*jetstream.RawStreamMsg
 	atEnd     bool
@@ -47,19 +49,19 @@ type Stream struct {
 }
 
 // OpenStream finds the run's stream, or makes one that goes on after a position.
-func (r Run) OpenStream(ctx context.Context, after uint64) (*Stream, error) {
-	js := r.jetStream()
-	stream, err := js.Stream(ctx, r.streamName())
+func (c Channel) OpenStream(ctx context.Context, after uint64) (*Stream, error) {
+	js := c.jetStream()
+	stream, err := js.Stream(ctx, c.streamName())
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
 		stream, err = js.CreateStream(ctx, jetstream.StreamConfig{
-			Name: r.streamName(), Subjects: []string{r.subject("history")}, Storage: jetstream.FileStorage,
+			Name: c.streamName(), Subjects: []string{c.subject("history")}, Storage: jetstream.FileStorage,
 			MaxBytes: maxStreamBytes, Discard: jetstream.DiscardNew, AllowDirect: true, FirstSeq: after + 1,
 		})
 	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot open the history stream (NATS needs JetStream, with %d MB to spare): %w", maxStreamBytes>>20, err)
 	}
-	opened := &Stream{run: r, stream: stream, readAhead: 1}
+	opened := &Stream{channel: c, stream: stream, readAhead: 1}
 	// NATS 2.9 ignores FirstSeq, and a server that crashed may have lost the
 	// stream's end. New batches would then go unread, behind the position. A
 	// purge past the end moves the numbering on.
@@ -74,14 +76,11 @@ func (r Run) OpenStream(ctx context.Context, after uint64) (*Stream, error) {
 // ErrCaughtUp says that the stream holds nothing further.
 var ErrCaughtUp = errors.New("no further batch")
 
-// ErrUnreadable says that a stored batch is damaged or of another format.
-var ErrUnreadable = errors.New("unreadable batch")
-
-// maxReadAhead is how many envelopes are asked for at once, so that a long
+// maxReadAhead is how many messages are asked for at once, so that a long
 // round trip to NATS does not limit the number of cohorts.
 const maxReadAhead = 64
 
-// fetch asks for the envelopes after a position, more of them each time that all were there.
+// fetch asks for the messages after a position, more of them each time that all were there.
 func (s *Stream) fetch(ctx context.Context, after uint64) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
@@ -89,7 +88,7 @@ func (s *Stream) fetch(ctx context.Context, after uint64) error {
 	var asking sync.WaitGroup
 	for i := range messages {
 		asking.Go(func() {
-			messages[i], errs[i] = s.stream.GetMsg(ctx, after+1+uint64(i), jetstream.WithGetMsgSubject(s.run.subject("history")))
+			messages[i], errs[i] = s.stream.GetMsg(ctx, after+1+uint64(i), jetstream.WithGetMsgSubject(s.channel.subject("history")))
 		})
 	}
 	asking.Wait()
@@ -110,28 +109,24 @@ func (s *Stream) fetch(ctx context.Context, after uint64) error {
 	return nil
 }
 
-// Next returns the envelope after the position that it last returned, and its
-// own position. The envelope's records reuse the given slice.
-func (s *Stream) Next(ctx context.Context, after uint64, reuse []history.Record) (Envelope, uint64, error) {
+// Next returns the message after the position that it last returned, and that
+// message's own position.
+func (s *Stream) Next(ctx context.Context, after uint64) ([]byte, uint64, error) {
 	if len(s.fetched) == 0 && !s.atEnd {
 		if err := s.fetch(ctx, after); err != nil {
-			return Envelope{}, after, err
+			return nil, after, err
 		}
 	}
 	if len(s.fetched) == 0 {
 		s.atEnd = false
-		return Envelope{}, after, ErrCaughtUp
+		return nil, after, ErrCaughtUp
 	}
 	message := s.fetched[0]
 	s.fetched = slices.Delete(s.fetched, 0, 1)
-	envelope, err := decode(message.Data, reuse)
-	if err != nil {
-		return Envelope{}, after, fmt.Errorf("%w: %w", ErrUnreadable, err)
-	}
-	return envelope, message.Sequence, nil
+	return message.Data, message.Sequence, nil
 }
 
-// Trim removes the envelopes up to a position.
+// Trim removes the messages up to a position.
 func (s *Stream) Trim(ctx context.Context, upTo uint64) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
@@ -142,5 +137,5 @@ func (s *Stream) Trim(ctx context.Context, upTo uint64) error {
 func (s *Stream) Delete(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	return s.run.jetStream().DeleteStream(ctx, s.run.streamName())
+	return s.channel.jetStream().DeleteStream(ctx, s.channel.streamName())
 }

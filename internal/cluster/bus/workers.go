@@ -9,12 +9,13 @@ import (
 
 // Worker is a process that takes cohorts.
 type Worker struct {
-	Format int
-	Name   string
+	Format int    `json:"format"`
+	Name   string `json:"name"`
 	// Namespace and Queue are where Temporal finds it.
-	Namespace, Queue string
+	Namespace string `json:"namespace"`
+	Queue     string `json:"queue"`
 	// Cohorts is how many it is running, for any run.
-	Cohorts int
+	Cohorts int `json:"cohorts"`
 }
 
 const (
@@ -25,7 +26,7 @@ const (
 // ServeRollCall answers for a worker until the returned function is called.
 func (b *Bus) ServeRollCall(describe func() Worker) (func(), error) {
 	subscription, err := serve(b, rollCallSubject, func(nothing) (Worker, error) { return describe(), nil })
-	return subscriptions{subscription}.end, err
+	return Subscriptions{subscription}.End, err
 }
 
 // RollCall returns the workers of a Temporal namespace that answer promptly.
@@ -36,7 +37,7 @@ func (b *Bus) RollCall(namespace string) []Worker {
 	if err != nil {
 		return nil
 	}
-	defer subscriptions{replies}.end()
+	defer Subscriptions{replies}.End()
 	if b.conn.PublishRequest(rollCallSubject, inbox, []byte("{}")) != nil {
 		return nil
 	}

@@ -40,7 +40,7 @@ func BenchmarkRecord(b *testing.B) {
 	step("check", func(*testing.B) {
 		checker := check.New(testHeader)
 		for _, tick := range ticks {
-			feed(checker, tick.records, tick.watermark)
+			follower{checker}.Follow(tick.records, tick.watermark)
 		}
 	})
 	step("store and check", func(b *testing.B) {

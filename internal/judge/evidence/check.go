@@ -1,22 +1,23 @@
 package evidence
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"time"
 
 	"github.com/leasesoak/leasesoak/internal/check"
 	"github.com/leasesoak/leasesoak/internal/history"
+	"github.com/leasesoak/leasesoak/internal/history/store"
 	"github.com/leasesoak/leasesoak/internal/result"
 )
 
 // Check judges a run folder or a file of JSON Lines, and changes neither. A
-// fault in what is there is a [BadInput].
+// fault in what is there is a [store.BadInput].
 func Check(path string) (*result.Result, error) {
 	judge := checkFile
-	if isDir(path) {
+	if store.IsFolder(path) {
 		judge = checkFolder
 	}
 	r, err := judge(path)
@@ -30,33 +31,8 @@ func Check(path string) (*result.Result, error) {
 	return r, nil
 }
 
-func isDir(path string) bool {
-	info, err := os.Stat(path)
-	return err == nil && info.IsDir()
-}
-
-func feeding(checker *check.Checker) history.Visit {
-	return func(records []history.Record, watermark time.Duration) error {
-		feed(checker, records, watermark)
-		return nil
-	}
-}
-
-func readFile(path string) (*history.Lines, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, BadInput{err}
-	}
-	defer file.Close()
-	lines, err := history.ReadLines(file)
-	if _, bad := errors.AsType[*history.LineError](err); bad {
-		return nil, BadInput{fmt.Errorf("%s: %w", path, err)}
-	}
-	return lines, err
-}
-
 func checkFile(path string) (*result.Result, error) {
-	lines, err := readFile(path)
+	lines, err := store.ReadFile(path)
 	if err != nil {
 		return nil, err
 	}
@@ -70,7 +46,7 @@ func checkFile(path string) (*result.Result, error) {
 }
 
 func checkFolder(runDir string) (*result.Result, error) {
-	s, err := openStored(runDir)
+	stored, err := store.Open(runDir)
 	if err != nil {
 		return nil, err
 	}
@@ -79,13 +55,23 @@ func checkFolder(runDir string) (*result.Result, error) {
 	if noResult {
 		r = &result.Result{Format: result.Format}
 	} else if err != nil {
-		return nil, BadInput{err}
+		return nil, store.BadInput{Cause: err}
 	}
-	if r.Report, err = s.judge(); err != nil {
+	checker, err := checkerAt(stored.Opening())
+	if err != nil {
+		return nil, store.BadInput{Cause: fmt.Errorf("%s: the checker's state in its oldest segment: %w", runDir, err)}
+	}
+	if err := stored.Replay(feeding(checker)); err != nil {
 		return nil, err
 	}
+	// Where the history breaks off, the calls that are lost might explain those
+	// still pending, so to judge them could raise a false alarm.
+	if stored.Unfinished() == "" {
+		checker.Finish()
+	}
+	r.Report = checker.Report()
 	linkWitnesses(runDir, &r.Report)
-	if doubt := s.doubt(r); doubt != "" {
+	if doubt := cmp.Or(stored.Unfinished(), mismatch(r, stored.Summary())); doubt != "" {
 		r.Doubts = append([]string{doubt}, r.Doubts...)
 	}
 	if noResult {
@@ -95,37 +81,24 @@ func checkFolder(runDir string) (*result.Result, error) {
 	if noResult || r.Verdict == result.Pass && r.Settling != nil {
 		r.DoubtCoverage()
 	}
-	r.Guarantees = s.opening.Header.Guarantees
-	r.History = &result.History{Bytes: s.bytes, DroppedCalls: s.opening.Calls, Digest: s.progress.Digest}
+	r.Guarantees = stored.Opening().Header.Guarantees
+	r.History = new(result.History(stored.Summary()))
 	return r, nil
 }
 
-func (s *stored) judge() (check.Report, error) {
-	checker, err := s.opening.checker()
-	if err != nil {
-		return check.Report{}, BadInput{fmt.Errorf("%s: %w", s.folder.segment(s.segment), err)}
+func feeding(checker *check.Checker) history.Visit {
+	return func(records []history.Record, watermark time.Duration) error {
+		follower{checker}.Follow(records, watermark)
+		return nil
 	}
-	if err := s.replay(feeding(checker)); err != nil {
-		return check.Report{}, err
-	}
-	// Where the history breaks off, the calls that are lost might explain those
-	// still pending, so to judge them could raise a false alarm.
-	if s.finished {
-		checker.Finish()
-	}
-	return checker.Report(), nil
 }
 
-// doubt says why a history that has been read, and its run's result, cannot pass.
-func (s *stored) doubt(r *result.Result) string {
+// mismatch says why a run's result cannot stand for its history, or is empty.
+func mismatch(r *result.Result, stored store.Summary) string {
 	switch {
-	case s.torn:
-		return fmt.Sprintf("the history's last segment is torn: what came after call %d is lost", s.progress.Calls)
-	case !s.finished:
-		return fmt.Sprintf("the run never finished: its history stops after call %d", s.progress.Calls)
 	case r.Run != nil && r.Run.Unfinished:
 		return "the run never finished: it wrote no final result"
-	case r.History != nil && r.History.Digest != s.progress.Digest:
+	case r.History != nil && r.History.Digest != stored.Digest:
 		return result.FileName + " was written for another history: the digests differ"
 	}
 	return ""

@@ -12,6 +12,7 @@ import (
 
 	"github.com/leasesoak/leasesoak/fabric"
 	"github.com/leasesoak/leasesoak/internal/history"
+	"github.com/leasesoak/leasesoak/internal/history/store"
 	"github.com/leasesoak/leasesoak/internal/result"
 	"github.com/leasesoak/leasesoak/internal/sys/atomicfile"
 )
@@ -35,7 +36,7 @@ func wantDoubt(t *testing.T, path, doubt string) *result.Result {
 func wantBadInput(t *testing.T, path, cause string) {
 	t.Helper()
 	_, err := Check(path)
-	if _, bad := errors.AsType[BadInput](err); !bad || !strings.Contains(err.Error(), cause) {
+	if _, bad := errors.AsType[store.BadInput](err); !bad || !strings.Contains(err.Error(), cause) {
 		t.Fatalf("got %v, want %q", err, cause)
 	}
 }
@@ -137,7 +138,7 @@ func TestSegmentsMustFollowOn(t *testing.T) {
 func checkExport(t *testing.T, dir string) *result.Result {
 	t.Helper()
 	file := filepath.Join(t.TempDir(), "export.jsonl")
-	ok(t, ExportFile(dir, file))
+	ok(t, store.ExportFile(dir, file))
 	r, err := Check(file)
 	ok(t, err)
 	return r
@@ -173,7 +174,7 @@ func TestBadFilesLoseNothing(t *testing.T) {
 	wantBadInput(t, bad, "bad.jsonl: line 2")
 	wantBadInput(t, filepath.Join(dir, "absent"), "absent")
 	wantDoubt(t, empty, "no calls")
-	if ExportFile(bad, empty) == nil || ExportFile(empty, empty) == nil {
+	if store.ExportFile(bad, empty) == nil || store.ExportFile(empty, empty) == nil {
 		t.Error("the export went ahead")
 	}
 	left, _ := os.ReadDir(dir)
@@ -189,27 +190,10 @@ func TestFormatOneStillReads(t *testing.T) {
 	var got bytes.Buffer
 	// The header is written with every guarantee that there is now.
 	_, calls, _ := bytes.Cut(want, []byte("\n"))
-	if ok(t, Export(run, &got)); !bytes.HasSuffix(got.Bytes(), calls) || !bytes.Contains(got.Bytes(), []byte(`"request_lifetime":"1s"`)) {
+	if ok(t, store.Export(run, &got)); !bytes.HasSuffix(got.Bytes(), calls) || !bytes.Contains(got.Bytes(), []byte(`"request_lifetime":"1s"`)) {
 		t.Errorf("exported as\n%s", &got)
 	}
 	if r, err := Check(run); err != nil || r.Verdict != result.Fail || r.Calls != 11 || r.ViolatingTasks != 1 {
 		t.Errorf("%+v, %v", r, err)
 	}
-}
-
-// Checksums stop random damage, so the blocks here come with good ones.
-func FuzzBlock(f *testing.F) {
-	seed := block{traffic{rate: 5, calls: 10}.records(), []mark{{4, time.Second}, {6, time.Minute}}}
-	f.Add(seed.encode())
-	f.Fuzz(func(t *testing.T, data []byte) {
-		var b block
-		visited := 0
-		err := b.replay(data, func(records []history.Record, _ time.Duration) error {
-			visited += len(records)
-			return nil
-		})
-		if _, bad := errors.AsType[BadInput](err); err != nil && !bad || visited > len(data) {
-			t.Fatalf("%d records from %d bytes, %v", visited, len(data), err)
-		}
-	})
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/leasesoak/leasesoak/internal/history"
+	"github.com/leasesoak/leasesoak/internal/history/store"
 	"github.com/leasesoak/leasesoak/internal/result"
 	"github.com/leasesoak/leasesoak/internal/sys/atomicfile"
 )
@@ -24,7 +25,7 @@ func finish(t testing.TB, dir string, l *Log, doubts ...string) *result.Result {
 	ok(t, err)
 	r := &result.Result{
 		Format: result.Format, Report: report, Guarantees: testHeader.Guarantees, Doubts: doubts,
-		Latency: map[string]result.CallLatency{"create": {}}, Run: &result.Run{ID: "r"}, History: new(l.Summary()),
+		Latency: map[string]result.CallLatency{"create": {}}, Run: &result.RunInfo{ID: "r"}, History: new(l.Summary()),
 	}
 	r.Decide()
 	ok(t, atomicfile.Stream(filepath.Join(dir, result.FileName), r.Write))
@@ -49,7 +50,7 @@ func wantCheck(t *testing.T, dir string, want *result.Result) {
 
 func replayed(t *testing.T, dir string) (ticks []tick) {
 	t.Helper()
-	ok(t, Replay(dir, func(records []history.Record, watermark time.Duration) error {
+	ok(t, store.Replay(dir, func(records []history.Record, watermark time.Duration) error {
 		ticks = append(ticks, tick{append([]history.Record{}, records...), watermark})
 		return nil
 	}))
@@ -174,7 +175,7 @@ func TestReplayGoesOnWhenTheCapOvertakesIt(t *testing.T) {
 	ticks := ticksOf(bulky(0).records())
 	play(t, l, ticks[:200])
 	var seen []time.Duration
-	ok(t, Replay(dir, func(_ []history.Record, watermark time.Duration) error {
+	ok(t, store.Replay(dir, func(_ []history.Record, watermark time.Duration) error {
 		if seen = append(seen, watermark); len(seen) == 1 {
 			play(t, l, ticks[200:580])
 		}
@@ -183,25 +184,4 @@ func TestReplayGoesOnWhenTheCapOvertakesIt(t *testing.T) {
 	if !slices.IsSorted(seen) || len(slices.Compact(slices.Clone(seen))) != len(seen) || seen[len(seen)-1] != ticks[579].watermark {
 		t.Errorf("watermarks: %v", seen)
 	}
-}
-
-func TestAFailedWriteIsReturnedForGood(t *testing.T) {
-	dir, l := create(t, Options{})
-	ticks := ticksOf(traffic{rate: 500, calls: 2 * blockRecords}.records())
-	states := play(t, l, ticks[:ticksPerCheckpoint])
-	ok(t, l.store.file.Close())
-	var failed error
-	for _, tick := range ticks[ticksPerCheckpoint:] {
-		failed = l.Add(tick.records, tick.watermark)
-	}
-	_, checkpointErr := l.Checkpoint()
-	for _, err := range []error{failed, checkpointErr, l.Finish()} {
-		if !errors.Is(err, os.ErrClosed) {
-			t.Errorf("got %v", err)
-		}
-	}
-	l, err := Resume(dir, states[0], Options{})
-	ok(t, err)
-	play(t, l, ticks[ticksPerCheckpoint:])
-	wantCheck(t, dir, finish(t, dir, l))
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math/rand/v2"
+	"path/filepath"
 	"slices"
 	"testing"
 	"time"
@@ -134,4 +135,16 @@ func ok(t testing.TB, err error) {
 	if err != nil {
 		t.Fatal(err)
 	}
+}
+
+// blockRecords is how many records the store puts in a block.
+const blockRecords = 8192
+
+// folder is a run's history on disk, for tests that damage it.
+type folder string
+
+func folderOf(runDir string) folder { return folder(filepath.Join(runDir, "history")) }
+
+func (f folder) segment(number int) string {
+	return filepath.Join(string(f), fmt.Sprintf("%08d.seg", number))
 }

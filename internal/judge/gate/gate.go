@@ -3,10 +3,6 @@
 package gate
 
 import (
-	"bytes"
-	"encoding/gob"
-	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -70,40 +66,4 @@ func (g *Gate) Results() []result.Threshold {
 		results = append(results, w.result())
 	}
 	return results
-}
-
-const stateFormat = 1
-
-type savedGate struct {
-	Format   int
-	Progress []progress
-}
-
-// MarshalBinary returns what the gate has seen.
-func (g *Gate) MarshalBinary() ([]byte, error) {
-	saved := savedGate{Format: stateFormat}
-	for _, w := range g.watches {
-		saved.Progress = append(saved.Progress, w.progress)
-	}
-	var data bytes.Buffer
-	err := gob.NewEncoder(&data).Encode(saved)
-	return data.Bytes(), err
-}
-
-// UnmarshalBinary restores a gate that [New] made from the same thresholds.
-func (g *Gate) UnmarshalBinary(data []byte) error {
-	var saved savedGate
-	if err := gob.NewDecoder(bytes.NewReader(data)).Decode(&saved); err != nil {
-		return fmt.Errorf("saved thresholds: %w", err)
-	}
-	if saved.Format != stateFormat {
-		return fmt.Errorf("saved thresholds have format %d, and this leasesoak reads %d", saved.Format, stateFormat)
-	}
-	if !slices.EqualFunc(g.watches, saved.Progress, func(w *watch, p progress) bool { return w.Name == p.Name }) {
-		return errors.New("the thresholds have changed since the run began")
-	}
-	for i, w := range g.watches {
-		w.progress = saved.Progress[i]
-	}
-	return nil
 }

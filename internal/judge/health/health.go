@@ -23,8 +23,8 @@ type Health struct {
 	Current window
 	// Good, Thin and Faulted count seconds; those in a gap count as Faulted.
 	Good, Thin, Faulted uint64
-	// Turned counts the thin seconds that were so because of 401s and 429s.
-	Turned uint64
+	// TurnedAway counts the thin seconds that were so because of 401s and 429s.
+	TurnedAway uint64
 	// Outage is the stretch without an answer that is still going on.
 	Outage *Stretch
 	Calls  callCounts
@@ -39,10 +39,10 @@ func New(profile fabric.Profile, poll time.Duration) Health {
 type Stretch struct{ From, To time.Duration }
 
 type window struct {
-	Seconds, Answered, Errors, Turned, Creates uint64
-	Asked                                      float64
-	Faulted, InGap                             bool
-	Calls                                      callCounts
+	Seconds, Answered, Errors, TurnedAway, Creates uint64
+	Asked                                          float64
+	Faulted, InGap                                 bool
+	Calls                                          callCounts
 }
 
 const (
@@ -51,8 +51,8 @@ const (
 	maxThin      = 30 * time.Minute
 	// minGoodShare is the part of the run that must be neither thin nor faulted.
 	minGoodShare = 0.2
-	// maxTurnedShare is the part of a window's calls that may meet a 401 or 429.
-	maxTurnedShare = 0.1
+	// maxTurnedAwayShare is the part of a window's calls that may meet a 401 or 429.
+	maxTurnedAwayShare = 0.1
 	// fewestAsked is how many creates a window needs for its rate to mean much.
 	fewestAsked = 10
 )
@@ -80,7 +80,7 @@ func (h *Health) Observe(second *latency.Second, inGap bool) *Stretch {
 	w.Seconds++
 	w.Answered += second.Answered()
 	w.Errors += second.Errors()
-	w.Turned += second.Unauthorized + second.Throttled
+	w.TurnedAway += second.Unauthorized + second.Throttled
 	w.Creates += second.Calls[fabric.OpCreate].Outcomes[fabric.OK]
 	w.Asked += second.Rate
 	w.Faulted, w.InGap = w.Faulted || faulted, w.InGap || inGap
@@ -118,20 +118,20 @@ func longestService(second *latency.Second) time.Duration {
 func (h *Health) closeWindow() {
 	w := h.Current
 	h.Current = window{}
-	turned := float64(w.Turned) > maxTurnedShare*float64(w.Answered+w.Errors)
+	turnedAway := float64(w.TurnedAway) > maxTurnedAwayShare*float64(w.Answered+w.Errors)
 	starved := h.Paced && w.Asked >= fewestAsked && float64(w.Creates) < w.Asked/2
 	switch {
 	case w.InGap:
 		// However well its calls went, the checker can decide little of them.
 		h.Faulted += w.Seconds
-	case w.Answered > w.Errors && !turned && !starved && len(w.Calls.kinds(callHealth.failing)) == 0:
+	case w.Answered > w.Errors && !turnedAway && !starved && len(w.Calls.kinds(callHealth.failing)) == 0:
 		h.Good += w.Seconds
 	case w.Faulted:
 		h.Faulted += w.Seconds
 	default:
 		h.Thin += w.Seconds
-		if turned {
-			h.Turned += w.Seconds
+		if turnedAway {
+			h.TurnedAway += w.Seconds
 		}
 	}
 }
@@ -155,8 +155,8 @@ func (h Health) thinness() string {
 	total := h.Good + h.Thin + h.Faulted
 	switch {
 	case float64(h.Thin) > maxThinShare*float64(h.Good+h.Thin) || time.Duration(h.Thin)*time.Second > maxThin:
-		if h.Turned > h.Thin/2 {
-			return fmt.Sprintf("for %d of %d seconds the target turned calls away as unauthorized or throttled: fix the credentials or the quota", h.Turned, total)
+		if h.TurnedAway > h.Thin/2 {
+			return fmt.Sprintf("for %d of %d seconds the target turned calls away as unauthorized or throttled: fix the credentials or the quota", h.TurnedAway, total)
 		}
 		return fmt.Sprintf("%d of %d seconds carried too little load (most calls of some kind failed, or under half the tasks asked for were created): lower the rate or the agents, or look at the errors", h.Thin, total)
 	case float64(h.Good) < minGoodShare*float64(total):

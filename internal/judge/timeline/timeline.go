@@ -3,9 +3,6 @@
 package timeline
 
 import (
-	"bytes"
-	"encoding/gob"
-	"fmt"
 	"time"
 
 	"github.com/leasesoak/leasesoak/fabric"
@@ -112,31 +109,4 @@ func (t *Timeline) Points() []result.Point {
 		}
 	}
 	return points
-}
-
-const stateFormat = 1
-
-type savedTimeline struct {
-	Format, Width int
-	Stretches     []stretch
-}
-
-// MarshalBinary returns the whole timeline.
-func (t *Timeline) MarshalBinary() ([]byte, error) {
-	var data bytes.Buffer
-	err := gob.NewEncoder(&data).Encode(savedTimeline{stateFormat, t.width, t.stretches})
-	return data.Bytes(), err
-}
-
-// UnmarshalBinary replaces the timeline with a saved one.
-func (t *Timeline) UnmarshalBinary(data []byte) error {
-	var saved savedTimeline
-	if err := gob.NewDecoder(bytes.NewReader(data)).Decode(&saved); err != nil {
-		return fmt.Errorf("saved timeline: %w", err)
-	}
-	if saved.Format != stateFormat {
-		return fmt.Errorf("saved timeline has format %d, and this leasesoak reads %d", saved.Format, stateFormat)
-	}
-	t.width, t.stretches = saved.Width, saved.Stretches
-	return nil
 }

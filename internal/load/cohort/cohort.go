@@ -1,5 +1,5 @@
 // Package cohort runs one incarnation of a cohort in this process: it joins the
-// run, keeps its clock and permit fresh, runs the agents and ships their
+// run, keeps its clock and permit fresh, runs a workload and ships its
 // history. It does not know who decided that it should run here.
 package cohort
 
@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"runtime"
 	"slices"
 	"sync"
@@ -15,10 +14,10 @@ import (
 	"time"
 
 	"github.com/leasesoak/leasesoak/agents"
-	"github.com/leasesoak/leasesoak/fabric"
 	"github.com/leasesoak/leasesoak/internal/cluster/bus"
 	"github.com/leasesoak/leasesoak/internal/latency"
 	"github.com/leasesoak/leasesoak/internal/load/clock"
+	"github.com/leasesoak/leasesoak/internal/load/protocol"
 	"github.com/leasesoak/leasesoak/internal/load/record"
 	"github.com/leasesoak/leasesoak/internal/scenario"
 	"github.com/leasesoak/leasesoak/internal/target/faults"
@@ -29,6 +28,8 @@ type Host struct {
 	Name    string
 	Bus     *bus.Bus
 	Drivers []scenario.Driver
+	// NewWorkload makes what a cohort runs. Nil is the simulated agents.
+	NewWorkload func(Environment) (Workload, error)
 	// AllowCommands lets a scenario make this process run programs.
 	AllowCommands bool
 	// Observe, if set, sees every measurement on its way to the judge.
@@ -49,16 +50,15 @@ var errInterrupted = errors.New("the cohort was interrupted")
 // incarnation is a cohort between joining and closing.
 type incarnation struct {
 	host     Host
-	run      bus.Run
-	plan     bus.Plan
+	channel  bus.Channel
+	plan     protocol.Plan
 	load     agents.Load
-	driver   fabric.Driver
 	proxy    *faults.Proxy
-	listener *bus.Listener
+	listener *protocol.Listener
 	follower *clock.Follower
 	time     *clock.Since
 	recorder *record.Recorder
-	agents   *agents.Cohort
+	workload Workload
 
 	// ready is closed to step up to the barrier, and started when it has opened.
 	ready, started chan struct{}
@@ -66,7 +66,7 @@ type incarnation struct {
 	// longer be counted on.
 	stopping, cutOff context.Context
 	stop, cut        context.CancelFunc
-	// closing is closed once the agents are done.
+	// closing is closed once the workload is done.
 	closing    chan struct{}
 	background sync.WaitGroup
 	// fatal is the first cause for which the whole run must end.
@@ -74,7 +74,7 @@ type incarnation struct {
 }
 
 // Run takes part in a run's load as the given cohort, until the load is over.
-// When ctx ends the agents finish what they hold, and the error is errInterrupted.
+// When ctx ends the workload finishes what it holds, and the error is errInterrupted.
 func (h Host) Run(ctx context.Context, runID string, number int) error {
 	in, err := h.join(ctx, runID, number, true)
 	if err != nil {
@@ -82,11 +82,11 @@ func (h Host) Run(ctx context.Context, runID string, number int) error {
 	}
 	defer context.AfterFunc(ctx, in.stop)()
 	defer runtime.KeepAlive(ballast(in.load, in.plan.Cohorts))
-	in.agents.Connect(in.stopping)
+	in.workload.Connect(in.stopping)
 	close(in.ready)
 	select {
 	case <-in.started:
-		err = in.agents.Run(in.stopping)
+		err = in.workload.Run(in.stopping)
 	case <-in.stopping.Done():
 	}
 	interrupted := in.stopping.Err() != nil
@@ -102,9 +102,9 @@ func (h Host) Run(ctx context.Context, runID string, number int) error {
 	return nil
 }
 
-// Settle joins as the given cohort and hands its agents to settle, outside the
-// measured load. Their clock is the run clock.
-func (h Host) Settle(ctx context.Context, runID string, number int, settle func(*agents.Cohort, agents.Clock) error) error {
+// Settle joins as the given cohort and hands its workload to settle, outside the
+// measured load. Its clock is the run clock.
+func (h Host) Settle(ctx context.Context, runID string, number int, settle func(Workload, agents.Clock) error) error {
 	in, err := h.join(ctx, runID, number, false)
 	// No workflow tries again for this cohort if NATS is away for a moment.
 	for began := time.Now(); err != nil && ctx.Err() == nil && time.Since(began) < judgePatience; {
@@ -114,7 +114,7 @@ func (h Host) Settle(ctx context.Context, runID string, number int, settle func(
 	if err != nil {
 		return err
 	}
-	err = settle(in.agents, in.time)
+	err = settle(in.workload, in.time)
 	lost := in.close()
 	if fatal := in.fatal.Load(); fatal != nil {
 		return *fatal
@@ -125,22 +125,21 @@ func (h Host) Settle(ctx context.Context, runID string, number int, settle func(
 	return err
 }
 
-func (h Host) join(ctx context.Context, runID string, number int, loaded bool) (*incarnation, error) {
-	in := &incarnation{host: h, run: h.Bus.Run(runID), ready: make(chan struct{}), started: make(chan struct{}), closing: make(chan struct{})}
-	var err error
-	if in.plan, err = in.run.Join(ctx, bus.Join{Cohort: number, Worker: h.Name}); errors.Is(err, bus.ErrOtherFormat) {
+func (h Host) join(ctx context.Context, runID string, number int, loaded bool) (_ *incarnation, err error) {
+	in := &incarnation{host: h, channel: h.Bus.Channel(runID), ready: make(chan struct{}), started: make(chan struct{}), closing: make(chan struct{})}
+	if in.plan, err = protocol.Join(ctx, in.channel, protocol.Applicant{Cohort: number, Worker: h.Name}); errors.Is(err, protocol.ErrOtherFormat) {
 		return nil, UnfitError{fmt.Errorf("%s: %w", h.Name, err)}
 	} else if err != nil {
 		return nil, fmt.Errorf("cannot join run %s: %w", runID, err)
 	}
-	s, err := in.openDriver(loaded)
-	if err != nil {
-		return nil, UnfitError{fmt.Errorf("%s: %w", h.Name, err)}
-	}
 	in.cutOff, in.cut = context.WithCancel(context.Background())
 	in.stopping, in.stop = context.WithCancel(in.cutOff)
-	if in.listener, err = in.run.Listen(); err != nil {
-		in.release()
+	defer func() {
+		if err != nil {
+			in.release()
+		}
+	}()
+	if in.listener, err = protocol.Listen(in.channel); err != nil {
 		return nil, err
 	}
 	if h.Monotonic == nil {
@@ -148,65 +147,65 @@ func (h Host) join(ctx context.Context, runID string, number int, loaded bool) (
 	}
 	in.follower = clock.NewFollower(h.Monotonic)
 	in.time = &clock.Since{Clock: in.follower}
-	in.load = LoadOf(s, in.plan.Profile.Lease)
-	in.recorder = record.New(record.Config{
-		Source: in.plan.Source, Header: in.plan.Header, Clock: in.follower, Timeout: in.load.Timeout, Redact: s.Redactor(),
-	})
+	if err := in.openWorkload(runID, loaded); err != nil {
+		return nil, UnfitError{fmt.Errorf("%s: %w", h.Name, err)}
+	}
 	if err := in.synchronise(); err != nil {
-		in.release()
 		return nil, fmt.Errorf("cannot read the run clock: %w", err)
 	}
-	in.agents = in.newAgents(runID, s)
 	in.background.Go(in.keepPermit)
 	in.background.Go(in.ship)
 	return in, nil
 }
 
-// openDriver also wants room for all the agents, if they are to be under load.
-func (in *incarnation) openDriver(loaded bool) (*scenario.Scenario, error) {
+// openWorkload checks that this process can run the scenario. A cohort that is to
+// be under load also needs enough open files for its agents.
+func (in *incarnation) openWorkload(runID string, loaded bool) error {
 	s, err := scenario.Parse("the run's scenario", in.plan.Scenario, nil, in.host.Drivers)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	if s.RunsCommands() && !in.host.AllowCommands {
-		return nil, errors.New("the scenario runs commands on its workers: start them with --allow-commands")
+		return errors.New("the scenario runs commands on its workers: start them with --allow-commands")
 	}
 	if err := s.Target.CheckEnvironment(); err != nil {
-		return nil, err
+		return err
 	}
 	if loaded {
 		if err := FilesFor(s, in.plan.Profile, in.plan.Cohorts).Check(); err != nil {
-			return nil, err
+			return err
 		}
 	}
-	var dialer func(context.Context, fabric.Agent, string) (net.Conn, error)
+	in.load = LoadOf(s, in.plan.Profile.Lease)
+	in.recorder = record.New(record.Config{
+		Source: in.plan.Source, Header: in.plan.Header, Clock: in.follower, Timeout: in.load.Timeout, Redact: s.Redactor(), OnFull: in.fail,
+	})
+	env := Environment{
+		RunID: runID, Plan: in.plan, Scenario: s, Load: in.load, Drivers: in.host.Drivers,
+		Clock: in.time, Recorder: in.recorder, Cues: in.listener,
+	}
 	if slices.ContainsFunc(s.Faults, mayStrikeNetwork) {
 		if in.proxy, err = faults.NewProxy(); err != nil {
-			return nil, err
+			return err
 		}
-		dialer = in.proxy.Dial
+		env.Dial = in.proxy.Dial
 	}
-	in.driver, err = s.Target.NewDriver(in.host.Drivers, dialer)
-	return s, err
+	newWorkload := in.host.NewWorkload
+	if newWorkload == nil {
+		newWorkload = newAgents
+	}
+	in.workload, err = newWorkload(env)
+	return err
 }
 
 func mayStrikeNetwork(fault scenario.Fault) bool {
 	return fault.Kind == faults.Random || faults.Planned{Kind: fault.Kind}.OnNetwork()
 }
 
-func (in *incarnation) newAgents(runID string, s *scenario.Scenario) *agents.Cohort {
-	plan := in.plan
-	run := fabric.Run{ID: runID, Lease: plan.Profile.Lease}
-	return agents.New(agents.Config{
-		Load: in.load, Profile: plan.Profile, Seed: s.Seed,
-		Position: (plan.Source.Cohort - 1) % plan.Cohorts, Cohorts: plan.Cohorts, Endpoints: len(s.Target.URL),
-		Keys: fabric.Key{Run: runID, Number: uint64(plan.Source.Task(0))}, TakeOver: plan.TakeOver,
-		Clock: in.time, Recorder: fullnessWatch{in.recorder, in.fail, s.Redactor()}, Cues: in.listener,
-		Open: func(ctx context.Context, who agents.Identity, number int) (fabric.Client, error) {
-			name := plan.Source.Agent(who.Index, who.Session).String()
-			return in.driver.Open(ctx, run, plan.Profile, fabric.Agent{Name: name, Number: number})
-		},
-	})
+// fail stops the workload for a cause that must end the whole run.
+func (in *incarnation) fail(cause error) {
+	in.fatal.CompareAndSwap(nil, &FatalError{cause})
+	in.stop()
 }
 
 // close ships the last batch, and reports whether the cohort was cut off.
@@ -220,9 +219,12 @@ func (in *incarnation) close() bool {
 
 func (in *incarnation) release() {
 	in.cut()
-	in.listener.Close()
-	// The calls are all recorded, so a failure to hang up changes no finding.
-	_ = in.driver.Close()
+	if in.listener != nil {
+		in.listener.Close()
+	}
+	if in.workload != nil {
+		in.workload.Close()
+	}
 	if in.proxy != nil {
 		in.proxy.Close()
 	}

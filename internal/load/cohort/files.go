@@ -31,7 +31,7 @@ func FilesFor(s *scenario.Scenario, profile fabric.Profile, processes int) Files
 	var limit syscall.Rlimit
 	// It fails only for a resource that does not exist.
 	_ = syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit)
-	return Files{Needed: uint64(PeakAgents(s)*each/processes + spareFiles), Limit: limit.Cur}
+	return Files{Needed: uint64(LoadOf(s, profile.Lease).PeakAgents()*each/processes + spareFiles), Limit: limit.Cur}
 }
 
 // Check says what to do if there are too few.

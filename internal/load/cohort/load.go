@@ -19,14 +19,6 @@ func ballast(load agents.Load, cohorts int) []byte {
 	return make([]byte, bytes/cohorts)
 }
 
-// PeakAgents is the most agents that any phase has.
-func PeakAgents(s *scenario.Scenario) (peak int) {
-	for _, phase := range LoadOf(s, time.Duration(s.Lease)).Phases {
-		peak = max(peak, phase.Agents)
-	}
-	return peak
-}
-
 // LoadOf translates a scenario for the agents, under the lease really granted.
 func LoadOf(s *scenario.Scenario, lease time.Duration) agents.Load {
 	load := agents.Load{

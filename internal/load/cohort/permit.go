@@ -4,7 +4,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/leasesoak/leasesoak/internal/cluster/bus"
+	"github.com/leasesoak/leasesoak/internal/load/protocol"
 )
 
 const (
@@ -23,16 +23,16 @@ const (
 
 var errDismissed = errors.New("the judge has given this incarnation up")
 
-// spaced is how often this cohort may do what all together do once in a gap.
+// spaced lengthens the usual interval, if need be, until all cohorts together act only once per gap.
 func (in *incarnation) spaced(usual, gap time.Duration) time.Duration {
 	return max(usual, time.Duration(in.plan.Cohorts)*gap)
 }
 
 // renew makes one round trip, which sets the clock as well as the permit.
-func (in *incarnation) renew(ready bool) (bus.Permit, error) {
-	var permit bus.Permit
+func (in *incarnation) renew(ready bool) (protocol.Permit, error) {
+	var permit protocol.Permit
 	err := in.follower.Sync(func() (now time.Duration, err error) {
-		permit, err = in.run.Renew(in.cutOff, bus.Renewal{Source: in.plan.Source, Ready: ready})
+		permit, err = protocol.Renew(in.cutOff, in.channel, in.plan.Source, ready)
 		if err == nil && permit.Dismissed {
 			err = errDismissed
 		}
@@ -62,8 +62,8 @@ func (in *incarnation) keepPermit() {
 		if permit.Until > permit.Now {
 			permitted, pace = time.Now(), renewEvery
 		} else if errors.Is(err, errDismissed) || time.Since(permitted) > judgePatience {
-			in.cut()
 			in.recorder.Revoke()
+			in.cut()
 			return
 		}
 		select {
@@ -77,7 +77,7 @@ func (in *incarnation) keepPermit() {
 	}
 }
 
-func (in *incarnation) obey(permit bus.Permit, ready bool) {
+func (in *incarnation) obey(permit protocol.Permit, ready bool) {
 	// The proxy goes first: no call may start under a permit while a fault that
 	// the permit has lifted is still in force.
 	if in.proxy != nil {

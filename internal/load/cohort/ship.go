@@ -8,14 +8,15 @@ import (
 	"time"
 
 	"github.com/leasesoak/leasesoak/internal/cluster/bus"
+	"github.com/leasesoak/leasesoak/internal/load/protocol"
 	"github.com/leasesoak/leasesoak/internal/load/record"
 )
 
 const (
 	shipEvery = 200 * time.Millisecond
-	// lastWords is how long a cohort that was cut off keeps trying to report
+	// cutOffPatience is how long a cohort that was cut off keeps trying to report
 	// its remaining calls, which may clear a task of suspicion.
-	lastWords = 5 * time.Second
+	cutOffPatience = 5 * time.Second
 )
 
 // ship sends batches in order, each until it is stored. While it cannot, the
@@ -28,7 +29,7 @@ func (in *incarnation) ship() {
 	ticker := time.NewTicker(in.spaced(shipEvery, batchGap))
 	defer ticker.Stop()
 	cpu := newCPUMeter()
-	next := bus.Envelope{Source: in.plan.Source}
+	next := protocol.Envelope{Source: in.plan.Source}
 	for last := false; ; {
 		batch := in.recorder.Take()
 		in.observe(batch)
@@ -56,7 +57,7 @@ func (in *incarnation) giveUpAfterClosing(shipping context.Context, giveUp func(
 	<-in.closing
 	patience := judgePatience
 	if in.cutOff.Err() != nil {
-		patience = lastWords
+		patience = cutOffPatience
 	}
 	select {
 	case <-shipping.Done():
@@ -65,13 +66,13 @@ func (in *incarnation) giveUpAfterClosing(shipping context.Context, giveUp func(
 	}
 }
 
-func (in *incarnation) publish(ctx context.Context, envelope *bus.Envelope) error {
-	messages, err := in.run.Pack(*envelope)
+func (in *incarnation) publish(ctx context.Context, envelope *protocol.Envelope) error {
+	messages, err := protocol.Pack(in.channel, *envelope)
 	if err != nil {
 		return err
 	}
 	for _, message := range messages {
-		for err := in.run.Publish(ctx, message); err != nil && ctx.Err() == nil; err = in.run.Publish(ctx, message) {
+		for err := in.channel.Publish(ctx, message); err != nil && ctx.Err() == nil; err = in.channel.Publish(ctx, message) {
 			if errors.Is(err, bus.ErrTooLarge) {
 				return err
 			}

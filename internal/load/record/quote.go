@@ -24,11 +24,7 @@ func (q *quotes) of(call *agents.Call, redact func(string) string) quote {
 	if q[call.Op].raw == raw {
 		return q[call.Op]
 	}
-	whole := raw
-	if redact != nil {
-		whole = redact(raw)
-	}
-	whole = phrase.Clip(whole)
+	whole := phrase.Clip(redact(raw))
 	answer := whole
 	for _, outcome := range []error{fabric.ErrRefused, fabric.ErrEmpty, fabric.ErrFailed} {
 		if rest, found := strings.CutPrefix(whole, outcome.Error()); found && (rest == "" || strings.HasPrefix(rest, ": ")) {

@@ -40,6 +40,9 @@ type Config struct {
 	Timeout time.Duration
 	// Redact takes secrets out of a driver's error text. It may be nil.
 	Redact func(string) string
+	// OnFull is told why the run must end, each time that a call meets a
+	// [fabric.FullError]. It may be nil, and must not call the recorder.
+	OnFull func(cause error)
 }
 
 // Recorder is an [agents.Recorder]. Agents may send only under its permit.
@@ -69,6 +72,9 @@ type flight struct {
 
 // New returns a recorder with no permit yet.
 func New(config Config) *Recorder {
+	if config.Redact == nil {
+		config.Redact = func(text string) string { return text }
+	}
 	r := &Recorder{config: config, permit: -Forever, loadStart: Forever, asleep: clock.StartingAt(0).Asleep}
 	r.changed.L = &r.mutex
 	return r
@@ -141,6 +147,9 @@ func (r *Recorder) End(who agents.Identity, call *agents.Call) {
 		if entry.Answer = said.answer; entry.Outcome == fabric.Failed || entry.Outcome == fabric.Unknown {
 			r.batch.LastError = said.whole
 			r.batch.Errors.Add(phrase.Mask(said.whole), 1)
+		}
+		if full, is := errors.AsType[fabric.FullError](call.Err); is && r.config.OnFull != nil {
+			r.config.OnFull(errors.New("the run was stopped before its end: " + r.config.Redact(full.Error())))
 		}
 	}
 	sent := r.flights[who.Index]

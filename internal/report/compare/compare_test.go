@@ -121,7 +121,7 @@ func TestVerdictsBeyondTheMeasures(t *testing.T) {
 		"an old violation": {func(a, b Run) { a.Invariants[0].Violations, b.Invariants[0].Violations = 1, 2 }, result.Pass},
 		"no longer tested": {func(_, b Run) { b.Invariants[0].Checked = 0 }, result.Inconclusive},
 		"inconclusive":     {func(_, b Run) { b.Verdict = result.Inconclusive }, result.Inconclusive},
-		"unfinished":       {func(a, _ Run) { a.Run = &result.Run{Unfinished: true} }, result.Inconclusive},
+		"unfinished":       {func(a, _ Run) { a.Run = &result.RunInfo{Unfinished: true} }, result.Inconclusive},
 		"no measurements":  {func(_, b Run) { b.Latency, b.Load, b.Timeline = nil, nil, nil }, result.Inconclusive},
 		"no timeline":      {func(_, b Run) { b.Timeline = nil }, result.Pass},
 	} {

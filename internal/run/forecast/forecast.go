@@ -77,7 +77,7 @@ func Make(ctx context.Context, s *scenario.Scenario, access cluster.Access, out 
 		forecast.DiskBytes = min(forecast.Calls*BytesPerCall, uint64(s.MaxHistory)) + spareDisk
 	}
 	if terms.Profile.ConnectionPerClient {
-		forecast.Connections = cohort.PeakAgents(s)
+		forecast.Connections = load.PeakAgents()
 	}
 	files := cohort.FilesFor(s, terms.Profile, workers)
 	forecast.OpenFiles, forecast.OpenFileLimit, forecast.DiskFree = files.Needed, files.Limit, freeDisk(cmp.Or(out, "."))

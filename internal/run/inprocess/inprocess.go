@@ -6,7 +6,6 @@ package inprocess
 import (
 	"context"
 	"errors"
-	"slices"
 	"sync"
 	"time"
 
@@ -15,6 +14,8 @@ import (
 	"github.com/leasesoak/leasesoak/internal/check"
 	"github.com/leasesoak/leasesoak/internal/history"
 	"github.com/leasesoak/leasesoak/internal/judge/health"
+	"github.com/leasesoak/leasesoak/internal/judge/merge"
+	"github.com/leasesoak/leasesoak/internal/judge/settling"
 	"github.com/leasesoak/leasesoak/internal/latency"
 	"github.com/leasesoak/leasesoak/internal/load/clock"
 	"github.com/leasesoak/leasesoak/internal/load/record"
@@ -67,12 +68,15 @@ func Soak(ctx context.Context, driver fabric.Driver, config Config) (*result.Res
 	}
 
 	source, now := history.Source{Cohort: 1}, clock.StartingAt(0)
-	j := &judge{checker: check.New(header), recorder: record.New(record.Config{Source: source, Header: header, Clock: now, Timeout: load.Timeout})}
+	// working also ends, with the cause, once the target has no more room for the soak.
+	working, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	j := &judge{checker: check.New(header), recorder: record.New(record.Config{Source: source, Header: header, Clock: now, Timeout: load.Timeout, OnFull: stop})}
 	j.seconds = make([]latency.Second, (load.Duration()-1)/time.Second+1)
 	j.recorder.Permit(record.Forever)
 	j.recorder.Measure(0)
 	cohort := agents.New(agents.Config{
-		Load: load, Profile: profile, Seed: config.Seed, Cohorts: 1,
+		Load: load, Profile: profile, Offers: header.Has, Seed: config.Seed, Cohorts: 1,
 		Keys:  fabric.Key{Run: run.ID, Number: uint64(source.Task(0))},
 		Clock: sleeper{now}, Recorder: j.recorder, Cues: make(cues, 1024),
 		Open: func(ctx context.Context, who agents.Identity, number int) (fabric.Client, error) {
@@ -87,9 +91,13 @@ func Soak(ctx context.Context, driver fabric.Driver, config Config) (*result.Res
 		}).Stop()
 	}
 	found := &result.Result{Format: result.Format, Guarantees: header.Guarantees}
-	if err = cohort.Run(ctx); err == nil {
+	full := func() bool { return working.Err() != nil && ctx.Err() == nil }
+	if err = cohort.Run(working); err == nil && !full() {
 		j.recorder.Measure(record.Forever)
-		found.Settling, err = j.settle(ctx, cohort, run.ID)
+		found.Settling, err = j.settle(working, cohort, run.ID)
+	}
+	if full() {
+		err = context.Cause(working)
 	}
 	stopJudging()
 	j.catchUp(true)
@@ -111,7 +119,7 @@ type judge struct {
 
 	mutex   sync.Mutex
 	checker *check.Checker
-	queue   record.Queue
+	queue   merge.Queue
 	seconds []latency.Second
 }
 
@@ -176,14 +184,14 @@ func (j *judge) settle(ctx context.Context, cohort *agents.Cohort, runID string)
 	}
 	plan := agents.Settling{Outage: 10 * time.Second}
 	judged(func() {
-		plan.TestExpiry = slices.Contains((&result.Result{Report: j.checker.Report()}).Untested(), "expires")
+		plan.TestExpiry = settling.Untested(j.checker, "expires")
 	})
 	plan.Unfinished = func(context.Context) (left agents.Leftovers, _ error) {
-		judged(func() { left = record.Leftovers(runID, j.checker) })
+		judged(func() { left = settling.Leftovers(runID, j.checker) })
 		return left, nil
 	}
 	coverage, err := cohort.Settle(ctx, plan)
-	return new(record.Settled(coverage, time.Since(began))), err
+	return new(settling.Covered(coverage, time.Since(began))), err
 }
 
 // sleeper awaits by sleeping, since spinning would stop virtual time for good.

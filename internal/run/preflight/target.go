@@ -101,17 +101,40 @@ const shortestPreparation = 15 * time.Second
 // slowPreparer is a driver that needs longer, and bounds its own wait for a target that hangs.
 type slowPreparer interface{ PreparationTime() time.Duration }
 
+// preparing returns the run to prepare, and a context that bounds the time for it.
+func (t *Target) preparing(ctx context.Context, id string) (fabric.Run, context.Context, context.CancelFunc) {
+	s := t.Scenario
+	allowed := max(3*time.Duration(s.Timeout), shortestPreparation)
+	if slow, asks := t.driver.(slowPreparer); asks {
+		allowed = max(allowed, slow.PreparationTime())
+	}
+	ctx, cancel := context.WithTimeout(ctx, allowed)
+	return fabric.Run{ID: id, Lease: time.Duration(s.Lease), Payload: int(s.Payload)}, ctx, cancel
+}
+
+// profileUpgrader is a driver that now learns more in Prepare than it once did.
+type profileUpgrader interface {
+	UpgradeProfile(context.Context, fabric.Run, fabric.Profile) (fabric.Profile, error)
+}
+
+// UpgradeProfile brings a profile that an earlier version stored up to date. It
+// does not call Prepare again, which for some drivers would reset the run's tasks.
+func (t *Target) UpgradeProfile(ctx context.Context, id string, stored fabric.Profile) (fabric.Profile, error) {
+	upgrader, can := t.driver.(profileUpgrader)
+	if !can {
+		return stored, nil
+	}
+	run, ctx, cancel := t.preparing(ctx, id)
+	defer cancel()
+	return upgrader.UpgradeProfile(ctx, run, stored)
+}
+
 // Prepare reaches the target and learns what the run may hold it to.
 func (t *Target) Prepare(ctx context.Context, id string) (judge.Terms, error) {
 	driver, s := t.driver, t.Scenario
 	timeout := time.Duration(s.Timeout)
-	allowed := max(3*timeout, shortestPreparation)
-	if slow, asks := driver.(slowPreparer); asks {
-		allowed = max(allowed, slow.PreparationTime())
-	}
-	ctx, cancel := context.WithTimeout(ctx, allowed)
+	run, ctx, cancel := t.preparing(ctx, id)
 	defer cancel()
-	run := fabric.Run{ID: id, Lease: time.Duration(s.Lease), Payload: int(s.Payload)}
 	profile, err := driver.Prepare(ctx, run)
 	if err != nil {
 		return judge.Terms{}, err

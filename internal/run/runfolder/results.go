@@ -25,7 +25,7 @@ func FinalResult(dir string) (*result.Result, bool) {
 func (f *Folder) SaveResult(id workflowapi.SoakID, version string, s *scenario.Scenario, found *result.Result) error {
 	dir := f.DirOf(id)
 	if found.Run == nil {
-		found.Run = &result.Run{Started: f.Started}
+		found.Run = &result.RunInfo{Started: f.Started}
 	}
 	info := found.Run
 	info.ID, info.Version = id.Run, version

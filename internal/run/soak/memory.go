@@ -2,16 +2,17 @@ package soak
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
-	"github.com/leasesoak/leasesoak/agents"
 	"github.com/leasesoak/leasesoak/fabric"
 	"github.com/leasesoak/leasesoak/internal/history"
-	"github.com/leasesoak/leasesoak/internal/judge/evidence"
+	"github.com/leasesoak/leasesoak/internal/history/store"
+	"github.com/leasesoak/leasesoak/internal/load/cohort"
 	"github.com/leasesoak/leasesoak/internal/result"
 )
 
@@ -21,7 +22,11 @@ const changedExamples = 3
 // testMemory reads every task, disturbs the target as the scenario says, and
 // reads them all again. The checker judges these reads too, but it must allow a
 // fabric to delete finished tasks; here what was read must be read again.
-func (s *Soak) testMemory(ctx context.Context, settlers *agents.Cohort) error {
+func (s *Soak) testMemory(ctx context.Context, workload cohort.Workload) error {
+	settlers, canRead := workload.(cohort.StatusReader)
+	if !canRead {
+		return errors.New("this workload cannot read tasks back, so it cannot test the target's memory")
+	}
 	j := s.judge.Load()
 	var mutex sync.Mutex
 	var existed uint64
@@ -75,10 +80,10 @@ func (s *Soak) disturb(ctx context.Context) error {
 }
 
 // readAll reads each task whose create is in the history that is kept.
-func (s *Soak) readAll(ctx context.Context, settlers *agents.Cohort, read func(fabric.Task, fabric.Status)) error {
+func (s *Soak) readAll(ctx context.Context, settlers cohort.StatusReader, read func(fabric.Task, fabric.Status)) error {
 	var historyErr error
 	created := func(yield func(fabric.Task) bool) {
-		historyErr = evidence.Replay(s.dir, func(records []history.Record, _ time.Duration) error {
+		historyErr = store.Replay(s.dir, func(records []history.Record, _ time.Duration) error {
 			for _, entry := range records {
 				isCreate := entry.Event == history.NoEvent && entry.Op == fabric.OpCreate && entry.Outcome == fabric.OK
 				if isCreate && !yield(fabric.Task{ID: entry.TargetTask, Key: fabric.Key{Run: s.id.Run, Number: uint64(entry.Task)}}) {

@@ -6,7 +6,8 @@ import (
 
 	"github.com/leasesoak/leasesoak/agents"
 	"github.com/leasesoak/leasesoak/internal/judge"
-	"github.com/leasesoak/leasesoak/internal/load/record"
+	"github.com/leasesoak/leasesoak/internal/judge/settling"
+	"github.com/leasesoak/leasesoak/internal/load/cohort"
 	"github.com/leasesoak/leasesoak/internal/run/preflight"
 )
 
@@ -39,7 +40,7 @@ func (s *Soak) drain(j *judge.Judge) error {
 
 	began, terms := time.Now(), j.Terms()
 	var coverage agents.Coverage
-	err = s.group.host.Settle(ctx, s.id.Run, terms.Cohorts+1, func(settlers *agents.Cohort, clock agents.Clock) (err error) {
+	err = s.group.host.Settle(ctx, s.id.Run, terms.Cohorts+1, func(settlers cohort.Workload, clock agents.Clock) (err error) {
 		if preflight.TestsMemory(s.live()) && !j.Disturbed() {
 			// The two readings can only be compared once nothing else may change a task.
 			if err := waitUntil(ctx, func() bool { return clock.Now() > unresolved }); err != nil {
@@ -60,5 +61,5 @@ func (s *Soak) drain(j *judge.Judge) error {
 	if err != nil {
 		return err
 	}
-	return j.EndSettling(life, record.Settled(coverage, time.Since(began)))
+	return j.EndSettling(life, settling.Covered(coverage, time.Since(began)))
 }

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/leasesoak/leasesoak/fabric"
 	"github.com/leasesoak/leasesoak/internal/cluster/workflowapi"
 	"github.com/leasesoak/leasesoak/internal/judge"
 	"github.com/leasesoak/leasesoak/internal/load/cohort"
@@ -86,8 +87,11 @@ func (s *Soak) start() error {
 	}
 	s.target.Store(target)
 	config := judge.Config{
-		Dir: s.dir, Run: g.host.Bus.Run(s.id.Run), Scenario: target.Scenario, TakeOver: g.folder.TakeOver,
-		Metrics: g.config.Metrics, TargetMemory: target.Fleet.Memory, OnViolation: s.onViolation, OnIncident: s.onIncident,
+		Dir: s.dir, Channel: g.host.Bus.Channel(s.id.Run), Scenario: target.Scenario, TakeOver: g.folder.TakeOver,
+		Observer: g.config.Metrics, TargetMemory: target.Fleet.Memory, OnViolation: s.onViolation, OnIncident: s.onIncident,
+		UpgradeProfile: func(ctx context.Context, stored fabric.Profile) (fabric.Profile, error) {
+			return target.UpgradeProfile(ctx, s.id.Run, stored)
+		},
 	}
 	var opened *judge.Judge
 	if judge.CanResume(s.dir) {

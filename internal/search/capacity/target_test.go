@@ -56,7 +56,7 @@ func (q queue) soak(t *testing.T, s *scenario.Scenario) *result.Result {
 		thresholds.Observe(&second)
 	}
 	return &result.Result{
-		Format: result.Format, Run: &result.Run{Lease: lease.Seconds()}, Load: &result.Load{}, Settling: &result.Settling{},
+		Format: result.Format, Run: &result.RunInfo{Lease: lease.Seconds()}, Load: &result.Load{}, Settling: &result.Settling{},
 		Report:  check.Report{Calls: total.Answered(), Invariants: []check.Invariant{{Name: "exclusive", Checked: 1}}},
 		Latency: result.SummarizeCalls(&total), Timeline: course.Points(), Thresholds: thresholds.Results(),
 	}
@@ -127,5 +127,5 @@ func silence(found *result.Result) {
 }
 
 func neverBegin(found *result.Result) {
-	*found = result.Result{Run: &result.Run{}, Doubts: []string{"cannot prepare: connection refused"}}
+	*found = result.Result{Run: &result.RunInfo{}, Doubts: []string{"cannot prepare: connection refused"}}
 }

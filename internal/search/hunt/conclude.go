@@ -24,7 +24,7 @@ func (s *Strategy) Conclude(dir string, rounds [][]series.Trial, stopped bool) (
 		Format: result.Format, Report: total(c.searching.trials), Guarantees: shown.Result.Guarantees,
 		Assumptions: shown.Result.Assumptions, Latency: shown.Result.Latency,
 		Errors: shown.Result.Errors, WireFaults: shown.Result.WireFaults,
-		Run: &result.Run{
+		Run: &result.RunInfo{
 			Started: rounds[0][0].Result.Run.Started, Lease: shown.Result.Run.Lease,
 			Command: []string{"leasesoak", "hunt", filepath.Join(dir, "scenario.yaml"), "--duration", scenario.Duration(s.budget).String()},
 		},

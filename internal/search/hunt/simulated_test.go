@@ -46,7 +46,7 @@ func (target *simulated) soak(s *scenario.Scenario) *result.Result {
 	}
 	r := &result.Result{
 		Format: result.Format, Report: check.Report{Invariants: slices.Clone(untested)}, Latency: map[string]result.CallLatency{},
-		Run: &result.Run{Started: target.now}, Load: &result.Load{Seconds: leases * lease}, Settling: &result.Settling{Seconds: lease},
+		Run: &result.RunInfo{Started: target.now}, Load: &result.Load{Seconds: leases * lease}, Settling: &result.Settling{Seconds: lease},
 	}
 	r.Calls, r.Latency["claim_next"] = 100, result.CallLatency{Service: result.Summary{Count: 50, P50: 0.01}}
 	for _, fault := range s.Faults {

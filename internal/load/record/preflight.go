@@ -4,11 +4,8 @@ import (
 	"context"
 	"time"
 
-	"github.com/leasesoak/leasesoak/agents"
 	"github.com/leasesoak/leasesoak/fabric"
-	"github.com/leasesoak/leasesoak/internal/check"
 	"github.com/leasesoak/leasesoak/internal/history"
-	"github.com/leasesoak/leasesoak/internal/result"
 )
 
 // Preflight opens one client, to see that agents can and which calls they will
@@ -36,24 +33,4 @@ func Preflight(ctx context.Context, driver fabric.Driver, run fabric.Run, profil
 		}
 	}
 	return header, nil
-}
-
-// Leftovers tells settling what the checker still waits for, by the driver's names.
-func Leftovers(runID string, checker *check.Checker) agents.Leftovers {
-	left := agents.Leftovers{Unresolved: checker.Unresolved()}
-	for _, task := range checker.Unfinished() {
-		left.Tasks = append(left.Tasks, fabric.Task{ID: task.TargetTask, Key: fabric.Key{Run: runID, Number: uint64(task.ID)}})
-		if task.Doubtful {
-			left.Undecided++
-		}
-	}
-	return left
-}
-
-// Settled is what settling covered in the given time, as a result has it.
-func Settled(coverage agents.Coverage, took time.Duration) result.Settling {
-	return result.Settling{
-		Seconds: took.Seconds(), Drained: uint64(coverage.Drained), ReadBack: uint64(coverage.ReadBack),
-		Unaccounted: uint64(coverage.Unaccounted), Undecided: uint64(coverage.Undecided), OutOfTime: coverage.Cut,
-	}
 }

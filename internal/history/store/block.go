@@ -1,4 +1,4 @@
-package evidence
+package store
 
 import (
 	"encoding/binary"
@@ -12,14 +12,14 @@ import (
 const blockRecords = 8192
 
 // block is a stretch of records with the watermarks between them, so that a
-// checker can be fed again exactly as it was. Records after its last mark
+// follower can be fed again exactly as it was. Records after its last mark
 // belong to the first mark of a later block.
 type block struct {
 	records []history.Record
 	marks   []mark
 }
 
-// mark is one call of [Log.Add].
+// mark is one call of [Writer.Add].
 type mark struct {
 	records   uint64
 	watermark time.Duration

@@ -1,4 +1,4 @@
-package evidence
+package store
 
 import (
 	"encoding/json"
@@ -58,10 +58,10 @@ func (f folder) open(number int) (*frameReader, *os.File, error) {
 }
 
 // opening returns the snapshot that a segment starts with.
-func (f folder) opening(number int) (snapshot, error) {
+func (f folder) opening(number int) (Snapshot, error) {
 	frames, file, err := f.open(number)
 	if err != nil {
-		return snapshot{}, err
+		return Snapshot{}, err
 	}
 	defer file.Close()
 	opening, err := readSnapshot(frames)

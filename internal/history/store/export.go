@@ -1,4 +1,4 @@
-package evidence
+package store
 
 import (
 	"errors"
@@ -14,10 +14,10 @@ import (
 
 // Export writes a run folder's history, or a file's put in order, as JSON Lines.
 func Export(path string, w io.Writer) error {
-	if isDir(path) {
+	if IsFolder(path) {
 		return exportFolder(path, w)
 	}
-	lines, err := readFile(path)
+	lines, err := ReadFile(path)
 	if err != nil {
 		return err
 	}
@@ -53,7 +53,7 @@ func ExportFile(path, name string) error {
 // exportFolder writes a gap at either end where calls are missing, since those
 // may explain the calls beside them.
 func exportFolder(runDir string, w io.Writer) error {
-	s, err := openStored(runDir)
+	s, err := Open(runDir)
 	if err != nil {
 		return err
 	}
@@ -64,7 +64,7 @@ func exportFolder(runDir string, w io.Writer) error {
 		err = addGap(out, s.progress, header.Guarantees.Lifetime())
 	}
 	if err == nil {
-		err = s.replay(out.Add)
+		err = s.Replay(out.Add)
 	}
 	if err == nil && !s.finished {
 		err = addGap(out, s.progress, header.Guarantees.Lifetime())
@@ -82,4 +82,24 @@ func addGap(out *history.LineWriter, at progress, lifetime time.Duration) error 
 	}
 	gap := history.Record{Event: history.Gap, Start: at.Watermark, End: max(at.LatestEnd, at.Watermark+lifetime)}
 	return out.Add([]history.Record{gap}, at.Watermark)
+}
+
+// IsFolder tells a run folder from a file of JSON Lines.
+func IsFolder(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
+}
+
+// ReadFile reads a file of JSON Lines. A fault in it is a [BadInput].
+func ReadFile(path string) (*history.Lines, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, BadInput{err}
+	}
+	defer file.Close()
+	lines, err := history.ReadLines(file)
+	if _, bad := errors.AsType[*history.LineError](err); bad {
+		return nil, BadInput{fmt.Errorf("%s: %w", path, err)}
+	}
+	return lines, err
 }

@@ -1,11 +1,10 @@
-package bus
+package protocol
 
 import (
-	"bytes"
-	"encoding/gob"
 	"fmt"
 	"maps"
 
+	"github.com/leasesoak/leasesoak/internal/cluster/bus"
 	"github.com/leasesoak/leasesoak/internal/history"
 	"github.com/leasesoak/leasesoak/internal/latency"
 	"github.com/leasesoak/leasesoak/internal/load/record"
@@ -25,56 +24,28 @@ type Envelope struct {
 	record.Batch
 }
 
-// wireEnvelope carries the records in history's compact form, not gob's.
-type wireEnvelope struct {
-	Format   int
-	Envelope Envelope
-	Records  []byte
-}
-
-func encode(envelope Envelope) ([]byte, error) {
-	wire := wireEnvelope{Format: Format, Envelope: envelope, Records: history.AppendRecords(nil, envelope.Records)}
-	wire.Envelope.Records = nil
-	var data bytes.Buffer
-	err := gob.NewEncoder(&data).Encode(wire)
-	return data.Bytes(), err
-}
-
-// decode reads earlier formats too, which an interrupted run may have left in its stream.
-func decode(data []byte, reuse []history.Record) (envelope Envelope, err error) {
-	var wire wireEnvelope
-	if err := gob.NewDecoder(bytes.NewReader(data)).Decode(&wire); err != nil {
-		return envelope, err
-	}
-	if wire.Format < 1 || wire.Format > Format {
-		return envelope, fmt.Errorf("it has format %d", wire.Format)
-	}
-	wire.Envelope.Records, err = history.DecodeRecords(wire.Records, reuse[:0])
-	return wire.Envelope, err
-}
-
-// Pack encodes an envelope as messages that the server will take. They count on
-// from the envelope's sequence, and only the last makes its promises.
-func (r Run) Pack(envelope Envelope) ([][]byte, error) {
+// Pack encodes an envelope as messages that the server will take. Their sequences
+// count on from the envelope's, and only the last carries its watermark.
+func Pack(channel bus.Channel, envelope Envelope) ([][]byte, error) {
 	data, err := encode(envelope)
-	if err != nil || len(data) <= r.bus.partBytes() {
+	if err != nil || len(data) <= channel.PartBytes() {
 		return [][]byte{data}, err
 	}
 	first := Envelope{Source: envelope.Source, Sequence: envelope.Sequence, CPU: envelope.CPU}
 	var divisible bool
 	if first.Batch, envelope.Batch, divisible = halve(envelope.Batch); !divisible {
 		envelope.LastError = phrase.Clip(envelope.LastError)
-		if data, err = encode(envelope); err == nil && len(data) > r.bus.messageBytes() {
-			err = fmt.Errorf("a batch of history that cannot be split takes %d bytes, and there is room for %d: %w", len(data), r.bus.messageBytes(), ErrTooLarge)
+		if data, err = encode(envelope); err == nil && len(data) > channel.MessageBytes() {
+			err = fmt.Errorf("a batch of history that cannot be split takes %d bytes, and there is room for %d: %w", len(data), channel.MessageBytes(), bus.ErrTooLarge)
 		}
 		return [][]byte{data}, err
 	}
-	earlier, err := r.Pack(first)
+	earlier, err := Pack(channel, first)
 	if err != nil {
 		return nil, err
 	}
 	envelope.Sequence += uint64(len(earlier))
-	later, err := r.Pack(envelope)
+	later, err := Pack(channel, envelope)
 	return append(earlier, later...), err
 }
 

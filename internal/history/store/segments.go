@@ -1,4 +1,4 @@
-package evidence
+package store
 
 import (
 	"errors"
@@ -13,12 +13,12 @@ const (
 	maxSegmentBytes = 64 << 20
 	// segmentsPerCap makes each drop a small part of what is kept.
 	segmentsPerCap = 8
-	// blocksPerSnapshot keeps a large checker from filling the disk with checkpoints.
+	// blocksPerSnapshot keeps a large follower from filling the disk with snapshots.
 	blocksPerSnapshot = 4
 )
 
-// store appends frames to segments, and drops the oldest to stay under the cap.
-type store struct {
+// segmentWriter appends frames to segments, and drops the oldest to stay under the cap.
+type segmentWriter struct {
 	folder   folder
 	maxBytes int64
 	file     *os.File
@@ -31,21 +31,21 @@ type store struct {
 	needed []int
 }
 
-func (s *store) append(frame []byte) error {
+func (s *segmentWriter) append(frame []byte) error {
 	if _, err := s.file.Write(frame); err != nil {
 		return err
 	}
 	return s.grown(frame)
 }
 
-func (s *store) grown(frame []byte) error {
+func (s *segmentWriter) grown(frame []byte) error {
 	s.Offset += int64(len(frame))
 	s.bytes += int64(len(frame))
 	s.Checksum = [checksumBytes]byte(frame[len(frame)-checksumBytes:])
 	return s.trim()
 }
 
-func (s *store) full() bool {
+func (s *segmentWriter) full() bool {
 	limit := int64(maxSegmentBytes)
 	if s.maxBytes > 0 {
 		limit = min(limit, s.maxBytes/segmentsPerCap)
@@ -55,7 +55,7 @@ func (s *store) full() bool {
 
 // startSegment makes the current segment durable before the next exists, so
 // only the last can ever be torn.
-func (s *store) startSegment(opening snapshot) error {
+func (s *segmentWriter) startSegment(opening Snapshot) error {
 	if s.file != nil {
 		if err := errors.Join(s.file.Sync(), s.file.Close()); err != nil {
 			return err
@@ -66,7 +66,7 @@ func (s *store) startSegment(opening snapshot) error {
 	if err != nil {
 		return err
 	}
-	path := s.folder.segment(opening.Segment)
+	path := s.folder.segment(opening.position.Segment)
 	if err := atomicfile.Write(path, frame); err != nil {
 		return err
 	}
@@ -76,11 +76,11 @@ func (s *store) startSegment(opening snapshot) error {
 	if s.Segment > 0 {
 		s.sealed = append(s.sealed, s.Offset)
 	}
-	s.position = position{Segment: opening.Segment, Blocks: int64(len(frame))}
+	s.position = position{Segment: opening.position.Segment, Blocks: int64(len(frame))}
 	return s.grown(frame)
 }
 
-func (s *store) checkpoint() error {
+func (s *segmentWriter) checkpoint() error {
 	if err := s.file.Sync(); err != nil {
 		return err
 	}
@@ -88,7 +88,7 @@ func (s *store) checkpoint() error {
 	return s.trim()
 }
 
-func (s *store) trim() error {
+func (s *segmentWriter) trim() error {
 	for s.maxBytes > 0 && s.bytes > s.maxBytes && len(s.sealed) > 0 {
 		oldest := s.dropped.oldestKept()
 		if slices.Contains(s.needed, oldest) {
@@ -98,7 +98,7 @@ func (s *store) trim() error {
 		if err != nil {
 			return err
 		}
-		s.dropped = dropped{formatVersion, oldest, successor.Calls}
+		s.dropped = dropped{formatVersion, oldest, successor.progress.Calls}
 		if err := s.folder.writeDropped(s.dropped); err != nil {
 			return err
 		}
@@ -111,7 +111,7 @@ func (s *store) trim() error {
 }
 
 // rewind cuts off all after a position. It changes nothing until it has found it.
-func (s *store) rewind(to position) (err error) {
+func (s *segmentWriter) rewind(to position) (err error) {
 	if s.dropped, err = s.folder.readDropped(); err != nil {
 		return err
 	}
@@ -139,7 +139,7 @@ func (s *store) rewind(to position) (err error) {
 }
 
 // cut goes from the newest segment back, so that a crash leaves no hole.
-func (s *store) cut() error {
+func (s *segmentWriter) cut() error {
 	numbers, err := s.folder.segments()
 	if err != nil {
 		return err

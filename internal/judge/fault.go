@@ -1,0 +1,72 @@
+package judge
+
+import (
+	"context"
+
+	"github.com/leasesoak/leasesoak/fabric"
+	"github.com/leasesoak/leasesoak/internal/history"
+	"github.com/leasesoak/leasesoak/internal/load/protocol"
+	"github.com/leasesoak/leasesoak/internal/target/faults"
+)
+
+// BeginFault records a fault, durably, before it is injected, and puts a network
+// fault in force. It reports false if that fault has been begun before.
+func (j *Judge) BeginFault(ctx context.Context, fault faults.Planned) (bool, error) {
+	elapsed, _, _ := j.Elapsed()
+	j.mutex.Lock()
+	defer j.mutex.Unlock()
+	if latest := j.incidents.fault; latest != nil && latest.planned.Index == fault.Index {
+		return false, nil
+	}
+	event := history.Fault
+	if fault.Restarts {
+		event = history.Restart
+	}
+	j.merger.beginEvent(event, j.clock.Now())
+	j.incidents.beginFault(fault, elapsed)
+	j.monitor.health.Excuse(elapsed, fabric.Unbounded)
+	if j.brake.fail(j.checkpoint(ctx)); j.brake.broken != nil {
+		return false, j.brake.broken
+	}
+	if fault.OnNetwork() {
+		j.roster.setFault(&fault)
+		protocol.Nudge(j.config.Channel)
+	}
+	return true, nil
+}
+
+// EndFault ends the fault in force, if any, once heal has undone it and no
+// cohort can still be under it.
+func (j *Judge) EndFault(ctx context.Context, heal func(faults.Planned) error) error {
+	elapsed, _, _ := j.Elapsed()
+	j.mutex.Lock()
+	fault := j.incidents.fault
+	inForce := fault != nil && !fault.healed
+	if inForce {
+		fault.healing = j.clock.Now()
+	}
+	j.mutex.Unlock()
+	if !inForce {
+		return nil
+	}
+
+	var err error
+	if fault.planned.OnNetwork() {
+		j.roster.setFault(nil)
+		lifted := j.clock.Now()
+		protocol.Nudge(j.config.Channel)
+		err = j.await(ctx, func() bool { return j.roster.allHeardSince(lifted) })
+	} else {
+		err = heal(fault.planned)
+	}
+	if err != nil {
+		return err
+	}
+	healed, _, _ := j.Elapsed()
+	j.mutex.Lock()
+	defer j.mutex.Unlock()
+	j.merger.endEvent(j.clock.Now())
+	j.incidents.endFault(fault, elapsed)
+	j.monitor.health.Excuse(elapsed, healed)
+	return nil
+}

@@ -1,0 +1,128 @@
+package judge
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/leasesoak/leasesoak/internal/cluster/bus"
+	"github.com/leasesoak/leasesoak/internal/load/protocol"
+	"github.com/leasesoak/leasesoak/internal/result"
+)
+
+const (
+	tickEvery       = 100 * time.Millisecond
+	checkpointEvery = 5 * time.Second
+	// busPatience is how long the history stream may be out of reach.
+	busPatience = time.Minute
+)
+
+// read follows the stream until ctx ends or the record breaks. A batch goes from
+// there past the roster to the merger and the meter. What the merger releases goes
+// to the evidence, and each second that the meter closes goes to the monitor.
+func (j *Judge) read(ctx context.Context) {
+	ticker := time.NewTicker(tickEvery)
+	defer ticker.Stop()
+	checkpointed, reached := time.Now(), time.Now()
+	for ctx.Err() == nil {
+		err := j.catchUp(ctx, false)
+		j.mutex.Lock()
+		switch {
+		case err == nil || errors.Is(err, bus.ErrCaughtUp):
+			reached = time.Now()
+			if err != nil {
+				j.noteLosses(j.roster.listen(tickEvery))
+			}
+			j.brake.fail(j.advance())
+		case errors.Is(err, protocol.ErrUnreadable) || time.Since(reached) > busPatience:
+			j.brake.fail(fmt.Errorf("the history stream on NATS: %w", err))
+		}
+		if j.brake.broken == nil && time.Since(checkpointed) > checkpointEvery {
+			j.brake.fail(j.checkpoint(ctx))
+			checkpointed = time.Now()
+		}
+		broken := j.brake.broken != nil
+		j.mutex.Unlock()
+		if broken {
+			return
+		}
+		if err != nil {
+			<-ticker.C
+		}
+	}
+}
+
+// catchUp takes in batches for up to a tick. It returns nil if more are waiting.
+func (j *Judge) catchUp(ctx context.Context, replaying bool) error {
+	for began := time.Now(); time.Since(began) < tickEvery; {
+		// Only this goroutine changes the position.
+		message, position, err := j.stream.Next(ctx, j.position)
+		if err != nil {
+			return err
+		}
+		envelope, err := protocol.Unpack(message, j.inbox)
+		if err != nil {
+			return err
+		}
+		j.mutex.Lock()
+		if given := j.roster.receive(&envelope, j.merger.released, replaying); !given.repeat {
+			if given.hole != nil {
+				j.noteLosses([]loss{*given.hole})
+			}
+			j.merger.add(&envelope, given)
+			j.meter.add(&envelope)
+		}
+		j.position, j.inbox = position, envelope.Records
+		j.mutex.Unlock()
+	}
+	return nil
+}
+
+func (j *Judge) noteLosses(losses []loss) {
+	for _, lost := range losses {
+		from, to := j.merger.addGap(lost.from.Truncate(time.Microsecond), roundUp(lost.to))
+		loadStart := j.roster.standing().loadStart
+		j.incidents.add(result.Incident{Kind: result.IncidentGap, Detail: lost.String(), Start: max(from-loadStart, 0).Seconds(), End: (to - loadStart).Seconds()})
+	}
+}
+
+// advance passes on the records and the seconds that every cohort has reported.
+func (j *Judge) advance() error {
+	standing := j.roster.standing()
+	err := j.release(j.merger.watermark(standing.watermark))
+	reported := j.merger.released - standing.loadStart
+	if standing.stopping {
+		reported = min(reported, standing.reached)
+	}
+	for err == nil && standing.started && j.meter.canClose(reported) {
+		err = j.closeSecond()
+	}
+	return err
+}
+
+func (j *Judge) release(watermark time.Duration) error {
+	due := j.merger.release(watermark)
+	j.incidents.watchRecovery(due)
+	return j.evidence.Add(due, watermark)
+}
+
+func (j *Judge) closeSecond() error {
+	second, err := j.meter.closeSecond(j.evidence.Checker().Stats(), j.config.TargetMemory())
+	inGap := j.roster.standing().loadStart+second.At < j.merger.gapEnd
+	return errors.Join(err, j.monitor.observe(second, inGap, j.meter.lastError))
+}
+
+// endLoad passes on the measurements that are left, as one last second.
+func (j *Judge) endLoad() error {
+	if j.meter.ended {
+		return nil
+	}
+	loaded, _, _ := j.Elapsed()
+	j.roster.stop()
+	j.incidents.noteRecovery()
+	if !j.meter.endLoad(loaded) {
+		return nil
+	}
+	return j.closeSecond()
+}

@@ -1,0 +1,38 @@
+// Package settling translates between the checker, which knows what is unfinished,
+// and the workload that settles it. It does not know how the two are connected.
+package settling
+
+import (
+	"slices"
+	"time"
+
+	"github.com/leasesoak/leasesoak/agents"
+	"github.com/leasesoak/leasesoak/fabric"
+	"github.com/leasesoak/leasesoak/internal/check"
+	"github.com/leasesoak/leasesoak/internal/result"
+)
+
+// Untested reports whether an applicable invariant has yet to be put to the test.
+func Untested(checker *check.Checker, invariant string) bool {
+	return slices.Contains((&result.Result{Report: checker.Report()}).Untested(), invariant)
+}
+
+// Leftovers tells settling what the checker still waits for, by the driver's names.
+func Leftovers(runID string, checker *check.Checker) agents.Leftovers {
+	left := agents.Leftovers{Unresolved: checker.Unresolved()}
+	for _, task := range checker.Unfinished() {
+		left.Tasks = append(left.Tasks, fabric.Task{ID: task.TargetTask, Key: fabric.Key{Run: runID, Number: uint64(task.ID)}})
+		if task.Doubtful {
+			left.Undecided++
+		}
+	}
+	return left
+}
+
+// Covered is what settling covered in the given time, as a result has it.
+func Covered(coverage agents.Coverage, took time.Duration) result.Settling {
+	return result.Settling{
+		Seconds: took.Seconds(), Drained: uint64(coverage.Drained), ReadBack: uint64(coverage.ReadBack),
+		Unaccounted: uint64(coverage.Unaccounted), Undecided: uint64(coverage.Undecided), OutOfTime: coverage.Cut,
+	}
+}

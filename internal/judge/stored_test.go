@@ -1,0 +1,111 @@
+package judge
+
+import (
+	"bytes"
+	"encoding/gob"
+	"errors"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/leasesoak/leasesoak/fabric"
+	"github.com/leasesoak/leasesoak/fabric/mcp"
+	"github.com/leasesoak/leasesoak/internal/check"
+	"github.com/leasesoak/leasesoak/internal/cluster/bus"
+	"github.com/leasesoak/leasesoak/internal/dev/fixtures"
+	"github.com/leasesoak/leasesoak/internal/dev/testnats"
+	"github.com/leasesoak/leasesoak/internal/latency"
+	"github.com/leasesoak/leasesoak/internal/load/cohort"
+	"github.com/leasesoak/leasesoak/internal/scenario"
+)
+
+// NoObserver looks at nothing.
+type NoObserver struct{}
+
+func (NoObserver) ObserveSecond(*latency.Second) {}
+func (NoObserver) ObserveReport(check.Report)    {}
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+// killedRun returns the judge's settings for a copy of a killed run, with its stream on a NATS.
+func killedRun(t *testing.T, format string) Config {
+	dir := fixtures.Unpack(t, format+"/killed")
+	id := gjson.GetBytes(must(os.ReadFile(filepath.Join(dir, "run.json"))), "id").Str
+	return Config{
+		Dir: dir, Channel: testnats.ConnectAt(t, filepath.Join(dir, "servers", "nats"), 0).Channel(id),
+		Scenario: must(scenario.Load(filepath.Join(dir, "scenario.yaml"), nil, []scenario.Driver{scenario.NewDriver("mcp", mcp.New, "http")})),
+		Observer: NoObserver{}, TargetMemory: func() uint64 { return 0 },
+	}
+}
+
+// Every call is both recorded and measured, so a field that a migration dropped shows as a difference.
+func TestAKilledRunKeepsEveryCallInItsCheckpointAndItsStream(t *testing.T) {
+	for _, format := range []string{"v1"} {
+		j, _, err := restore(t.Context(), killedRun(t, format))
+		if err != nil {
+			t.Fatal(err)
+		}
+		position := j.position
+		for err == nil {
+			err = j.catchUp(t.Context(), true)
+		}
+		if !errors.Is(err, bus.ErrCaughtUp) || j.position == position {
+			t.Fatalf("%s: read from %d to %d: %v", format, position, j.position, err)
+		}
+		if err := errors.Join(j.release(j.merger.lastCallEnd()+time.Second), j.endLoad(), j.evidence.Finish()); err != nil {
+			t.Fatal(err)
+		}
+		found := j.snapshot()
+		var timed uint64
+		for _, calls := range j.meter.total.Calls {
+			timed += calls.Response.Count()
+		}
+		if found.Calls == 0 || found.Calls != j.meter.calls() || found.Calls != timed || found.ViolatingTasks > 0 || len(found.Incidents) > 0 {
+			t.Errorf("%s: %d calls recorded, %d counted and %d timed, with %+v", format, found.Calls, j.meter.calls(), timed, found.Incidents)
+		}
+		terms := j.terms
+		if !reflect.DeepEqual(terms.Load, cohort.LoadOf(j.config.Scenario, time.Second)) || terms.Cohorts != 1 || !terms.Header.Complete ||
+			!terms.Profile.Tokens || !terms.Profile.Guarantees.Admission || len(terms.Profile.Learned) == 0 || j.monitor.health.Good == 0 {
+			t.Errorf("%s: %+v, %+v", format, terms, j.monitor.health)
+		}
+	}
+}
+
+func TestFormatOneKeepsTheCallsThatTheDriverLacked(t *testing.T) {
+	// These are the field names of format 1, spelled out apart from the migration's.
+	type header struct{ Lacks []uint8 }
+	type terms struct{ Header, Profile header }
+	type state struct{ Terms terms }
+	var data bytes.Buffer
+	lacks := header{[]uint8{1, 4}}
+	if err := gob.NewEncoder(&data).Encode(struct{ State state }{state{terms{lacks, lacks}}}); err != nil {
+		t.Fatal(err)
+	}
+	saved, _, err := decodeV1(data.Bytes())
+	got := saved.Terms
+	if err != nil || got.Header.Has(fabric.OpAdmit) || got.Header.Has(fabric.OpHeartbeat) || !got.Header.Has(fabric.OpGet) ||
+		!slices.Equal(got.Profile.Lacks, []fabric.Op{fabric.OpAdmit, fabric.OpHeartbeat}) {
+		t.Errorf("%+v, %v", got, err)
+	}
+}
+
+func TestALaterFormatIsRefusedByName(t *testing.T) {
+	dir := t.TempDir()
+	if err := os.WriteFile(filepath.Join(dir, checkpointName), []byte(`{"format":3,"terms":[]}`), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := Resume(t.Context(), Config{Dir: dir}, false); err == nil || !strings.Contains(err.Error(), "format 3") {
+		t.Errorf("got %v", err)
+	}
+}
