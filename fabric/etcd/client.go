@@ -16,8 +16,8 @@ import (
 	"github.com/leasesoak/leasesoak/internal/wire/driverkit"
 )
 
-// client keeps each task's name in up to two of three folders. A lock exists
-// only beside its task, and a finished task has neither.
+// client stores a task's name under at most two of its three key prefixes. A lock key
+// exists only while the task key does, and a finished task has neither of them.
 type client struct {
 	member
 	target                 fabric.Target
@@ -51,8 +51,8 @@ func (c *client) ready(ctx context.Context) (err error) {
 	return driverkit.Failed(err)
 }
 
-// after sorts a request's error. The connection may be dead, or its login
-// stale, so the next call makes another.
+// after classifies a request's error. The connection may be dead or its login stale, so
+// the next call makes a new one.
 func (c *client) after(err error) error {
 	_ = c.Close()
 	return classifyError(err)
@@ -81,7 +81,8 @@ func (c *client) transact(ctx context.Context, request *pb.TxnRequest) (*pb.TxnR
 	return reply, nil
 }
 
-// answers keeps a blank or partial reply from being read as a refusal, or as keys that do not exist.
+// answers reports whether a reply is complete. A blank or partial one must not be read as
+// a refusal, or as proof that keys do not exist.
 func answers(reply *pb.TxnResponse, request *pb.TxnRequest) bool {
 	if reply.Header.GetRevision() <= 0 {
 		return false

@@ -13,9 +13,10 @@ import (
 // every 500 ms, and the revocation must then commit.
 const sweepSlack = 2 * time.Second
 
-// A new leader refills every TTL. The checker allows for that under a fault,
-// but nothing tells it of an election that nobody caused. So for a while after
-// one, an answer that a refill would explain is not passed on as certain.
+// A new etcd leader restarts the TTL of every lease. The checker allows for that during an
+// injected fault, but it is not told of an election that happens by itself. So for a while
+// after any election, an answer that a restarted TTL would explain is reported as one of
+// these errors instead.
 var (
 	errMaybeRefilled  = errors.New("a lapsed lease was accepted just after an election")
 	errRefusalInDoubt = fmt.Errorf("%w: a claim was refused just after an election", fabric.ErrFailed)

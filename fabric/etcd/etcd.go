@@ -126,8 +126,8 @@ func (d *driver) Open(ctx context.Context, run fabric.Run, profile fabric.Profil
 	return opened, nil
 }
 
-// memberFor returns what is shared at the client's member, which reads as
-// copies of the first client there.
+// memberFor returns the state that all clients of one etcd member share. It makes its own
+// reads through copies of the first such client.
 func (d *driver) memberFor(run fabric.Run, allowed allowance, reader client) member {
 	d.mutex.Lock()
 	defer d.mutex.Unlock()

@@ -95,7 +95,8 @@ func (c *client) holding(held fabric.Lease) *call {
 	return call
 }
 
-// send calls a tool, about the task with that id if any, and sorts its errors.
+// send calls a tool and classifies its errors. The id is that of the task concerned, or
+// empty.
 func (c *client) send(ctx context.Context, tool, id string, call *call) error {
 	call.arguments = append(call.arguments, '}')
 	reply := &call.reply
@@ -107,8 +108,8 @@ func (c *client) send(ctx context.Context, tool, id string, call *call) error {
 	return c.classifyError(tool, id, reply, err)
 }
 
-// about calls a tool that answers with a task: the one with the given id, if
-// that is not empty. Anything else is no proof that the call took effect.
+// about calls a tool that answers with a task. If id is not empty, the answer must be
+// about that task: any other answer does not prove that the call took effect.
 func (c *client) about(ctx context.Context, tool, id string, call *call) error {
 	if err := c.send(ctx, tool, id, call); err != nil {
 		return err
@@ -130,7 +131,8 @@ func (c *client) quoting(err error, call *call) error {
 	return httpconn.Quoting(err, c.session.Quote(call.reply.Words()))
 }
 
-// empty spares the usual answer, which has room for nothing but the null, an error of its own.
+// empty returns the error for a claim that found no task. The usual answer holds nothing
+// but a null, so it shares one error value instead of building a new one that quotes it.
 func (c *client) empty(call *call) error {
 	if len(call.reply.Tool.Payload.Raw) <= len("{\n  \"task\": null\n}") {
 		return errEmpty
@@ -192,9 +194,9 @@ func (c *client) claim(ctx context.Context, tool, id string, seconds int64, call
 	return nil
 }
 
-// readLease fills in the lease, and reports whether the task is shown as this
-// call left it. A server may read it again after the change, by when it can have
-// been invalidated or, if the call was slow, have lapsed and gone to another.
+// readLease fills in the lease, and reports whether the answer shows the task as this call
+// left it. It may not: a server can read the task again after changing it, and by then the
+// task may have been invalidated, or have lapsed and been claimed by another agent.
 func (c *client) readLease(call *call, seconds int64, began time.Time) (current bool) {
 	call.answer.Lease = c.surface.grant(seconds)
 	current = call.view.state() == fabric.StatusClaimed && time.Since(began) < call.answer.Lease

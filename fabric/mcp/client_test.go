@@ -29,7 +29,7 @@ func canned(t *testing.T, member string) *client {
 		Refusals: []wording{wordingOf("task t9 is held by bob", "t9", "bob"), wordingOf("error 409: no", "t9")},
 		Missing:  []wording{wordingOf("t9 not found", "t9")},
 	}
-	return prepared{driver: newDriver(t, target, Options{Refused: phraseList{"lease lost"}}), profile: fabric.Profile{Learned: learned.encode()}}.open(t, "a", 0)
+	return prepared{driver: newDriver(t, target, Options{Refused: []string{"lease lost"}}), profile: fabric.Profile{Learned: learned.encode()}}.open(t, "a", 0)
 }
 
 func toolSays(text string, isError bool) string {

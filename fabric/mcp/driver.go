@@ -85,8 +85,9 @@ func (d *driver) open(ctx context.Context, surface *surface, agent fabric.Agent)
 	return opened, err
 }
 
-// handshake repeats one over HTTP, where answers get lost. A process gets one
-// attempt, with all the time there is to load.
+// handshake opens a session. Over HTTP it is retried, since an answer can get lost. A
+// process on stdio gets a single attempt with the whole timeout, since it may be slow to
+// start.
 func (d *driver) handshake(ctx context.Context, step func(context.Context) error) error {
 	if d.stdio {
 		return step(ctx)
@@ -130,8 +131,8 @@ func (d *driver) begin(ctx context.Context, version string, agent fabric.Agent) 
 	return session, nil
 }
 
-// reserveCredential keeps two agents from being one holder, whose calls the
-// server would rightly accept from either.
+// reserveCredential stops two agents from using the same credential. The server would see
+// them as one holder, and rightly accept calls on one lease from both.
 func (d *driver) reserveCredential(credential string, agent fabric.Agent) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()

@@ -20,8 +20,9 @@ const (
 	probeTwin
 )
 
-// learnHolders goes by the holder that the server names, not by whom it turns
-// down: a server that lets anybody in must fail the run, not be excused by it.
+// learnHolders finds out how the server tells holders apart. It compares the holder names
+// that the server reports, not which calls it refuses: a server that accepts calls from
+// anybody must fail the run, not be excused.
 func (s *preparation) learnHolders(ctx context.Context) error {
 	var holders, credentials [len(holderProbes)]string
 	for i, agent := range holderProbes {

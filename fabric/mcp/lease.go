@@ -13,7 +13,8 @@ import (
 // spread is how far apart two lengths are asked for, to see whether the server follows.
 const spread = 5
 
-// yardsticks are lengths in seconds, one of which a server that clamps is likely to grant as asked.
+// yardsticks are lease lengths in seconds to compare others with. A server that clamps
+// leases to a range is likely to grant at least one of them as asked.
 var yardsticks = []int64{60, 15, 600, 2, 3600}
 
 var errLeaseUnknown = errors.New("cannot learn from the server's deadlines how long a lease it grants: " +
@@ -73,9 +74,10 @@ func (r *leaseMeter) granted(ctx context.Context, asked int64) (int64, error) {
 	return 0, errLeaseUnknown
 }
 
-// gap returns how many seconds more the server grants for b than for a. Each
-// pair of samples bounds that, and it takes samples until one whole number is
-// left: with deadlines cut to seconds, three within the same second do it.
+// gap returns how many seconds longer the lease is that the server grants when asked for b
+// than when asked for a. Each pair of samples narrows the possible range, and sampling
+// goes on until one whole number is left. Where deadlines are cut to whole seconds, three
+// samples within one second are enough.
 func (r *leaseMeter) gap(ctx context.Context, a, b int64) (int64, error) {
 	const maxSamples = 16
 	least, most := math.Inf(-1), math.Inf(1)
@@ -110,8 +112,8 @@ func (r *leaseMeter) gap(ctx context.Context, a, b int64) (int64, error) {
 	return 0, errLeaseUnknown
 }
 
-// sample claims and finishes a task of its own: a server may limit a task's
-// attempts, and what a heartbeat does is for the run to test.
+// sample claims and finishes a new task each time. Reusing one could run into a limit on
+// its attempts, and renewing one would rely on heartbeat, which the run has yet to test.
 func (r *leaseMeter) sample(ctx context.Context, seconds int64) (grant, time.Time, error) {
 	got, err := r.takeProbe(ctx, r.first, seconds)
 	if err != nil {

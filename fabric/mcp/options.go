@@ -29,16 +29,9 @@ type Options struct {
 	FixedLease time.Duration `yaml:"fixed_lease,omitempty"`
 	// Refused are phrases that mark a tool's error as a no because of the task's
 	// state, beside the refusals that Prepare learns. Letter case does not count.
-	Refused phraseList `yaml:"refused,omitempty"`
+	Refused []string `yaml:"refused,omitempty"`
 	// Missing are phrases by which get_task says that there is no such task.
-	Missing phraseList `yaml:"missing,omitempty"`
-}
-
-// phraseList matches a text that contains any one of them.
-type phraseList []string
-
-func (p phraseList) hasBlank() bool {
-	return slices.ContainsFunc(p, func(phrase string) bool { return strings.TrimSpace(phrase) == "" })
+	Missing []string `yaml:"missing,omitempty"`
 }
 
 const (
@@ -56,7 +49,7 @@ func (o Options) Validate() error {
 		return fmt.Errorf("processes %q is not one of auto, %s, %s", o.Processes, perAgent, sharedProcess)
 	case o.Connections < 0 || o.Connections > maxConnections:
 		return fmt.Errorf("connections must be from 0 to %d", maxConnections)
-	case o.Refused.hasBlank() || o.Missing.hasBlank():
+	case slices.ContainsFunc(slices.Concat(o.Refused, o.Missing), func(phrase string) bool { return strings.TrimSpace(phrase) == "" }):
 		return errors.New("refused and missing cannot have an empty phrase, which every error would match")
 	case o.FixedLease < 0 || o.FixedLease > maxSeconds*time.Second || o.FixedLease%time.Second != 0:
 		return fmt.Errorf("fixed_lease must be whole seconds, from 0 to %d", maxSeconds)

@@ -10,8 +10,9 @@ import (
 )
 
 const (
-	// repeats is how often new words must come again, with no others between. A
-	// stray answer that takes one call in twenty then passes once in 64 million.
+	// repeats is how many times in a row a new error text must come back before it is taken
+	// for a refusal. A stray error that hits one call in twenty then passes once in 64
+	// million.
 	repeats = 5
 	// trials bounds the attempts to get one call's refusal.
 	trials = 12
@@ -132,7 +133,8 @@ func (s *preparation) provoke(ctx context.Context, task refusalProbe, tool strin
 	return nothingNew
 }
 
-// tryCall returns the call's error if it is in words that are new, and otherwise what it found.
+// tryCall makes the call. If it fails with a text that is not yet known, it returns that
+// error; otherwise it returns what the answer means for the probe.
 func (s *preparation) tryCall(ctx context.Context, task refusalProbe, tool string) (said *toolError, found probeResult) {
 	_ = retry(ctx, func() error {
 		view, err := s.use(ctx, task.by, tool, task.held)

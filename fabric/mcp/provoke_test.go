@@ -164,7 +164,7 @@ func TestAServerThatHidesItsReasonsNeedsTheOption(t *testing.T) {
 		}
 		return `"result":` + gjson.Get(inner.Body.String(), "result").Raw
 	}))
-	for want, options := range map[fabric.Outcome]Options{fabric.Unknown: {}, fabric.Refused: {Refused: phraseList{"invalid params"}}} {
+	for want, options := range map[fabric.Outcome]Options{fabric.Unknown: {}, fabric.Refused: {Refused: []string{"invalid params"}}} {
 		p := prepare(t, target, options, time.Minute)
 		task := p.take(t, p.open(t, "a.1", 1), uint64(want)+1).Task
 		_, err := p.open(t, "a.2", 2).Complete(t.Context(), fabric.Lease{Task: task})

@@ -14,9 +14,9 @@ import (
 // errNoSuchTask is an answer to get_task which says that the task does not exist.
 var errNoSuchTask = errors.New("the task is not found")
 
-// toolError is an error in the server's own words, as a tool's result or as a
-// JSON-RPC error. A tool says no, and says that it broke, in the same way, so
-// it proves nothing unless the words are known.
+// toolError is an error in the server's own words, from a tool's result or a JSON-RPC
+// error. MCP reports a refusal and a crash in the same form, so one proves nothing unless
+// its text is known to be a refusal.
 type toolError struct {
 	// outcome is nil where it is unknown.
 	outcome error
@@ -78,9 +78,10 @@ func (c *client) says(words, id string, phrases []string, learned []wording) boo
 // frameworkOpening is what the Python and TypeScript SDKs put before an error's own words.
 var frameworkOpening = regexp.MustCompile(`^(Error executing tool \w+: |MCP error -32602: )+`)
 
-// neverRan knows the surface's own opening for a quota or a permission, and the
-// official SDKs' words for a call that they did not pass to the tool. They count
-// only at the start: further on they may be about something that the tool called.
+// neverRan recognises errors which say that the tool was not run: a quota or permission
+// error of the memory surface, or an official SDK rejecting the call. Only the start of
+// the text counts, since the same words further on may be about something that the tool
+// called.
 func neverRan(tool, words string) bool {
 	if strings.HasPrefix(frameworkOpening.ReplaceAllString(words, ""), "not allowed: ") {
 		return true

@@ -71,16 +71,16 @@ func (s *preparation) refusalCases() []refusalCase {
 	return refusalCases
 }
 
-// missingCase is about an id that no task has. Only get_task can show that,
-// so it comes first, and nothing is changed unless it found no task.
+// missingCase uses an id that no task has. Only get_task can confirm that, so it is called
+// first, and the tools that change a task are tried only if it found none.
 func (s *preparation) missingCase() refusalCase {
 	absent := refusalProbe{by: s.first, held: s.yardstick.held}
 	absent.held.Task.ID = unusedID(absent.held.Task.ID)
 	return refusalCase{[]string{toolGet}, append([]string{toolGet}, everyChange...), func(context.Context) (refusalProbe, error) { return absent, nil }}
 }
 
-// unusedID keeps the form of a real id, since a server has other words for a
-// malformed one. A long id is taken to be random, and a short one to count.
+// unusedID makes up an id in the form of a real one, since a server answers a malformed id
+// differently. It assumes that a long id is random, and that a short one is a counter.
 func unusedID(id string) string {
 	const shortestRandom, filler = 16, "9999999"
 	if len(id) >= shortestRandom {

@@ -12,7 +12,8 @@ import (
 const (
 	// Up to this length a second of doubt would hide too much, so it is worth waiting out a lease.
 	longestTimedLease = 5 * time.Second
-	// Leases begun a phase apart for a second include one that rounding would move by most of it.
+	// Probe leases start one phase apart throughout a second. If the server rounds to whole
+	// seconds, at least one of them is then moved by most of a second.
 	phases = 4
 	phase  = time.Second / phases
 )

@@ -21,21 +21,21 @@ import (
 type Options struct {
 	// Setup runs once, in a schema of the run's own, which is then the whole
 	// search path. Without it the calls work on tables that already exist.
-	Setup      Statements `yaml:"setup,omitempty"`
-	Create     Statements `yaml:"create,omitempty"`
-	Admit      Statements `yaml:"admit,omitempty"`
-	ClaimNext  Statements `yaml:"claim_next,omitempty"`
-	Claim      Statements `yaml:"claim,omitempty"`
-	Heartbeat  Statements `yaml:"heartbeat,omitempty"`
-	Complete   Statements `yaml:"complete,omitempty"`
-	Release    Statements `yaml:"release,omitempty"`
-	Invalidate Statements `yaml:"invalidate,omitempty"`
-	Get        Statements `yaml:"get,omitempty"`
+	Setup      []string `yaml:"setup,omitempty"`
+	Create     []string `yaml:"create,omitempty"`
+	Admit      []string `yaml:"admit,omitempty"`
+	ClaimNext  []string `yaml:"claim_next,omitempty"`
+	Claim      []string `yaml:"claim,omitempty"`
+	Heartbeat  []string `yaml:"heartbeat,omitempty"`
+	Complete   []string `yaml:"complete,omitempty"`
+	Release    []string `yaml:"release,omitempty"`
+	Invalidate []string `yaml:"invalidate,omitempty"`
+	Get        []string `yaml:"get,omitempty"`
 	// List returns a row for each unfinished task.
-	List Statements `yaml:"list,omitempty"`
+	List []string `yaml:"list,omitempty"`
 	// Reaper frees lapsed leases. Each process with agents runs it every
 	// ReaperEvery, which defaults to a quarter of the lease.
-	Reaper      Statements    `yaml:"reaper,omitempty"`
+	Reaper      []string      `yaml:"reaper,omitempty"`
 	ReaperEvery time.Duration `yaml:"reaper_every,omitempty"`
 	// Isolation is "read committed", "repeatable read", "serializable", or
 	// "none" to commit each statement by itself. Empty is the server's default.
@@ -54,9 +54,6 @@ const (
 	maxPool       = 10_000
 	noTransaction = "none"
 )
-
-// Statements is one SQL statement or several.
-type Statements []string
 
 // Validate says what is wrong with the options.
 func (o Options) Validate() error {
@@ -85,8 +82,8 @@ func (o Options) isolation() string {
 	return strings.ToLower(strings.Join(strings.Fields(strings.ReplaceAll(o.Isolation, "_", " ")), " "))
 }
 
-func (o Options) calls() map[fabric.Op]Statements {
-	return map[fabric.Op]Statements{
+func (o Options) calls() map[fabric.Op][]string {
+	return map[fabric.Op][]string{
 		fabric.OpCreate: o.Create, fabric.OpAdmit: o.Admit, fabric.OpClaimNext: o.ClaimNext,
 		fabric.OpClaim: o.Claim, fabric.OpHeartbeat: o.Heartbeat, fabric.OpComplete: o.Complete,
 		fabric.OpRelease: o.Release, fabric.OpInvalidate: o.Invalidate, fabric.OpGet: o.Get,

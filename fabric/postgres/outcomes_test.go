@@ -32,7 +32,7 @@ func withFunctions(t *testing.T) Options {
 
 // completion is SQL for complete, and what must come of it.
 type completion struct {
-	sql       Statements
+	sql       []string
 	isolation string
 	refused   []string
 	want      fabric.Outcome
@@ -67,53 +67,53 @@ func (s server) outcomesOfComplete(t *testing.T) {
 	)
 	raised, divided := []string{"P0001"}, []string{"22012"}
 	for name, c := range map[string]completion{
-		"no row":                  {sql: Statements{nothing}, want: fabric.Refused, words: "UPDATE 0"},
-		"no row rolls back":       {sql: Statements{finish, nothing}, want: fabric.Refused, words: "statement 2 answered UPDATE 0"},
-		"optional statement":      {sql: Statements{"-- optional\n" + nothing, finish}, want: fabric.OK},
-		"statement with no count": {sql: Statements{"SET TRANSACTION ISOLATION LEVEL SERIALIZABLE", serial, finish}, want: fabric.OK},
-		"own BEGIN and COMMIT":    {sql: Statements{"BEGIN", finish, nothing, "COMMIT"}, isolation: "none", want: fabric.Refused},
-		"false":                   {sql: Statements{"SELECT false AS done"}, want: fabric.Refused, words: "done = false"},
-		"function's row":          {sql: Statements{"SELECT * FROM finish(@id, true)"}, want: fabric.OK},
-		"function's NULLs":        {sql: Statements{"SELECT * FROM finish(@id, false)"}, want: fabric.Refused, words: "a row of NULLs"},
-		"NULLs before a write":    {sql: Statements{"SELECT * FROM finish(@id, false)", finish + " OR true"}, want: fabric.Refused},
-		"NULL time":               {sql: Statements{"SELECT (finish(@id, false)).deadline AS until"}, want: fabric.Refused, words: "until = NULL"},
-		"NULL id beside a value":  {sql: Statements{missed + "SELECT (SELECT id FROM u) AS id, now()"}, want: fabric.Refused},
-		"outer join":              {sql: Statements{missed + "SELECT u.id FROM (SELECT) one LEFT JOIN u ON true"}, want: fabric.Refused},
-		"count of 0":              {sql: Statements{missed + "SELECT count(*) FROM u"}, want: fabric.Refused, words: "count = 0"},
-		"count of 1":              {sql: Statements{matched + "SELECT count(*) FROM u"}, want: fabric.OK},
-		"negative number":         {sql: Statements{matched + "SELECT -1"}, want: fabric.Unknown, done: true},
-		"flag and reason":         {sql: Statements{"SELECT false AS ok, 'stale' AS reason"}, want: fabric.Refused, words: "reason = stale"},
-		"flag against a task":     {sql: Statements{"SELECT 1 AS id, false AS ok"}, want: fabric.Failed},
-		"constant":                {sql: Statements{missed + "SELECT 1"}, want: fabric.Failed, words: "wrote nothing"},
-		"write returns NULL":      {sql: Statements{finish + " RETURNING NULL::text"}, want: fabric.OK},
-		"stored NULL":             {sql: Statements{"WITH u AS (UPDATE jobs SET status = 'completed', holder = NULL RETURNING holder) SELECT * FROM u"}, want: fabric.Unknown, done: true},
-		"0 is looked up":          {sql: Statements{"SELECT count(*) AS busy FROM jobs WHERE false", finish + " AND @busy::int = 0"}, want: fabric.OK},
-		"NULL is looked up":       {sql: Statements{"SELECT max(token) AS top FROM jobs WHERE false", finish + " AND @top::int IS NULL"}, want: fabric.OK},
-		"void beside a write":     {sql: Statements{"SELECT pg_advisory_xact_lock(1)", finish, "SELECT quietly(@id, false)"}, want: fabric.OK},
-		"void that writes":        {sql: Statements{"SELECT quietly(@id, true)"}, refused: raised, want: fabric.OK},
-		"void that does nothing":  {sql: Statements{"SELECT quietly(@id, false)"}, refused: raised, want: fabric.Failed, words: "wrote nothing"},
-		"listed exception":        {sql: Statements{"SELECT loudly(@id, false)"}, refused: raised, want: fabric.Refused, words: "lease lost (SQLSTATE P0001)"},
-		"unlisted exception":      {sql: Statements{"SELECT loudly(@id, false)"}, refused: divided, want: fabric.Failed, words: "refused_codes"},
-		"error rolls back":        {sql: Statements{finish, fails}, want: fabric.Failed, words: "22012"},
-		"refusing error":          {sql: Statements{finish, fails}, refused: divided, want: fabric.Refused},
-		"session ends":            {sql: Statements{finish, "SELECT pg_terminate_backend(pg_backend_pid())"}, want: fabric.Unknown},
-		"isolation of a list":     {sql: Statements{serial, finish}, isolation: "serializable", want: fabric.OK},
-		"isolation of one":        {sql: Statements{finish + " AND (" + serial + ")"}, isolation: "serializable", want: fabric.OK},
+		"no row":                  {sql: []string{nothing}, want: fabric.Refused, words: "UPDATE 0"},
+		"no row rolls back":       {sql: []string{finish, nothing}, want: fabric.Refused, words: "statement 2 answered UPDATE 0"},
+		"optional statement":      {sql: []string{"-- optional\n" + nothing, finish}, want: fabric.OK},
+		"statement with no count": {sql: []string{"SET TRANSACTION ISOLATION LEVEL SERIALIZABLE", serial, finish}, want: fabric.OK},
+		"own BEGIN and COMMIT":    {sql: []string{"BEGIN", finish, nothing, "COMMIT"}, isolation: "none", want: fabric.Refused},
+		"false":                   {sql: []string{"SELECT false AS done"}, want: fabric.Refused, words: "done = false"},
+		"function's row":          {sql: []string{"SELECT * FROM finish(@id, true)"}, want: fabric.OK},
+		"function's NULLs":        {sql: []string{"SELECT * FROM finish(@id, false)"}, want: fabric.Refused, words: "a row of NULLs"},
+		"NULLs before a write":    {sql: []string{"SELECT * FROM finish(@id, false)", finish + " OR true"}, want: fabric.Refused},
+		"NULL time":               {sql: []string{"SELECT (finish(@id, false)).deadline AS until"}, want: fabric.Refused, words: "until = NULL"},
+		"NULL id beside a value":  {sql: []string{missed + "SELECT (SELECT id FROM u) AS id, now()"}, want: fabric.Refused},
+		"outer join":              {sql: []string{missed + "SELECT u.id FROM (SELECT) one LEFT JOIN u ON true"}, want: fabric.Refused},
+		"count of 0":              {sql: []string{missed + "SELECT count(*) FROM u"}, want: fabric.Refused, words: "count = 0"},
+		"count of 1":              {sql: []string{matched + "SELECT count(*) FROM u"}, want: fabric.OK},
+		"negative number":         {sql: []string{matched + "SELECT -1"}, want: fabric.Unknown, done: true},
+		"flag and reason":         {sql: []string{"SELECT false AS ok, 'stale' AS reason"}, want: fabric.Refused, words: "reason = stale"},
+		"flag against a task":     {sql: []string{"SELECT 1 AS id, false AS ok"}, want: fabric.Failed},
+		"constant":                {sql: []string{missed + "SELECT 1"}, want: fabric.Failed, words: "wrote nothing"},
+		"write returns NULL":      {sql: []string{finish + " RETURNING NULL::text"}, want: fabric.OK},
+		"stored NULL":             {sql: []string{"WITH u AS (UPDATE jobs SET status = 'completed', holder = NULL RETURNING holder) SELECT * FROM u"}, want: fabric.Unknown, done: true},
+		"0 is looked up":          {sql: []string{"SELECT count(*) AS busy FROM jobs WHERE false", finish + " AND @busy::int = 0"}, want: fabric.OK},
+		"NULL is looked up":       {sql: []string{"SELECT max(token) AS top FROM jobs WHERE false", finish + " AND @top::int IS NULL"}, want: fabric.OK},
+		"void beside a write":     {sql: []string{"SELECT pg_advisory_xact_lock(1)", finish, "SELECT quietly(@id, false)"}, want: fabric.OK},
+		"void that writes":        {sql: []string{"SELECT quietly(@id, true)"}, refused: raised, want: fabric.OK},
+		"void that does nothing":  {sql: []string{"SELECT quietly(@id, false)"}, refused: raised, want: fabric.Failed, words: "wrote nothing"},
+		"listed exception":        {sql: []string{"SELECT loudly(@id, false)"}, refused: raised, want: fabric.Refused, words: "lease lost (SQLSTATE P0001)"},
+		"unlisted exception":      {sql: []string{"SELECT loudly(@id, false)"}, refused: divided, want: fabric.Failed, words: "refused_codes"},
+		"error rolls back":        {sql: []string{finish, fails}, want: fabric.Failed, words: "22012"},
+		"refusing error":          {sql: []string{finish, fails}, refused: divided, want: fabric.Refused},
+		"session ends":            {sql: []string{finish, "SELECT pg_terminate_backend(pg_backend_pid())"}, want: fabric.Unknown},
+		"isolation of a list":     {sql: []string{serial, finish}, isolation: "serializable", want: fabric.OK},
+		"isolation of one":        {sql: []string{finish + " AND (" + serial + ")"}, isolation: "serializable", want: fabric.OK},
 
-		"error after a commit":          {sql: Statements{finish, fails}, isolation: "none", want: fabric.Unknown, done: true},
-		"no row after a commit":         {sql: Statements{finish, nothing}, isolation: "none", want: fabric.Unknown, done: true, words: "statement 1 had committed"},
-		"refusing error after a commit": {sql: Statements{finish, fails}, isolation: "none", refused: divided, want: fabric.Unknown, done: true},
-		"no row after a function":       {sql: Statements{"SELECT quietly(@id, true)", nothing}, isolation: "none", want: fabric.Unknown, done: true},
-		"no row after a read":           {sql: Statements{"SELECT id FROM jobs", nothing}, isolation: "none", want: fabric.Refused},
-		"no row after no row":           {sql: Statements{"-- optional\n" + nothing, nothing}, isolation: "none", want: fabric.Refused},
-		"error after a read":            {sql: Statements{"SELECT id FROM jobs", fails}, isolation: "none", want: fabric.Failed},
+		"error after a commit":          {sql: []string{finish, fails}, isolation: "none", want: fabric.Unknown, done: true},
+		"no row after a commit":         {sql: []string{finish, nothing}, isolation: "none", want: fabric.Unknown, done: true, words: "statement 1 had committed"},
+		"refusing error after a commit": {sql: []string{finish, fails}, isolation: "none", refused: divided, want: fabric.Unknown, done: true},
+		"no row after a function":       {sql: []string{"SELECT quietly(@id, true)", nothing}, isolation: "none", want: fabric.Unknown, done: true},
+		"no row after a read":           {sql: []string{"SELECT id FROM jobs", nothing}, isolation: "none", want: fabric.Refused},
+		"no row after no row":           {sql: []string{"-- optional\n" + nothing, nothing}, isolation: "none", want: fabric.Refused},
+		"error after a read":            {sql: []string{"SELECT id FROM jobs", fails}, isolation: "none", want: fabric.Failed},
 	} {
 		t.Run(name, func(t *testing.T) { s.check(t, c) })
 	}
 }
 
 func (s server) procedureMayHaveCommitted(t *testing.T) {
-	s.check(t, completion{sql: Statements{"CALL halfway(@id)"}, refused: []string{"P0001"}, want: fabric.Unknown, done: true})
+	s.check(t, completion{sql: []string{"CALL halfway(@id)"}, refused: []string{"P0001"}, want: fabric.Unknown, done: true})
 }
 
 func (s server) outcomesOfClaims(t *testing.T) {
@@ -122,19 +122,19 @@ func (s server) outcomesOfClaims(t *testing.T) {
 		nulls = "SELECT * FROM finish(0, false)"
 	)
 	for name, c := range map[string]struct {
-		sql       Statements
+		sql       []string
 		isolation string
 		want      fabric.Outcome
 		status    fabric.Status
 	}{
-		"NULLs":                {sql: Statements{nulls}, want: fabric.Empty},
-		"optional NULLs":       {sql: Statements{"-- optional\n" + nulls}, want: fabric.Empty},
-		"NULLs roll back":      {sql: Statements{write, nulls}, want: fabric.Empty},
-		"NULLs after a commit": {sql: Statements{write, nulls}, isolation: "none", want: fabric.Unknown, status: fabric.StatusClaimed},
-		"write with no id":     {sql: Statements{write + " RETURNING holder AS key, token"}, want: fabric.Unknown, status: fabric.StatusClaimed},
-		"write with no token":  {sql: Statements{write + " RETURNING key, holder AS token"}, want: fabric.Unknown, status: fabric.StatusClaimed},
-		"token of 0":           {sql: Statements{"SELECT key FROM jobs", "WITH u AS (" + write + ") SELECT 0 AS token"}, want: fabric.OK, status: fabric.StatusClaimed},
-		"grant does nothing":   {sql: Statements{"SELECT id, key, token FROM jobs", "SELECT quietly(@id, false)"}, want: fabric.Failed},
+		"NULLs":                {sql: []string{nulls}, want: fabric.Empty},
+		"optional NULLs":       {sql: []string{"-- optional\n" + nulls}, want: fabric.Empty},
+		"NULLs roll back":      {sql: []string{write, nulls}, want: fabric.Empty},
+		"NULLs after a commit": {sql: []string{write, nulls}, isolation: "none", want: fabric.Unknown, status: fabric.StatusClaimed},
+		"write with no id":     {sql: []string{write + " RETURNING holder AS key, token"}, want: fabric.Unknown, status: fabric.StatusClaimed},
+		"write with no token":  {sql: []string{write + " RETURNING key, holder AS token"}, want: fabric.Unknown, status: fabric.StatusClaimed},
+		"token of 0":           {sql: []string{"SELECT key FROM jobs", "WITH u AS (" + write + ") SELECT 0 AS token"}, want: fabric.OK, status: fabric.StatusClaimed},
+		"grant does nothing":   {sql: []string{"SELECT id, key, token FROM jobs", "SELECT quietly(@id, false)"}, want: fabric.Failed},
 	} {
 		t.Run(name, func(t *testing.T) {
 			options := withFunctions(t)
@@ -152,8 +152,8 @@ func (s server) outcomesOfClaims(t *testing.T) {
 
 func (s server) readsOfNothing(t *testing.T) {
 	options := withFunctions(t)
-	options.Get = Statements{"SELECT * FROM finish(@id, false)"}
-	for _, list := range []Statements{{"SELECT * FROM finish(0, false)"}, {"SELECT now()", options.List[0]}} {
+	options.Get = []string{"SELECT * FROM finish(@id, false)"}
+	for _, list := range [][]string{{"SELECT * FROM finish(0, false)"}, {"SELECT now()", options.List[0]}} {
 		options.List = list
 		queue := testserver.OpenQueue(t, s.driver(t, options), time.Minute)
 		if read, err := queue.Client.(fabric.Getter).Get(t.Context(), fabric.Task{ID: "1"}); err != nil || read.Status != fabric.StatusMissing {
@@ -163,7 +163,7 @@ func (s server) readsOfNothing(t *testing.T) {
 			t.Errorf("%q: %+v (%v), want nothing", list, listed, err)
 		}
 	}
-	options.Get = Statements{"SELECT id, holder AS status FROM jobs"}
+	options.Get = []string{"SELECT id, holder AS status FROM jobs"}
 	queue := testserver.OpenQueue(t, s.driver(t, options), time.Minute)
 	if _, err := queue.Client.(fabric.Getter).Get(t.Context(), queue.Add(t, 1)); fabric.OutcomeOf(err) != fabric.Failed {
 		t.Errorf("a task with no status: %v, want a failure", err)
@@ -172,7 +172,7 @@ func (s server) readsOfNothing(t *testing.T) {
 
 func (s server) settingsOfTheURLHold(t *testing.T) {
 	s.target.URLs = []string{s.target.URLs[0] + "?statement_timeout=7s&search_path=public&default_transaction_isolation=read%20committed&options=-c%20lock_timeout%3D3s"}
-	s.check(t, completion{isolation: "serializable", want: fabric.OK, sql: Statements{`UPDATE jobs SET status = 'completed' WHERE current_schema() <> 'public' AND
+	s.check(t, completion{isolation: "serializable", want: fabric.OK, sql: []string{`UPDATE jobs SET status = 'completed' WHERE current_schema() <> 'public' AND
 		ARRAY[current_setting('statement_timeout'), current_setting('lock_timeout'), current_setting('transaction_isolation')] = '{7s,3s,serializable}'`}})
 }
 
@@ -194,7 +194,7 @@ func (s server) countRoundTrips(t *testing.T, one, two int64) {
 		return countingConn{conn, &writes}, err
 	}
 	options := withFunctions(t)
-	options.Complete, options.Isolation = Statements{"SELECT * FROM finish(@id, true)"}, "serializable"
+	options.Complete, options.Isolation = []string{"SELECT * FROM finish(@id, true)"}, "serializable"
 	queue := testserver.OpenQueue(t, s.driver(t, options), time.Minute)
 	queue.Client.(listingClient).pool.takesTurns = false
 	queue.Add(t, 1)

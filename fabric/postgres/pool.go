@@ -11,9 +11,9 @@ import (
 	"github.com/leasesoak/leasesoak/internal/wire/driverkit"
 )
 
-// poolerTurn is how long agents keep a connection to a pooler. In session mode
-// it takes up one of the few that the pooler has to the server, and other
-// workers, and the cleanup, wait for theirs until it is closed.
+// poolerTurn is how long a connection to a pooler is kept before it is closed. In session
+// mode it occupies one of the pooler's few server connections, and other workers and the
+// cleanup may be waiting for one.
 const poolerTurn = time.Second
 
 // pool shares a few connections among many agents. Unlike pgxpool it dials
@@ -78,8 +78,9 @@ func (p *pool) acquire(ctx context.Context, agent fabric.Agent) (*connection, er
 	return nil, errors.New("no pooled connection came free in time")
 }
 
-// dial fills a vacant place. A full pooler keeps a login waiting, so the caller
-// takes any connection that comes free meanwhile, and leaves the new one to others.
+// dial opens a connection for a free place in the pool. A full pooler keeps the login
+// waiting, so the caller takes any connection that comes free meanwhile, and leaves the
+// new one to the next caller.
 func (p *pool) dial(ctx context.Context, agent fabric.Agent) (*connection, error) {
 	deadline, limited := ctx.Deadline()
 	if !limited {

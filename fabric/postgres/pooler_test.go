@@ -67,8 +67,8 @@ func (s server) otherClientsSeeNothing(t *testing.T) {
 		(SELECT string_agg(name || '=' || setting, ' ' ORDER BY name) FROM pg_settings WHERE setting <> reset_val))`
 	before := s.ask(t, state)
 	options := example(t)
-	options.Setup = append(Statements{"SET lock_timeout = '1s'; SET search_path = public"}, options.Setup...)
-	options.Isolation, options.Release = "serializable", Statements{"SELECT 1 / (id - id) FROM jobs"}
+	options.Setup = append([]string{"SET lock_timeout = '1s'; SET search_path = public"}, options.Setup...)
+	options.Isolation, options.Release = "serializable", []string{"SELECT 1 / (id - id) FROM jobs"}
 	queue := testserver.OpenQueue(t, s.driver(t, options), time.Minute)
 	queue.Add(t, 1)
 	if _, err := queue.Client.(fabric.Releaser).Release(t.Context(), testserver.Take(t, queue, time.Minute)); fabric.OutcomeOf(err) != fabric.Failed {
@@ -82,7 +82,7 @@ func (s server) otherClientsSeeNothing(t *testing.T) {
 func (s server) sqlThatWouldEscapeIsRefused(t *testing.T) {
 	for want, spoil := range map[string]func(*Options){
 		"leave out BEGIN and COMMIT": func(o *Options) { o.Setup = append(o.Setup, "COMMIT; CREATE TABLE stray ()") },
-		"write SET LOCAL":            func(o *Options) { o.Complete = append(Statements{"SET lock_timeout = 1"}, o.Complete...) },
+		"write SET LOCAL":            func(o *Options) { o.Complete = append([]string{"SET lock_timeout = 1"}, o.Complete...) },
 	} {
 		options := example(t)
 		spoil(&options)
@@ -90,7 +90,7 @@ func (s server) sqlThatWouldEscapeIsRefused(t *testing.T) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
-	s.check(t, completion{sql: Statements{"CALL halfway(@id)"}, refused: []string{"P0001"}, want: fabric.Failed, words: "cannot commit"})
+	s.check(t, completion{sql: []string{"CALL halfway(@id)"}, refused: []string{"P0001"}, want: fabric.Failed, words: "cannot commit"})
 }
 
 func (s server) droppedSettingsAreNoticed(t *testing.T) {
@@ -164,7 +164,7 @@ func TestErrorsOfPgBouncer(t *testing.T) {
 	})
 	t.Run("server crashes in a statement", func(t *testing.T) {
 		options := example(t)
-		options.ClaimNext, options.RefusedCodes = Statements{"SELECT key, token FROM jobs, pg_sleep(10)"}, []string{"08P01"}
+		options.ClaimNext, options.RefusedCodes = []string{"SELECT key, token FROM jobs, pg_sleep(10)"}, []string{"08P01"}
 		queue := testserver.OpenQueue(t, behind(t, "server_login_retry = 0").driver(t, options), time.Minute)
 		queue.Add(t, 1)
 		ended := make(chan error, 1)

@@ -37,12 +37,12 @@ func example(t *testing.T) Options { return testserver.StarterOptions[Options](t
 // reaped is a fabric with no token and no heartbeat, whose leases only a reaper ends.
 func reaped() Options {
 	return Options{
-		Setup:     Statements{`CREATE TABLE jobs (key text, state text DEFAULT 'proposed', worker text, since timestamptz)`},
-		Create:    Statements{`INSERT INTO jobs VALUES (@key)`},
-		Admit:     Statements{`UPDATE jobs SET state = 'open' WHERE key = @key AND state = 'proposed'`},
-		ClaimNext: Statements{`SELECT key FROM jobs WHERE state = 'open' LIMIT 1`, `UPDATE jobs SET state = 'claimed', worker = @agent, since = now() WHERE key = @key`},
-		Complete:  Statements{`DELETE FROM jobs WHERE key = @key AND worker = @agent AND state = 'claimed'`},
-		Reaper:    Statements{`UPDATE jobs SET state = 'open' WHERE state = 'claimed' AND since < now() - make_interval(secs => @lease)`},
+		Setup:     []string{`CREATE TABLE jobs (key text, state text DEFAULT 'proposed', worker text, since timestamptz)`},
+		Create:    []string{`INSERT INTO jobs VALUES (@key)`},
+		Admit:     []string{`UPDATE jobs SET state = 'open' WHERE key = @key AND state = 'proposed'`},
+		ClaimNext: []string{`SELECT key FROM jobs WHERE state = 'open' LIMIT 1`, `UPDATE jobs SET state = 'claimed', worker = @agent, since = now() WHERE key = @key`},
+		Complete:  []string{`DELETE FROM jobs WHERE key = @key AND worker = @agent AND state = 'claimed'`},
+		Reaper:    []string{`UPDATE jobs SET state = 'open' WHERE state = 'claimed' AND since < now() - make_interval(secs => @lease)`},
 		Isolation: "Repeatable Read",
 		Pause:     time.Millisecond,
 	}
@@ -104,19 +104,19 @@ func (s server) profileFollowsTheSQL(t *testing.T) {
 
 func (s server) mistakesStopPrepare(t *testing.T) {
 	for want, spoil := range map[string]func(*Options){
-		"complete: statement 1: ERROR: syntax error":   func(o *Options) { o.Complete = Statements{"UPDAT jobs"} },
-		"release: statement 1: there is no @tokn here": func(o *Options) { o.Release = Statements{"SELECT @tokn"} },
-		"name the parameters":                          func(o *Options) { o.Release = Statements{"SELECT $1::text"} },
-		"as a YAML list":                               func(o *Options) { o.Release = Statements{"SELECT 1; SELECT 2"} },
+		"complete: statement 1: ERROR: syntax error":   func(o *Options) { o.Complete = []string{"UPDAT jobs"} },
+		"release: statement 1: there is no @tokn here": func(o *Options) { o.Release = []string{"SELECT @tokn"} },
+		"name the parameters":                          func(o *Options) { o.Release = []string{"SELECT $1::text"} },
+		"as a YAML list":                               func(o *Options) { o.Release = []string{"SELECT 1; SELECT 2"} },
 		"claim_next must return a column named key":    func(o *Options) { o.ClaimNext = o.ClaimNext[:1] },
-		"claim_next returns no column named token":     func(o *Options) { o.ClaimNext = Statements{"SELECT key FROM jobs"} },
-		"get must return a column named status":        func(o *Options) { o.Get = Statements{"SELECT 1"} },
-		"its column concat does not say":               func(o *Options) { o.Complete = Statements{"SELECT concat('done')"} },
+		"claim_next returns no column named token":     func(o *Options) { o.ClaimNext = []string{"SELECT key FROM jobs"} },
+		"get must return a column named status":        func(o *Options) { o.Get = []string{"SELECT 1"} },
+		"its column concat does not say":               func(o *Options) { o.Complete = []string{"SELECT concat('done')"} },
 		"statement 2: its column to_json does not say": func(o *Options) { o.ClaimNext[1] = "SELECT to_json(1)" },
-		"complete has no way to turn a call down":      func(o *Options) { o.Complete = Statements{"SELECT pg_sleep(0)"} },
-		"release has no way to turn a call down":       func(o *Options) { o.Release = Statements{"INSERT INTO jobs (id) VALUES (@id)", "DO 'BEGIN END'"} },
+		"complete has no way to turn a call down":      func(o *Options) { o.Complete = []string{"SELECT pg_sleep(0)"} },
+		"release has no way to turn a call down":       func(o *Options) { o.Release = []string{"INSERT INTO jobs (id) VALUES (@id)", "DO 'BEGIN END'"} },
 		"heartbeat has no way to turn a call down":     func(o *Options) { o.Heartbeat[0] = "-- optional\n" + o.Heartbeat[0] },
-		"create must return the id":                    func(o *Options) { o.Create = Statements{"INSERT INTO jobs (key) VALUES (@key)"} },
+		"create must return the id":                    func(o *Options) { o.Create = []string{"INSERT INTO jobs (key) VALUES (@key)"} },
 	} {
 		options := example(t)
 		spoil(&options)
@@ -144,7 +144,7 @@ func (s server) poolWaitIsReported(t *testing.T) {
 func (s server) reaperRunsWithoutPrepare(t *testing.T) {
 	const lease = 100 * time.Millisecond
 	options := reaped()
-	options.Admit, options.Create = nil, Statements{`INSERT INTO jobs VALUES (@key, 'open')`}
+	options.Admit, options.Create = nil, []string{`INSERT INTO jobs VALUES (@key, 'open')`}
 	queue := testserver.OpenQueue(t, s.driver(t, options), lease)
 	task := queue.Add(t, 1)
 	_ = queue.Driver.Close()
@@ -158,7 +158,7 @@ func (s server) reaperRunsWithoutPrepare(t *testing.T) {
 
 func (s server) failingReaperVoidsEmptyAnswers(t *testing.T) {
 	options := reaped()
-	options.Reaper = Statements{"SELECT 1 / count(*) FROM jobs"}
+	options.Reaper = []string{"SELECT 1 / count(*) FROM jobs"}
 	queue := testserver.OpenQueue(t, s.driver(t, options), time.Second)
 	if _, err := queue.ClaimNext(t.Context(), time.Second); fabric.OutcomeOf(err) != fabric.Failed {
 		t.Fatalf("got %v, want a failure", err)
@@ -182,7 +182,7 @@ func TestValidate(t *testing.T) {
 		"isolation":      {Isolation: "snapshot"},
 		"connections":    {Connections: -1},
 		"no reaper":      {ReaperEvery: time.Second},
-		"at least":       {Heartbeat: Statements{"SELECT 1"}},
+		"at least":       {Heartbeat: []string{"SELECT 1"}},
 		"five-character": {RefusedCodes: []string{"unique"}},
 	} {
 		if err := options.Validate(); err == nil || !strings.Contains(err.Error(), want) {
@@ -192,7 +192,7 @@ func TestValidate(t *testing.T) {
 }
 
 func TestTransactionsAreLeftToTheDriver(t *testing.T) {
-	for _, texts := range []Statements{{"SELECT 1", "/* now */ commit", "SELECT 2"}, {"SELECT 1", "ROLLBACK"}, {"BEGIN"}} {
+	for _, texts := range [][]string{{"SELECT 1", "/* now */ commit", "SELECT 2"}, {"SELECT 1", "ROLLBACK"}, {"BEGIN"}} {
 		if _, err := newRoutine("complete", texts, Options{}); err == nil || !strings.Contains(err.Error(), "leave transactions") {
 			t.Errorf("%q: got %v", texts, err)
 		}

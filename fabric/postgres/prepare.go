@@ -47,7 +47,7 @@ func (d *driver) Prepare(ctx context.Context, run fabric.Run) (fabric.Profile, e
 func (d *driver) checkSettings(ctx context.Context, conn *connection, run fabric.Run) error {
 	const ask = "SELECT current_setting('transaction_isolation') AS " + defaultIsolation + ", current_setting('search_path') AS " + searchPath
 	settings := d.settings(run)
-	for _, texts := range []Statements{{ask}, {ask, ask}} {
+	for _, texts := range [][]string{{ask}, {ask, ask}} {
 		check, err := newRoutine(fmt.Sprint("settings", len(texts)), texts, Options{Isolation: d.options.Isolation})
 		if err != nil {
 			return err

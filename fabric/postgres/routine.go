@@ -51,8 +51,8 @@ type statement struct {
 // routine is the statements of one call, and how to run them.
 type routine struct {
 	name string
-	// op is the call that it makes, if isCall. The list and the reaper are none,
-	// and may match nothing.
+	// op is the kind of call, and counts only if isCall is set. The list and the reaper are
+	// not calls, and may match no row.
 	op          fabric.Op
 	isCall      bool
 	statements  []*statement
@@ -61,7 +61,7 @@ type routine struct {
 	refusals    []string
 }
 
-func newCall(op fabric.Op, texts Statements, options Options) (*routine, error) {
+func newCall(op fabric.Op, texts []string, options Options) (*routine, error) {
 	r, err := newRoutine(op.String(), texts, options)
 	if err == nil {
 		r.op, r.isCall = op, true
@@ -69,7 +69,7 @@ func newCall(op fabric.Op, texts Statements, options Options) (*routine, error) 
 	return r, err
 }
 
-func newRoutine(name string, texts Statements, options Options) (*routine, error) {
+func newRoutine(name string, texts []string, options Options) (*routine, error) {
 	r := &routine{name: name, pause: options.Pause, refusals: options.RefusedCodes}
 	r.transaction = len(texts) > 1 && options.isolation() != noTransaction
 	if len(texts) > 1 && commitPattern.MatchString(texts[len(texts)-1]) {
@@ -127,8 +127,8 @@ func (r *routine) mustWrite() bool {
 	return r.changes() && (r.op != fabric.OpClaimNext || len(r.statements) > 1)
 }
 
-// mustAnswer reports whether the call has nothing but a yes or a no to show for
-// itself. A create is seldom turned down, and claim_next returns its task.
+// mustAnswer reports whether the only result of the call is yes or no. That leaves out
+// create, which is seldom refused, and claim_next, which returns a task.
 func (r *routine) mustAnswer() bool {
 	return r.changes() && !slices.Contains([]fabric.Op{fabric.OpCreate, fabric.OpClaimNext}, r.op)
 }

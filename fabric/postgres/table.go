@@ -1,7 +1,7 @@
 package postgres
 
-// locked begins every write by id. It takes the row lock before the clock is
-// read: a deadline computed before a lock wait is born stale.
+// locked begins every write by id. It takes the row lock before the clock is read, since a
+// deadline computed before waiting for the lock would be too early.
 const locked = `WITH locked AS MATERIALIZED (SELECT * FROM tasks WHERE id = @id FOR UPDATE)`
 
 const (
@@ -17,7 +17,7 @@ const (
 // withOwnTable fills in a correct lease table. A task can be claimed from
 // free_at on, so one index serves both open tasks and lapsed ones.
 func (o Options) withOwnTable() Options {
-	o.Setup = Statements{
+	o.Setup = []string{
 		`CREATE TABLE tasks (
 			id text PRIMARY KEY,
 			payload text NOT NULL,
@@ -27,19 +27,19 @@ func (o Options) withOwnTable() Options {
 			free_at timestamptz NOT NULL DEFAULT now())`,
 		`CREATE INDEX ON tasks (free_at) WHERE ` + unfinished,
 	}
-	o.Create = Statements{`INSERT INTO tasks (id, payload) VALUES (@key, @payload)`}
+	o.Create = []string{`INSERT INTO tasks (id, payload) VALUES (@key, @payload)`}
 	// Without MATERIALIZED the planner may rerun the subquery and claim several rows.
-	o.ClaimNext = Statements{`WITH locked AS MATERIALIZED (
+	o.ClaimNext = []string{`WITH locked AS MATERIALIZED (
 		SELECT id, token FROM tasks WHERE ` + unfinished + ` AND free_at <= statement_timestamp()
 		ORDER BY free_at LIMIT 1 FOR UPDATE SKIP LOCKED)` + granting + granted}
-	o.Claim = Statements{locked + granting + ` AND (locked.status = 'open'
+	o.Claim = []string{locked + granting + ` AND (locked.status = 'open'
 		OR locked.status = 'claimed' AND locked.free_at <= clock_timestamp())` + granted}
-	o.Heartbeat = Statements{locked + ` UPDATE tasks SET free_at = clock_timestamp() + make_interval(secs => @lease)` +
+	o.Heartbeat = []string{locked + ` UPDATE tasks SET free_at = clock_timestamp() + make_interval(secs => @lease)` +
 		ifHeld + ` RETURNING tasks.free_at AS deadline`}
-	o.Complete = Statements{locked + ` UPDATE tasks SET status = 'completed', holder = NULL` + ifHeld}
-	o.Release = Statements{locked + ` UPDATE tasks SET status = 'open', holder = NULL, free_at = now()` + ifHeld}
-	o.Invalidate = Statements{`UPDATE tasks SET status = 'invalidated', holder = NULL WHERE id = @id AND ` + unfinished}
-	o.Get = Statements{`SELECT status, holder, CASE status WHEN 'claimed' THEN free_at END AS deadline FROM tasks WHERE id = @id`}
-	o.List = Statements{`SELECT id, status FROM tasks WHERE ` + unfinished}
+	o.Complete = []string{locked + ` UPDATE tasks SET status = 'completed', holder = NULL` + ifHeld}
+	o.Release = []string{locked + ` UPDATE tasks SET status = 'open', holder = NULL, free_at = now()` + ifHeld}
+	o.Invalidate = []string{`UPDATE tasks SET status = 'invalidated', holder = NULL WHERE id = @id AND ` + unfinished}
+	o.Get = []string{`SELECT status, holder, CASE status WHEN 'claimed' THEN free_at END AS deadline FROM tasks WHERE id = @id`}
+	o.List = []string{`SELECT id, status FROM tasks WHERE ` + unfinished}
 	return o
 }

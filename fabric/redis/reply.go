@@ -46,7 +46,8 @@ func (s Call) read(op fabric.Op, reply any, held fabric.Lease) (fabric.Answer, e
 
 func isNo(element any) bool { return element == nil || element == int64(0) }
 
-// isYes takes a positive number, "OK", or the caller's own task or token given back.
+// isYes reports whether a script answered with a positive number, "OK", or the task or
+// token that it was given.
 func isYes(element any, held fabric.Lease) bool {
 	text := fmt.Sprint(element)
 	if number, err := strconv.ParseFloat(text, 64); err == nil {

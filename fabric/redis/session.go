@@ -66,7 +66,7 @@ func (s *session) ready(ctx context.Context) (err error) {
 	return driverkit.Failed(err)
 }
 
-// after sorts a command's error, and gives up a connection that is of no more use.
+// after classifies a command's error, and closes the connection if it is of no more use.
 func (s *session) after(err error) error {
 	if err == nil {
 		return nil

@@ -43,7 +43,8 @@ type streamClient struct {
 	lease  time.Duration
 }
 
-// after also knows NOGROUP, which is certain from a command but not from a script.
+// after also classifies NOGROUP. From a plain command it proves that nothing was written,
+// which it would not from a script.
 func (c *streamClient) after(err error) error {
 	if codeOf(err) == "NOGROUP" {
 		return driverkit.Failed(err)

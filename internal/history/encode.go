@@ -99,8 +99,8 @@ func (e *encoder) times(r *Record, f flags) {
 	}
 }
 
-// agentID writes the index with two marks below it: whether a session follows,
-// and whether a source does.
+// agentID writes the agent's index with two flags in the low bits: whether a session
+// number follows, and whether a source does.
 func (e *encoder) agentID(id AgentID) {
 	source, number := uint64(id)>>sourceShift, uint64(id)&numberMask
 	session := number / MaxCohortAgents
@@ -114,8 +114,8 @@ func (e *encoder) agentID(id AgentID) {
 	}
 }
 
-// taskID writes the distance from its source's latest task, with a mark below
-// it for whether a source follows.
+// taskID writes the difference from the last task number of the same source, with a flag
+// in the low bit for whether a source follows.
 func (e *encoder) taskID(id TaskID) {
 	source, number := uint64(id)>>sourceShift, uint64(id)&numberMask
 	changed := source != e.taskSource

@@ -53,8 +53,8 @@ func (f field) String() string { return fieldNames[f] }
 // An empty text would not do: that is how a user's mistake looks.
 const none = "(none)"
 
-// fields are the values of one line, as text. Null and "" count as absent. The
-// first fault is kept, so that a caller can read on and look once.
+// fields are the values of one line, as text. Null and "" count as absent. The first error
+// is kept, so that a caller can read every field and check for an error once.
 type fields struct {
 	values [fieldCount]string
 	err    error

@@ -34,8 +34,9 @@ func (e *LineError) Error() string { return fmt.Sprintf("line %d: %v", e.Line, e
 
 func (e *LineError) Unwrap() error { return e.Cause }
 
-// Visit takes a history's next records, which it must not keep, and then a
-// promise that none but late ones will start before watermark.
+// Visit receives a history's next records, and must not keep the slice. The watermark
+// promises that no record still to come starts before it, except those that were reported
+// late.
 type Visit func(records []Record, watermark time.Duration) error
 
 // Lines is a history file that has been read and put in order.

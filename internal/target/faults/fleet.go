@@ -38,8 +38,9 @@ func StartFleet(ctx context.Context, dir string, processes []Process) (*Fleet, e
 	return fleet, nil
 }
 
-// start has each process listen before the next begins, as a server needs its
-// database; but asks for readiness last, as a cluster's node needs its peers.
+// start waits for each process to listen before it starts the next, since a server may
+// need its database. It checks readiness only once all have started, since a node of a
+// cluster may need its peers.
 func (f *Fleet) start(ctx context.Context) error {
 	for _, m := range f.members {
 		if err := m.ensureRunning(ctx); err != nil {

@@ -121,7 +121,8 @@ func (l *link) noteReply(keepAlive []byte) {
 	}
 }
 
-// noteFailure learns an unannounced idle timeout from a request that crossed the server's close.
+// noteFailure learns the idle timeout of a server that does not announce one, from a
+// request that was sent just as the server closed the connection.
 func (l *link) noteFailure(sent time.Time, err error) {
 	if idle := sent.Sub(l.lastUsed); idle >= shortestIdleTimeout*9/10 && errors.Is(err, errClosed) {
 		l.maxIdle = idle * 9 / 10
