@@ -58,11 +58,11 @@ type samples struct {
 
 type sample struct {
 	task fabric.Task
-	// ripe is when the task is first worth asking about.
-	ripe time.Duration
+	// readyAt is when the task is first worth asking about.
+	readyAt time.Duration
 }
 
-func (s *samples) note(kind sampleKind, task fabric.Task, ripe time.Duration) {
+func (s *samples) note(kind sampleKind, task fabric.Task, readyAt time.Duration) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	s.noted[kind]++
@@ -73,20 +73,20 @@ func (s *samples) note(kind sampleKind, task fabric.Task, ripe time.Duration) {
 		slot = (noted * 0x9e3779b97f4a7c15 >> 16) % noted
 	}
 	if uint64(len(s.kept[kind])) < size {
-		s.kept[kind] = append(s.kept[kind], sample{task, ripe})
+		s.kept[kind] = append(s.kept[kind], sample{task, readyAt})
 	} else if slot < size {
-		s.kept[kind][slot] = sample{task, ripe}
+		s.kept[kind][slot] = sample{task, readyAt}
 	}
 }
 
-// draw returns a ripe task. An overdue or unadmitted one is handed out once only.
+// draw returns a task that is ready. An overdue or unadmitted one is handed out once only.
 func (s *samples) draw(kind sampleKind, now time.Duration, random uint64) (fabric.Task, bool) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	kept := s.kept[kind]
 	for step := range kept {
 		index := (int(random>>32) + step) % len(kept)
-		if drawn := kept[index]; drawn.ripe <= now {
+		if drawn := kept[index]; drawn.readyAt <= now {
 			if kind == sampleOverdue || kind == sampleUnadmitted {
 				kept[index] = kept[len(kept)-1]
 				s.kept[kind] = kept[:len(kept)-1]

@@ -55,12 +55,12 @@ type Clock interface {
 type Cohort struct {
 	config  Config
 	payload string
-	// takers are the agents that poll for tasks; makers, racers and settlers are hired beside them.
-	takers  []*agent
+	// pollers are the agents that poll for tasks; creators, racers and settlers are added beside them.
+	pollers []*agent
 	samples samples
-	// created counts the keys used, hired the agents made beside the takers, and
+	// created counts the keys used, added the agents made beside the pollers, and
 	// lapsing the leases that outlast the load.
-	created, hired, lapsing atomic.Int64
+	created, added, lapsing atomic.Int64
 	running                 sync.WaitGroup
 	// halt ends the cohort's work for a cause that no agent can deal with.
 	halt   context.CancelCauseFunc
@@ -75,7 +75,7 @@ func New(config Config) *Cohort {
 	c := &Cohort{config: config, payload: strings.Repeat("x", config.Load.Payload)}
 	c.halted, c.halt = context.WithCancelCause(context.Background())
 	for number := config.Position; number < config.Load.PeakAgents(); number += config.Cohorts {
-		c.takers = append(c.takers, c.newAgent(len(c.takers), number))
+		c.pollers = append(c.pollers, c.newAgent(len(c.pollers), number))
 	}
 	return c
 }
@@ -89,12 +89,12 @@ func (c *Cohort) newAgent(index, number int) *agent {
 	}
 }
 
-// hire makes an agent beside the takers. Its lane picks its endpoint.
-func (c *Cohort) hire(lane int) *agent {
-	serial := int(c.hired.Add(1)) - 1
+// addAgent makes an agent beside the pollers. Its lane picks its endpoint.
+func (c *Cohort) addAgent(lane int) *agent {
+	serial := int(c.added.Add(1)) - 1
 	endpoints := max(c.config.Endpoints, 1)
 	row := (c.config.Load.PeakAgents()+endpoints-1)/endpoints + serial*c.config.Cohorts + c.config.Position
-	return c.newAgent(len(c.takers)+serial, row*endpoints+lane%endpoints)
+	return c.newAgent(len(c.pollers)+serial, row*endpoints+lane%endpoints)
 }
 
 // Connect opens the clients of the agents that work from the start, so that
@@ -104,11 +104,11 @@ func (c *Cohort) Connect(ctx context.Context) {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(connectingAtOnce)
 	starting, _ := c.config.Load.At(0)
-	for _, taker := range c.takers {
-		if taker.number >= starting.Agents || ctx.Err() != nil {
+	for _, poller := range c.pollers {
+		if poller.number >= starting.Agents || ctx.Err() != nil {
 			break
 		}
-		group.Go(taker.connect)
+		group.Go(poller.connect)
 	}
 	_ = group.Wait()
 }
@@ -120,10 +120,10 @@ func (c *Cohort) Run(ctx context.Context) error {
 	defer cancel()
 	defer context.AfterFunc(c.halted, cancel)()
 
-	for _, taker := range c.takers {
+	for _, poller := range c.pollers {
 		c.running.Go(func() {
-			defer taker.hangUp()
-			taker.takeTurns(ctx)
+			defer poller.hangUp()
+			poller.takeTurns(ctx)
 		})
 	}
 	if len(c.config.Profile.Items) == 0 {

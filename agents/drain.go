@@ -18,8 +18,8 @@ const sparsePolls = 5
 // been offered by now, whatever became of the calls of unknown outcome.
 func (s *settler) drainUntilSettled(ctx context.Context, left Leftovers) (_ Leftovers, err error) {
 	now := s.config.Clock.Now
-	// stirred is when a task was last granted, or a call was last seen to be lost.
-	stirred, read := now(), now()-s.config.Profile.Lease
+	// lastActivity is when a task was last granted, or a call was last seen to be lost.
+	lastActivity, read := now(), now()-s.config.Profile.Lease
 	patience, empty := now()+s.lapseWait()+s.offerWait(), false
 	for round := 0; ; round++ {
 		began, drained, unresolved := now(), s.drained.Load(), left.Unresolved
@@ -34,7 +34,7 @@ func (s *settler) drainUntilSettled(ctx context.Context, left Leftovers) (_ Left
 			return left, err
 		}
 		if progressed || left.Unresolved > unresolved {
-			stirred = now()
+			lastActivity = now()
 		}
 		// While there was a backlog to work through, nothing was being withheld.
 		if progressed {
@@ -46,10 +46,10 @@ func (s *settler) drainUntilSettled(ctx context.Context, left Leftovers) (_ Left
 		}
 		if began >= read+s.config.Profile.Lease {
 			read = began
-			s.each(ctx, slices.Values(left.Tasks), s.pursue)
+			s.each(ctx, slices.Values(left.Tasks), s.checkUnoffered)
 		}
 		next := began + s.roundEvery()
-		if s.losesPolls.Load() && now() > stirred+s.lapseWait()+s.offerWait() {
+		if s.losesPolls.Load() && now() > lastActivity+s.lapseWait()+s.offerWait() {
 			// Each further poll may be lost too, and excuse the missing tasks anew.
 			next = max(next, free+4*s.config.Profile.Guarantees.Tolerance+s.pollEvery())
 		}
@@ -92,9 +92,9 @@ func (s *settler) drain(ctx context.Context, team []*agent) bool {
 	return sawEmpty.Load()
 }
 
-// pursue goes after a task that has not been offered. Reading it settles calls of
+// checkUnoffered goes after a task that has not been offered. Reading it settles calls of
 // unknown outcome, and finds a task that was never admitted.
-func (s *settler) pursue(a *agent, task fabric.Task) {
+func (s *settler) checkUnoffered(a *agent, task fabric.Task) {
 	switch status := s.read(a, task); {
 	case status == fabric.StatusProposed && a.needsAdmit():
 		a.send(Call{Op: fabric.OpAdmit, Task: task}, a.answered)

@@ -90,7 +90,7 @@ func TestAStallDelaysCreatesButDropsNone(t *testing.T) {
 				t.Fatalf("the wait for the target was blamed on the generator: %+v", create)
 			}
 		}
-		// Of the 50 due in the stall's first second, 8 found a maker and started on time.
+		// Of the 50 due in the stall's first second, 8 found a creator and started on time.
 		if len(creates) != 500 || overASecond < 42 {
 			t.Errorf("%d creates, of which %d were over a second behind", len(creates), overASecond)
 		}

@@ -8,11 +8,11 @@ import (
 )
 
 // produce creates this cohort's share of the tasks, each at its own time. A slow
-// target gets more makers, not fewer tasks.
+// target gets more creators, not fewer tasks.
 func (c *Cohort) produce(ctx context.Context) {
 	load, cohorts := c.config.Load, c.config.Cohorts
-	makers := c.newCrew(anyLane, min(max(len(c.takers), 8), 1024))
-	defer makers.dismiss()
+	creators := c.newPool(anyLane, min(max(len(c.pollers), 8), 1024))
+	defer creators.close()
 
 	// A restarted cohort goes on from now, and does not replay what it missed.
 	n := int(math.Ceil(load.tasksBy(c.config.Clock.Now())/float64(cohorts)))*cohorts + c.config.Position
@@ -25,8 +25,8 @@ func (c *Cohort) produce(ctx context.Context) {
 			c.config.Recorder.Missed(int(math.Ceil((load.tasksBy(end) - float64(n)) / float64(cohorts))))
 			return
 		}
-		makers.assign(func(maker *agent) {
-			if task, published := maker.publish(due); published {
+		creators.assign(func(creator *agent) {
+			if task, published := creator.publish(due); published {
 				c.samples.note(sampleCreated, task, due)
 			}
 		})
@@ -36,12 +36,12 @@ func (c *Cohort) produce(ctx context.Context) {
 // lastCreateGrace lets a timer that fires just after the end send its create.
 const lastCreateGrace = 50 * time.Millisecond
 
-// anyLane spreads a crew's agents over the endpoints.
+// anyLane spreads a pool's agents over the endpoints.
 const anyLane = -1
 
-// crew is a set of agents that grows, up to a limit, while all are busy. One
+// pool is a set of agents that grows, up to a limit, while all are busy. One
 // goroutine at a time gives it jobs.
-type crew struct {
+type pool struct {
 	cohort      *Cohort
 	lane, limit int
 	size        int
@@ -49,47 +49,47 @@ type crew struct {
 	working     sync.WaitGroup
 }
 
-func (c *Cohort) newCrew(lane, limit int) *crew {
-	return &crew{cohort: c, lane: lane, limit: limit, jobs: make(chan func(*agent))}
+func (c *Cohort) newPool(lane, limit int) *pool {
+	return &pool{cohort: c, lane: lane, limit: limit, jobs: make(chan func(*agent))}
 }
 
 // assign waits, if it must, for an agent to take the job.
-func (c *crew) assign(job func(*agent)) {
-	if !c.offer(job) {
-		c.jobs <- job
+func (p *pool) assign(job func(*agent)) {
+	if !p.offer(job) {
+		p.jobs <- job
 	}
 }
 
 // offer reports whether an agent could take the job at once.
-func (c *crew) offer(job func(*agent)) bool {
+func (p *pool) offer(job func(*agent)) bool {
 	select {
-	case c.jobs <- job:
+	case p.jobs <- job:
 		return true
 	default:
 	}
-	if c.size == c.limit {
+	if p.size == p.limit {
 		return false
 	}
-	lane := c.lane
+	lane := p.lane
 	if lane == anyLane {
-		lane = c.size
+		lane = p.size
 	}
-	c.size++
-	member := c.cohort.hire(lane)
-	c.working.Go(func() {
+	p.size++
+	member := p.cohort.addAgent(lane)
+	p.working.Go(func() {
 		defer member.hangUp()
 		// A failure to connect is recorded when the job makes its first call.
 		_ = member.connect()
-		member.answered = c.cohort.config.Clock.Now()
-		for open := true; open; job, open = <-c.jobs {
+		member.answered = p.cohort.config.Clock.Now()
+		for open := true; open; job, open = <-p.jobs {
 			job(member)
 		}
 	})
 	return true
 }
 
-// dismiss waits for the jobs in hand.
-func (c *crew) dismiss() {
-	close(c.jobs)
-	c.working.Wait()
+// close waits for the jobs in hand.
+func (p *pool) close() {
+	close(p.jobs)
+	p.working.Wait()
 }

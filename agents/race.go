@@ -41,23 +41,23 @@ func (c *Cohort) race(ctx context.Context) {
 	defer cancel()
 	c.running.Go(func() { c.answerCues(ctx) })
 
-	conductors := c.newCrew(0, racersPerLane)
-	defer conductors.dismiss()
-	aim := &aim{earliest: -c.config.Profile.Lease / 20, latest: c.slack() + c.config.Profile.Lease/20}
+	organisers := c.newPool(0, racersPerLane)
+	defer organisers.close()
+	finder := &expiryFinder{earliest: -c.config.Profile.Lease / 20, latest: c.slack() + c.config.Profile.Lease/20}
 	interval := time.Duration(float64(time.Second) / races.Rate)
 	due := max(c.config.Clock.Now(), 0) + interval*time.Duration(c.config.Position)
 	for ; c.sleepUntil(ctx, due); due += interval * time.Duration(c.config.Cohorts) {
 		start := due
-		conductors.offer(func(a *agent) { a.conduct(ctx, start, aim) })
+		organisers.offer(func(a *agent) { a.runRace(ctx, start, finder) })
 	}
 }
 
 func (c *Cohort) answerCues(ctx context.Context) {
 	// Each rival of a race comes from its own lane, and so uses its own endpoint.
-	lanes := make([]*crew, max(c.config.Load.Races.Rivals, 1))
+	lanes := make([]*pool, max(c.config.Load.Races.Rivals, 1))
 	for rival := range lanes {
-		lanes[rival] = c.newCrew(rival+1, racersPerLane)
-		defer lanes[rival].dismiss()
+		lanes[rival] = c.newPool(rival+1, racersPerLane)
+		defer lanes[rival].close()
 	}
 	for {
 		select {
@@ -73,8 +73,8 @@ func (c *Cohort) answerCues(ctx context.Context) {
 	}
 }
 
-// conduct runs one race. A kind that the fabric has no calls for becomes an ambush.
-func (a *agent) conduct(ctx context.Context, due time.Duration, aim *aim) {
+// runRace runs one race. A kind that the fabric has no calls for becomes an ambush.
+func (a *agent) runRace(ctx context.Context, due time.Duration, finder *expiryFinder) {
 	r := a.config.Load.Races
 	kind := pick(a.random, r.Ambush, r.Stampede, r.ReleaseClaim, r.InvalidateComplete, r.AdmitClaim)
 	makesTasks := len(a.config.Profile.Items) == 0
@@ -97,7 +97,7 @@ func (a *agent) conduct(ctx context.Context, due time.Duration, aim *aim) {
 		a.raceAdmit(ctx, due)
 	default:
 		if held, granted := a.obtain(due); granted {
-			a.ambush(ctx, &held, aim)
+			a.ambush(ctx, &held, finder)
 		}
 	}
 }

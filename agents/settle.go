@@ -106,7 +106,7 @@ func (c *Cohort) Settle(ctx context.Context, plan Settling) (Coverage, error) {
 func (c *Cohort) letLapse(ctx context.Context) {
 	var lapsing sync.WaitGroup
 	for lane := range lastZombies {
-		a := c.hire(lane)
+		a := c.addAgent(lane)
 		lapsing.Go(func() {
 			defer a.hangUp()
 			if held, granted := a.obtain(c.config.Clock.Now()); granted {
@@ -136,7 +136,7 @@ func (c *Cohort) ReadBack(ctx context.Context, tasks iter.Seq[fabric.Task], outa
 func (c *Cohort) newSettler(plan Settling) *settler {
 	s := &settler{Cohort: c, plan: plan}
 	for lane := range min(settlers, max(c.config.Load.PeakAgents(), 1)) {
-		s.team = append(s.team, c.hire(lane))
+		s.team = append(s.team, c.addAgent(lane))
 	}
 	return s
 }

@@ -15,7 +15,7 @@ const (
 	lastZombies = 3
 )
 
-// takeTurns is a taker's life: it polls until granted a task, and then behaves
+// takeTurns is a poller's life: it polls until granted a task, and then behaves
 // as the mix decides.
 func (a *agent) takeTurns(ctx context.Context) {
 	load := a.config.Load

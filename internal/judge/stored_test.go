@@ -3,11 +3,13 @@ package judge
 import (
 	"bytes"
 	"encoding/gob"
+	"encoding/json"
 	"errors"
 	"os"
 	"path/filepath"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -20,9 +22,12 @@ import (
 	"github.com/leasesoak/leasesoak/internal/cluster/bus"
 	"github.com/leasesoak/leasesoak/internal/dev/fixtures"
 	"github.com/leasesoak/leasesoak/internal/dev/testnats"
+	"github.com/leasesoak/leasesoak/internal/history"
+	"github.com/leasesoak/leasesoak/internal/judge/evidence"
 	"github.com/leasesoak/leasesoak/internal/latency"
 	"github.com/leasesoak/leasesoak/internal/load/cohort"
 	"github.com/leasesoak/leasesoak/internal/scenario"
+	"github.com/leasesoak/leasesoak/internal/sys/versioned"
 )
 
 // NoObserver looks at nothing.
@@ -108,4 +113,63 @@ func TestALaterFormatIsRefusedByName(t *testing.T) {
 	if _, err := Resume(t.Context(), Config{Dir: dir}, false); err == nil || !strings.Contains(err.Error(), "format 3") {
 		t.Errorf("got %v", err)
 	}
+}
+
+// fill gives every field a value of its own, apart from those in keep, which it leaves alone.
+func fill(v reflect.Value, next *int, keep ...string) {
+	*next++
+	switch v.Kind() {
+	case reflect.Struct:
+		for field, value := range v.Fields() {
+			if !slices.Contains(keep, field.Name) {
+				fill(value, next, keep...)
+			}
+		}
+	case reflect.Pointer:
+		v.Set(reflect.New(v.Type().Elem()))
+		fill(v.Elem(), next, keep...)
+	case reflect.Slice:
+		v.Set(reflect.MakeSlice(v.Type(), 1, 1))
+		fill(v.Index(0), next, keep...)
+	case reflect.Map:
+		key, value := reflect.New(v.Type().Key()).Elem(), reflect.New(v.Type().Elem()).Elem()
+		fill(key, next)
+		fill(value, next, keep...)
+		v.Set(reflect.MakeMap(v.Type()))
+		v.SetMapIndex(key, value)
+	case reflect.Bool:
+		v.SetBool(true)
+	case reflect.String:
+		v.SetString(strconv.Itoa(*next))
+	case reflect.Uint8:
+		// It is a call or an outcome.
+		v.SetUint(1)
+	default:
+		v.Set(reflect.ValueOf(*next).Convert(v.Type()))
+	}
+}
+
+func TestEveryStoredFieldComesBackFromTheJudgesParts(t *testing.T) {
+	var saved storedJudge
+	fill(reflect.ValueOf(&saved).Elem(), new(int), "Header", "Profile", "Gate", "Timeline", "Offset", "Flood")
+	saved.Format, saved.Merger.OpenEvent = checkpointFormat, "restart"
+	saved.Merger.Waiting = history.AppendRecords(nil, []history.Record{{Event: history.Gap, End: time.Second}})
+	saved.Terms.Load.Phases = append(saved.Terms.Load.Phases, storedPhase{Flood: true})
+	config := Config{Dir: t.TempDir(), Channel: testnats.Connect(t, 0).Channel("r"), Scenario: new(scenario.Scenario)}
+	j := must(assemble(t.Context(), config, saved, func(options evidence.Options) (*evidence.Log, error) {
+		return evidence.Create(config.Dir, history.Header{}, options)
+	}))
+	got := checkpointOf(t, j)
+	saved.Taken, saved.Meter.Gate, saved.Meter.Timeline, saved.Meter.Log.Offset = got.Taken, got.Meter.Gate, got.Meter.Timeline, got.Meter.Log.Offset
+	if got, want := must(json.Marshal(got)), must(json.Marshal(saved)); !bytes.Equal(got, want) {
+		t.Errorf("got\n%s\nwant\n%s", got, want)
+	}
+}
+
+func checkpointOf(t *testing.T, j *Judge) (saved storedJudge) {
+	if err := j.checkpoint(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	must(versioned.Decode(must(os.ReadFile(filepath.Join(j.config.Dir, checkpointName))), checkpointFormat, &saved))
+	return saved
 }

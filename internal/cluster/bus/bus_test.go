@@ -132,13 +132,13 @@ func TestRequestsReachOnlyTheirOwnRun(t *testing.T) {
 	}
 }
 
-func TestARollCallFindsOnlyWorkersThatFit(t *testing.T) {
+func TestOnlyWorkersThatFitAreListed(t *testing.T) {
 	bus := must(connectToNew(t, leastPayload))
 	fitting := Worker{Format: Format, Name: "fits", Namespace: "ours", Queue: "q", Cohorts: 2}
 	for _, worker := range []Worker{fitting, {Format: Format, Namespace: "theirs"}, {Format: Format - 1, Namespace: "ours"}} {
-		defer must(bus.ServeRollCall(func() Worker { return worker }))()
+		defer must(bus.ServeWorker(func() Worker { return worker }))()
 	}
-	if got := bus.RollCall("ours"); !slices.Equal(got, []Worker{fitting}) {
+	if got := bus.Workers("ours"); !slices.Equal(got, []Worker{fitting}) {
 		t.Errorf("got %+v", got)
 	}
 }

@@ -19,30 +19,30 @@ type Worker struct {
 }
 
 const (
-	rollCallSubject = "leasesoak.workers"
-	rollCallWait    = 400 * time.Millisecond
+	workersSubject = "leasesoak.workers"
+	workersWait    = 400 * time.Millisecond
 )
 
-// ServeRollCall answers for a worker until the returned function is called.
-func (b *Bus) ServeRollCall(describe func() Worker) (func(), error) {
-	subscription, err := serve(b, rollCallSubject, func(nothing) (Worker, error) { return describe(), nil })
+// ServeWorker answers for a worker until the returned function is called.
+func (b *Bus) ServeWorker(describe func() Worker) (func(), error) {
+	subscription, err := serve(b, workersSubject, func(nothing) (Worker, error) { return describe(), nil })
 	return Subscriptions{subscription}.End, err
 }
 
-// RollCall returns the workers of a Temporal namespace that answer promptly.
+// Workers returns the workers of a Temporal namespace that answer promptly.
 // Asking, rather than keeping a list, leaves out the frozen as well as the dead.
-func (b *Bus) RollCall(namespace string) []Worker {
+func (b *Bus) Workers(namespace string) []Worker {
 	inbox := b.conn.NewInbox()
 	replies, err := b.conn.SubscribeSync(inbox)
 	if err != nil {
 		return nil
 	}
 	defer Subscriptions{replies}.End()
-	if b.conn.PublishRequest(rollCallSubject, inbox, []byte("{}")) != nil {
+	if b.conn.PublishRequest(workersSubject, inbox, []byte("{}")) != nil {
 		return nil
 	}
 	var workers []Worker
-	for deadline := time.Now().Add(rollCallWait); ; {
+	for deadline := time.Now().Add(workersWait); ; {
 		message, err := replies.NextMsg(time.Until(deadline))
 		if err != nil {
 			slices.SortFunc(workers, func(a, b Worker) int { return cmp.Compare(a.Name, b.Name) })

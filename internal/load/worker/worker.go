@@ -74,7 +74,7 @@ func Serve(ctx context.Context, temporal client.Client, namespace string, host c
 		return fmt.Errorf("cannot take work from Temporal: %w", err)
 	}
 	defer poller.Stop()
-	leave, err := host.Bus.ServeRollCall(func() bus.Worker {
+	leave, err := host.Bus.ServeWorker(func() bus.Worker {
 		return bus.Worker{Format: bus.Format, Name: host.Name, Namespace: namespace, Queue: queue, Cohorts: int(cohorts.count.Load())}
 	})
 	if err != nil {

@@ -108,7 +108,7 @@ func countWorkers(ctx context.Context, access cluster.Access, needed int) (int, 
 	if !access.Shared() {
 		return 1, nil
 	}
-	found := len(connection.RollCall(access.Namespace))
+	found := len(connection.Workers(access.Namespace))
 	return found, placement.CheckCount(found, needed)
 }
 

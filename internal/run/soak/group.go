@@ -73,7 +73,7 @@ func (g *Group) Connect(nats *bus.Bus, ownQueue string, check CohortCheck) cohor
 	g.checkCohorts = check
 	g.placer = placement.New(func() []bus.Worker {
 		if access.Shared() {
-			return nats.RollCall(access.Namespace)
+			return nats.Workers(access.Namespace)
 		}
 		return []bus.Worker{{Queue: ownQueue}}
 	}, g.config.Log)
