@@ -123,10 +123,11 @@ func (p *parser) checkHeaderKeys(object map[string]gjson.Result) error {
 				p.tokensDeclared = p.tokensDeclared || strings.EqualFold(guarantee, "tokens")
 			}
 		}
-		if _, misplaced := guarantees[lower]; misplaced {
+		// Files that are older than the keys holders and offers may use such words for their own ends.
+		if _, misplaced := guarantees[lower]; misplaced && (lower != "holders" || strings.EqualFold(object[key].Str, "shared")) {
 			return fmt.Errorf(`header: %q belongs inside "guarantees"`, key)
 		}
-		if known := spelling.Misspelt(key, headerKeys); known != "" {
+		if known := spelling.Misspelt(key, headerKeys); known != "" && known != "offers" {
 			return fmt.Errorf("header: unknown key %q: did you mean %q?", key, known)
 		}
 	}

@@ -280,3 +280,12 @@ func FuzzReadLines(f *testing.F) {
 		}
 	})
 }
+
+func TestAHeaderKeepsItsOwnKeysThatResembleNewerOnes(t *testing.T) {
+	if header, _ := mustRead(t, `{"leasesoak_history": 1, "orders": 7, "holders": ["a"], "lacks": ["get"]}`); header.Has(fabric.OpGet) || !header.Has(fabric.OpClaim) {
+		t.Errorf("read %+v", header)
+	}
+	if _, err := ReadLines(strings.NewReader(`{"leasesoak_history": 1, "holders": "shared"}`)); err == nil {
+		t.Error("a misplaced guarantee was dropped")
+	}
+}
