@@ -18,6 +18,7 @@ import (
 
 	"github.com/leasesoak/leasesoak/fabric"
 	"github.com/leasesoak/leasesoak/internal/sys/process"
+	"github.com/leasesoak/leasesoak/internal/sys/secrets"
 	"github.com/leasesoak/leasesoak/internal/wire/httpconn"
 	"github.com/leasesoak/leasesoak/internal/wire/templated"
 )
@@ -32,7 +33,7 @@ func New(target fabric.Target, options Options) (fabric.Driver, error) {
 		return nil, errors.New("the command driver takes no URL: give the address to the program as an argument")
 	}
 	life, end := context.WithCancel(context.Background())
-	shared := program{target: target, secrets: templated.SecretsIn(target.Command...), life: life, end: end}
+	shared := program{target: target, secrets: secretsOf(target.Command), life: life, end: end}
 	if options.usesLineProtocol() {
 		return linesDriver{shared}, nil
 	}
@@ -42,6 +43,27 @@ func New(target fabric.Target, options Options) (fabric.Driver, error) {
 		return nil, err
 	}
 	return perCallDriver{shared, compiled, calls}, nil
+}
+
+// secretsOf returns the secrets that a program is given, by its arguments or by the
+// environment that it inherits. What it prints is quoted, and may repeat them.
+func secretsOf(command []string) []string {
+	found := templated.SecretsIn(command...)
+	for _, variable := range os.Environ() {
+		if name, value, _ := strings.Cut(variable, "="); secrets.IsName(name) && name != "PWD" {
+			found = append(found, value)
+		}
+	}
+	for i, word := range command {
+		switch name, value, assigns := strings.Cut(word, "="); {
+		case !secrets.IsFlag(name):
+		case assigns:
+			found = append(found, value)
+		case strings.HasPrefix(name, "-") && i+1 < len(command):
+			found = append(found, command[i+1])
+		}
+	}
+	return found
 }
 
 // program is the target's command. Every run of it ends with life.
@@ -86,7 +108,7 @@ func (c caller) command(args ...string) *exec.Cmd {
 	return cmd
 }
 
-// Quote hides the credential, and whatever the command took from the environment.
+// Quote hides the credential, and the secrets that the program was given.
 func (c caller) Quote(text string) string {
 	return httpconn.Quote(text, append(slices.Clip(c.secrets), c.credential))
 }

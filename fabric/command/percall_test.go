@@ -136,3 +136,20 @@ func TestWhatCannotRunIsRefusedEarly(t *testing.T) {
 		}
 	}
 }
+
+// The recorder hides secrets too, but cannot know one that it never saw, or that a quote has cut short.
+func TestAProgramsSecretsAreNotQuoted(t *testing.T) {
+	long := "hunter2" + strings.Repeat("x", 300)
+	t.Setenv("QUEUE_API_TOKEN", "hunter2-inherited")
+	for _, target := range []fabric.Target{
+		script(`echo "sent $QUEUE_API_TOKEN" >&2; exit 70`),
+		script(`echo "sent $2" >&2; exit 70`, "--password", long),
+		script(`echo "sent $1" >&2; exit 70`, "--api-key="+long),
+		script(`echo "sent $1" >&2; exit 70`, "redis://app:"+long+"@localhost"),
+	} {
+		_, err := open(t, target, exampleOptions(t)).(fabric.Releaser).Release(t.Context(), fabric.Lease{Task: fabric.Task{ID: "1"}, Token: "1"})
+		if err == nil || !strings.Contains(err.Error(), "sent") || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("got %v", err)
+		}
+	}
+}

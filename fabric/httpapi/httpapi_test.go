@@ -293,3 +293,22 @@ func TestBadRequestsAreNamed(t *testing.T) {
 		}
 	}
 }
+
+// The recorder hides secrets too, but cannot know one that a quote has cut short.
+func TestACallsOwnSecretsAreNotQuoted(t *testing.T) {
+	long := "hunter2" + strings.Repeat("x", 300)
+	target := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		http.Error(w, "cannot accept "+r.Header.Get("Authorization")+r.URL.Query().Get("api_key"), http.StatusUnauthorized)
+	})
+	for _, add := range []func(*Call){
+		func(call *Call) { call.Headers = map[string]string{"Authorization": "Bearer " + long} },
+		func(call *Call) { call.Request += "?api_key=" + long },
+	} {
+		options := exampleOptions(t)
+		add(options.Complete)
+		_, err := open(t, newDriver(t, target, options), 0).Complete(t.Context(), fabric.Lease{Task: fabric.Task{ID: "1"}, Token: "1"})
+		if err == nil || !strings.Contains(err.Error(), "cannot accept") || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("got %v", err)
+		}
+	}
+}

@@ -39,7 +39,7 @@ func (o Options) compile(common map[string]string) (*templated.Fabric, map[templ
 		if err != nil {
 			return nil, nil, fmt.Errorf("%s: %w", name, err)
 		}
-		requests[name] = parsed
+		requests[name], spec.Secrets = parsed, append(spec.Secrets, parsed.secrets()...)
 		spec.Calls[name] = templated.Call{Templates: parsed.templates(), Reading: call.Reading}
 	}
 	compiled, err := spec.Compile()

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/leasesoak/leasesoak/fabric"
+	"github.com/leasesoak/leasesoak/internal/sys/secrets"
 	"github.com/leasesoak/leasesoak/internal/wire/httpconn"
 	"github.com/leasesoak/leasesoak/internal/wire/templated"
 )
@@ -91,6 +92,17 @@ func (r *request) templates() []templated.Template {
 		all = append(all, h.value)
 	}
 	return all
+}
+
+// secrets returns the values of the headers and query parameters that are named like secrets.
+func (r *request) secrets() []string {
+	found := templated.SecretsIn("?" + r.query.Fill(&templated.Values{}, nil))
+	for _, h := range r.headers {
+		if secrets.IsName(h.name) {
+			found = append(found, h.value.Fill(&templated.Values{}, nil))
+		}
+	}
+	return found
 }
 
 // fill makes the request below base, which is the path and query of the target's URL.

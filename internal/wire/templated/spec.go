@@ -60,6 +60,8 @@ type Spec struct {
 	Items    []string
 	// FixedLease is the lease that the target grants whatever it is asked.
 	FixedLease time.Duration
+	// Secrets are those in the requests that their templates alone do not give away.
+	Secrets []string
 }
 
 // NewSpec returns a spec without calls, and those for the driver to compile into
@@ -112,7 +114,7 @@ func (s Spec) Compile() (*Fabric, error) {
 			}
 		}
 	}
-	f.masker = secrets.Masker(SecretsIn(texts...))
+	f.masker = secrets.Masker(append(SecretsIn(texts...), s.Secrets...))
 	return f, cmp.Or(f.checkRequests(), f.checkLease())
 }
 

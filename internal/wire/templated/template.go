@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/leasesoak/leasesoak/internal/sys/secrets"
 )
 
 // Placeholder is a name in braces that stands for a value of the call.
@@ -122,16 +124,22 @@ func (t Template) uses(wanted []Placeholder) bool {
 	return slices.ContainsFunc(t, func(part Part) bool { return slices.Contains(wanted, part.Name) })
 }
 
-// SecretsIn returns the values from the environment that appear in texts. A
-// scenario's secrets come from there, and a target's error may echo them.
+// SecretsIn returns the credentials of the URLs in texts, and the values from the
+// environment that appear in them. A target's error may echo either.
 func SecretsIn(texts ...string) []string {
 	const shortestSecret = 4
-	var secrets []string
+	var found []string
 	for _, variable := range os.Environ() {
 		_, value, _ := strings.Cut(variable, "=")
 		if len(value) >= shortestSecret && slices.ContainsFunc(texts, func(text string) bool { return strings.Contains(text, value) }) {
-			secrets = append(secrets, value)
+			found = append(found, value)
 		}
 	}
-	return secrets
+	for _, text := range texts {
+		secrets.ReplaceInURLs(text, func(_, secret string) string {
+			found = append(found, secret)
+			return secret
+		})
+	}
+	return found
 }
