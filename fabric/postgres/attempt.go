@@ -161,6 +161,8 @@ func (a *attempt) checkReply(number int, next *statement, reply *pgconn.Result) 
 		return fmt.Errorf("%w: %s", driverkit.Denial(a.op), a.quote(number, reply))
 	case meant == unclear && !next.optional:
 		doubt = "is neither a yes nor a no"
+	case meant == goOn && !next.optional && a.mustAnswer() && next.hidesNo(reply):
+		doubt = "may be a no; name the boolean ok if it is the answer, or else leave it out"
 	case !next.last:
 		return nil
 	case lacksTask:

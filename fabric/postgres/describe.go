@@ -86,7 +86,8 @@ func (r *routine) uses(parameter string) bool {
 func (r *routine) describe(ctx context.Context, conn *connection) (columns, error) {
 	returned := columns{}
 	known := append([]string{"run", "lease", "lease_ms"}, given[r.name]...)
-	canSayNo := len(r.refusals) > 0
+	// sayingNo counts the statements that can turn the call down, and byNumber is the last to do so with a 0.
+	var sayingNo, byNumber int
 	for i, next := range r.statements {
 		if conn.pooled && next.setsSession {
 			return nil, fmt.Errorf("%s: statement %d: behind a pooler SET would reach other clients; write SET LOCAL", r.name, i+1)
@@ -108,17 +109,27 @@ func (r *routine) describe(ctx context.Context, conn *connection) (columns, erro
 			returned[name] = field.DataTypeOID
 			known = append(known, name)
 		}
-		if !r.changes() || r.op == fabric.OpCreate || next.optional {
+		if !r.isCall || r.op == fabric.OpCreate || next.optional {
 			continue
 		}
 		fields := withoutVoid(description.Fields)
-		if !next.readable(fields) {
+		if r.changes() && !next.readable(fields) {
 			return nil, fmt.Errorf("%s: statement %d: its column %s does not say whether the call was accepted; return a boolean, as in SELECT finish(@id) = 'done', "+
 				`or the task's row, as in SELECT * FROM finish(@id), or start the statement with "-- optional" if its result does not matter`, r.name, i+1, fields[0].Name)
 		}
-		canSayNo = canSayNo || next.canSayNo(description.Fields)
+		// The last statement of a get says no by finding no row, whatever its columns.
+		if next.canSayNo(description.Fields) || r.op == fabric.OpGet && next.last {
+			sayingNo++
+		}
+		if next.answersByNumber(fields) {
+			byNumber = i + 1
+		}
 	}
-	if r.mustAnswer() && !canSayNo {
+	if byNumber > 0 && sayingNo > 1 {
+		return nil, fmt.Errorf("%s: statement %d returns a number, whose 0 could be a no or only a count; "+
+			`return a boolean, as in SELECT finish(@id) > 0, or start the statement with "-- optional" if its result does not matter`, r.name, byNumber)
+	}
+	if r.mustAnswer() && sayingNo == 0 && len(r.refusals) == 0 {
 		return nil, fmt.Errorf("%s has no way to turn a call down, so every call would look accepted; have a statement return a boolean or match no row, "+
 			`or list the error that it raises in refused_codes (RAISE EXCEPTION is "P0001")`, r.name)
 	}

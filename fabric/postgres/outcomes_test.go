@@ -63,6 +63,7 @@ func (s server) outcomesOfComplete(t *testing.T) {
 		fails   = `SELECT 1 / (id - id) FROM jobs`
 		matched = `WITH u AS (` + finish + ` RETURNING *) `
 		missed  = `WITH u AS (` + nothing + ` RETURNING *) `
+		locked  = `WITH l AS (SELECT * FROM jobs WHERE id = @id FOR UPDATE) `
 		serial  = `SELECT current_setting('transaction_isolation') = 'serializable'`
 	)
 	raised, divided := []string{"P0001"}, []string{"22012"}
@@ -84,6 +85,13 @@ func (s server) outcomesOfComplete(t *testing.T) {
 		"negative number":         {sql: []string{matched + "SELECT -1"}, want: fabric.Unknown, done: true},
 		"flag and reason":         {sql: []string{"SELECT false AS ok, 'stale' AS reason"}, want: fabric.Refused, words: "reason = stale"},
 		"flag against a task":     {sql: []string{"SELECT 1 AS id, false AS ok"}, want: fabric.Failed},
+		"false of another name":   {sql: []string{locked + "SELECT false AS renewed, NULL::timestamptz AS deadline FROM l"}, want: fabric.Unknown, words: "renewed = false"},
+		"false beside the id":     {sql: []string{locked + "SELECT id, false AS accepted FROM l"}, want: fabric.Unknown, words: "accepted = false"},
+		"true of another name":    {sql: []string{matched + "SELECT id, true AS accepted FROM u"}, want: fabric.OK},
+		"false in a task's row":   {sql: []string{matched + "SELECT id, payload, false AS urgent FROM u"}, want: fabric.OK},
+		"constant as a guard":     {sql: []string{"SELECT 1 FROM jobs WHERE id = @id FOR UPDATE", finish}, want: fabric.OK},
+		"count beside a void":     {sql: []string{"SELECT pg_advisory_xact_lock(1)", missed + "SELECT count(*) FROM u"}, want: fabric.Refused},
+		"optional count":          {sql: []string{"-- optional\n" + missed + "SELECT count(*) FROM u", finish}, want: fabric.OK},
 		"constant":                {sql: []string{missed + "SELECT 1"}, want: fabric.Failed, words: "wrote nothing"},
 		"write returns NULL":      {sql: []string{finish + " RETURNING NULL::text"}, want: fabric.OK},
 		"stored NULL":             {sql: []string{"WITH u AS (UPDATE jobs SET status = 'completed', holder = NULL RETURNING holder) SELECT * FROM u"}, want: fabric.Unknown, done: true},

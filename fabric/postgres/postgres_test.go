@@ -54,6 +54,7 @@ func TestAgainstServer(t *testing.T) {
 	s.keepsTheContract(t, 0)
 	t.Run("profile", s.profileFollowsTheSQL)
 	t.Run("mistakes", s.mistakesStopPrepare)
+	t.Run("admit", s.admitNeedNotSayNo)
 	t.Run("reads", s.readsOfNothing)
 	t.Run("procedure", s.procedureMayHaveCommitted)
 	t.Run("round trips", func(t *testing.T) { s.countRoundTrips(t, 1, 4) })
@@ -102,7 +103,21 @@ func (s server) profileFollowsTheSQL(t *testing.T) {
 	}
 }
 
+// An admit may be repeated, so one that cannot say no misleads nobody.
+func (s server) admitNeedNotSayNo(t *testing.T) {
+	options := reaped()
+	options.Setup = append(options.Setup, `CREATE FUNCTION admit(job text) RETURNS void LANGUAGE sql AS
+		$$ UPDATE jobs SET state = 'open' WHERE key = job AND state = 'proposed' $$`)
+	options.Admit = []string{"SELECT admit(@key)"}
+	queue := testserver.OpenQueue(t, s.driver(t, options), time.Minute)
+	if _, err := queue.Client.(fabric.Admitter).Admit(t.Context(), queue.Add(t, 1)); err != nil {
+		t.Fatal(err)
+	}
+	testserver.Take(t, queue, time.Minute)
+}
+
 func (s server) mistakesStopPrepare(t *testing.T) {
+	const reapAndCount = "WITH lapsed AS (UPDATE jobs SET status = 'open' WHERE status = 'claimed' AND deadline < now() RETURNING 1) SELECT count(*) FROM lapsed"
 	for want, spoil := range map[string]func(*Options){
 		"complete: statement 1: ERROR: syntax error":   func(o *Options) { o.Complete = []string{"UPDAT jobs"} },
 		"release: statement 1: there is no @tokn here": func(o *Options) { o.Release = []string{"SELECT @tokn"} },
@@ -116,6 +131,9 @@ func (s server) mistakesStopPrepare(t *testing.T) {
 		"complete has no way to turn a call down":      func(o *Options) { o.Complete = []string{"SELECT pg_sleep(0)"} },
 		"release has no way to turn a call down":       func(o *Options) { o.Release = []string{"INSERT INTO jobs (id) VALUES (@id)", "DO 'BEGIN END'"} },
 		"heartbeat has no way to turn a call down":     func(o *Options) { o.Heartbeat[0] = "-- optional\n" + o.Heartbeat[0] },
+		"claim_next: statement 1 returns a number":     func(o *Options) { o.ClaimNext = append([]string{reapAndCount}, o.ClaimNext...) },
+		"get: statement 1 returns a number":            func(o *Options) { o.Get = append([]string{reapAndCount}, o.Get...) },
+		"complete: statement 2 returns a number":       func(o *Options) { o.Complete = append(o.Complete, reapAndCount) },
 		"create must return the id":                    func(o *Options) { o.Create = []string{"INSERT INTO jobs (key) VALUES (@key)"} },
 	} {
 		options := example(t)

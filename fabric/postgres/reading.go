@@ -31,6 +31,8 @@ var (
 	writePattern = startsWith(`update|delete|insert|merge`)
 	// An INSERT with none of these words always adds its row.
 	matchingPattern = startsWith(`update|delete|merge|with|select|insert\b.*\b(select|conflict)`)
+	// SELECT 1 FROM ... says no by matching no row, and never by its number.
+	constantPattern = startsWith(`select\s+[1-9]`)
 )
 
 func named(f field, names ...string) bool { return slices.Contains(names, strings.ToLower(f.Name)) }
@@ -83,6 +85,29 @@ func (s *statement) canSayNo(fields []field) bool {
 		return matchingPattern.MatchString(s.sql)
 	}
 	return answers(withoutVoid(fields))
+}
+
+// answersByNumber reports whether the statement returns one computed number, whose 0 is read as a no.
+func (s *statement) answersByNumber(fields []field) bool {
+	return len(fields) == 1 && isCount(fields[0]) && !s.looksUp(fields) && !writePattern.MatchString(s.sql) && !constantPattern.MatchString(s.sql)
+}
+
+// hidesNo reports whether a row has a computed false that may be the call's answer, under
+// a name that flagIn does not know. In a task's whole row a boolean is only a value.
+func (s *statement) hidesNo(reply *pgconn.Result) bool {
+	fields := reply.FieldDescriptions
+	isData := func(f field) bool {
+		return !isBool(f) && !named(f, "id", "key", "token", "deadline") && (isStored(f) || !describesTask(f))
+	}
+	if len(reply.Rows) != 1 || flagIn(fields) >= 0 || slices.ContainsFunc(fields, namesTask) && slices.ContainsFunc(fields, isData) {
+		return false
+	}
+	for i, f := range fields {
+		if isBool(f) && !isStored(f) && !named(f, s.wanted...) && string(reply.Rows[0][i]) == "f" {
+			return true
+		}
+	}
+	return false
 }
 
 func countsWrites(tag pgconn.CommandTag) bool {

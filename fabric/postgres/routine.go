@@ -128,7 +128,7 @@ func (r *routine) mustWrite() bool {
 }
 
 // mustAnswer reports whether the only result of the call is yes or no. That leaves out
-// create, which is seldom refused, and claim_next, which returns a task.
+// create and admit, which may be repeated, and claim_next, which returns a task.
 func (r *routine) mustAnswer() bool {
-	return r.changes() && !slices.Contains([]fabric.Op{fabric.OpCreate, fabric.OpClaimNext}, r.op)
+	return r.changes() && !slices.Contains([]fabric.Op{fabric.OpCreate, fabric.OpAdmit, fabric.OpClaimNext}, r.op)
 }

@@ -29,6 +29,7 @@ func (s Call) read(op fabric.Op, reply any, held fabric.Lease) (fabric.Answer, e
 		return fabric.Answer{}, fmt.Errorf("%w: the script returned %s", driverkit.Denial(op), quote(reply))
 	case flag >= 0 && (!flagged || !isYes(elements[flag], held)),
 		flag < 0 && len(elements) > 0 && isNegative(elements[0]),
+		flag < 0 && op != fabric.OpCreate && s.mayLeadWithNo(elements),
 		len(s.Returns) == 0 && op != fabric.OpCreate && !isYes(elements[0], held):
 		doubt = "is neither a yes nor a no; return 1 or 0"
 	default:
@@ -42,6 +43,13 @@ func (s Call) read(op fabric.Op, reply any, held fabric.Lease) (fabric.Answer, e
 		}
 	}
 	return fabric.Answer{}, fmt.Errorf("the script returned %s, which %s", quote(reply), doubt)
+}
+
+// mayLeadWithNo finds a reply such as {0, "stale"}. Its 0 is only a value if Returns
+// takes it for an id or a token, or skips it on the way to something that it names.
+func (s Call) mayLeadWithNo(elements []any) bool {
+	namesNothing := !slices.ContainsFunc(s.Returns, func(name string) bool { return name != "_" })
+	return isNo(elements[0]) && (namesNothing || s.Returns[0] == "key")
 }
 
 func isNo(element any) bool { return element == nil || element == int64(0) }
