@@ -16,7 +16,7 @@ import (
 // Conclude returns the result of the trial that matters most, with the
 // checker's counts summed over all trials and the search's own verdict.
 func (p *plan) Conclude(dir string, rounds [][]series.Trial, stopped bool) (*result.Result, error) {
-	l := p.climb(rounds)
+	l := p.replay(rounds)
 	shown := l.shown()
 	found := l.gather(shown)
 	found.Capacity = &result.Capacity{Varied: p.base.Capacity.Varied(), Profile: p.profile(), Rules: p.rules(), Shown: shown.Folder}
@@ -42,7 +42,7 @@ func (p *plan) Conclude(dir string, rounds [][]series.Trial, stopped bool) (*res
 	return found, nil
 }
 
-func (l *ladder) shown() step {
+func (l *loadSearch) shown() step {
 	switch {
 	case l.obstacle() != "":
 		return l.last()
@@ -55,7 +55,7 @@ func (l *ladder) shown() step {
 }
 
 // gather leaves the trials' results as they are.
-func (l *ladder) gather(shown step) *result.Result {
+func (l *loadSearch) gather(shown step) *result.Result {
 	found := *shown.trial.Result
 	found.Run, found.Doubts = new(*found.Run), nil
 	found.Invariants, found.Hazards, found.Witnesses = slices.Clone(found.Invariants), slices.Clone(found.Hazards), slices.Clone(found.Witnesses)
@@ -82,7 +82,7 @@ func (l *ladder) gather(shown step) *result.Result {
 }
 
 // doubt says why the search has no answer at all, or is empty.
-func (l *ladder) doubt(stopped bool) string {
+func (l *loadSearch) doubt(stopped bool) string {
 	_, more := l.next()
 	switch obstacle := l.obstacle(); {
 	case stopped && more:
@@ -102,7 +102,7 @@ func (l *ladder) doubt(stopped bool) string {
 	return ""
 }
 
-func (l *ladder) decide(found *result.Result, stopped bool) {
+func (l *loadSearch) decide(found *result.Result, stopped bool) {
 	if doubt := l.doubt(stopped); doubt != "" {
 		found.Verdict, found.Reasons = result.Inconclusive, []string{doubt}
 		if l.high != nil {
@@ -146,7 +146,7 @@ func (l *ladder) decide(found *result.Result, stopped bool) {
 }
 
 // limit blames the target only if most of the failures were its own.
-func (l *ladder) limit() *result.Limit {
+func (l *loadSearch) limit() *result.Limit {
 	var own, excused []step
 	for _, s := range l.high.failed {
 		if s.Outcome == result.StepGenerator {
@@ -161,7 +161,7 @@ func (l *ladder) limit() *result.Limit {
 	return &result.Limit{Load: l.high.load, Outcome: own[0].Outcome, Detail: own[0].Detail}
 }
 
-func (l *ladder) sustained() *result.Sustained {
+func (l *loadSearch) sustained() *result.Sustained {
 	interval := func(read func(step) float64) result.Interval {
 		i := result.Interval{Low: math.Inf(1)}
 		for _, s := range l.low.held {
@@ -179,7 +179,7 @@ func (l *ladder) sustained() *result.Sustained {
 	}
 }
 
-func (l *ladder) goalInWords(c *result.Capacity) string {
+func (l *loadSearch) goalInWords(c *result.Capacity) string {
 	percent := 100 * c.Goal.Headroom
 	switch {
 	case percent < 0:
@@ -190,7 +190,7 @@ func (l *ladder) goalInWords(c *result.Capacity) string {
 	return fmt.Sprintf("the target takes %s, with %.0f%% headroom", l.words(l.goal), percent)
 }
 
-func (l *ladder) findings(c *result.Capacity) []string {
+func (l *loadSearch) findings(c *result.Capacity) []string {
 	switch s := c.Sustained; {
 	case s != nil:
 		tasks := s.TasksPerSecond
@@ -208,7 +208,7 @@ func (l *ladder) findings(c *result.Capacity) []string {
 	return []string{"no load held, however light", l.limitInWords(c.Limit)}
 }
 
-func (l *ladder) limitInWords(limit *result.Limit) string {
+func (l *loadSearch) limitInWords(limit *result.Limit) string {
 	return fmt.Sprintf("first limit: at %s, %s", l.words(limit.Load), limit.Detail)
 }
 

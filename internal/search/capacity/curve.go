@@ -26,9 +26,9 @@ const (
 type sample struct{ load, tasks, calls, latency float64 }
 
 // curve leaves out the trials that did not measure the target.
-func (l *ladder) curve() []sample {
+func (l *loadSearch) curve() []sample {
 	var samples []sample
-	for _, r := range l.rungs {
+	for _, r := range l.levels {
 		steps := slices.DeleteFunc(slices.Concat(r.held, r.failed), func(s step) bool {
 			return s.Outcome == result.StepGenerator || s.Outcome == result.StepSilent || s.P50 == 0
 		})
@@ -125,7 +125,7 @@ func fitTerms(samples []sample, terms []int) (law result.Scalability, found bool
 
 // safeLease allows for the worst: a lease that began as its claim was sent, the
 // claim's answer as slow as the slowest heartbeat, and then that heartbeat.
-func safeLease(r *rung) *result.SafeLease {
+func safeLease(r *level) *result.SafeLease {
 	first := r.held[0]
 	safe := result.SafeLease{Interval: first.trial.Scenario.Heartbeat.Of(first.lease()).Seconds()}
 	for _, s := range slices.Concat(r.held, r.failed) {

@@ -29,8 +29,8 @@ const (
 	settleLeases = 6
 	// mostAttempts bounds the warm-up of a mix that hardly ever finishes a task.
 	mostAttempts = 5
-	// trickle stands for no tasks, since a phase's rate of 0 is the scenario's.
-	trickle = 1e-9
+	// almostNoTasks stands in for a rate of 0, which in a phase means the scenario's own rate.
+	almostNoTasks = 1e-9
 )
 
 // The phases of a trial.
@@ -176,7 +176,7 @@ func (p *plan) phases() []scenario.Phase {
 		{Name: warmUp, Duration: span(attempts * max(1.5*work, work+1, inLeases(s.Poll.Of(p.lease()))))},
 		{Name: measured, Duration: span(max(inLeases(s.Duration.Of(p.lease())), fewestLeases, inLeases(shortestStep)))},
 		// A load that just stopped would complete every task at once, and spoil the percentiles.
-		{Name: windDown, Duration: span(max(work, inLeases(time.Second))), Agents: 1, Rate: trickle},
+		{Name: windDown, Duration: span(max(work, inLeases(time.Second))), Agents: 1, Rate: almostNoTasks},
 	}
 }
 

@@ -15,33 +15,33 @@ const (
 	// A search doubles its load, and backs off faster, since a step too low does no harm.
 	stepUp   = 2
 	stepDown = 4
-	// mostUnsteady bounds the trials of a search, beside those that confirm its answer.
-	mostUnsteady = 50
+	// mostTrials bounds the trials of a search, beside those that confirm its answer.
+	mostTrials = 50
 )
 
-// rung is the trials of one load. The majority decides it.
-type rung struct {
+// level is the trials of one load. The load holds if most of them did.
+type level struct {
 	load         float64
 	held, failed []step
 }
 
-// ladder is where a search stands.
-type ladder struct {
+// loadSearch is where a search stands.
+type loadSearch struct {
 	*plan
 	steps []step
-	// rungs are in order of load.
-	rungs []*rung
+	// levels are in order of load.
+	levels []*level
 	// high is the lowest load that fails, and low the highest under it that
 	// holds. Either may be nil.
-	low, high *rung
+	low, high *level
 }
 
-func (p *plan) climb(rounds [][]series.Trial) *ladder {
-	l := &ladder{plan: p}
+func (p *plan) replay(rounds [][]series.Trial) *loadSearch {
+	l := &loadSearch{plan: p}
 	for _, trial := range slices.Concat(rounds...) {
 		l.add(p.judge(trial))
 	}
-	for _, r := range l.rungs {
+	for _, r := range l.levels {
 		if len(r.failed) > len(r.held) {
 			l.high = r
 			break
@@ -53,16 +53,16 @@ func (p *plan) climb(rounds [][]series.Trial) *ladder {
 	return l
 }
 
-func (l *ladder) add(s step) {
+func (l *loadSearch) add(s step) {
 	l.steps = append(l.steps, s)
 	if s.Outcome != result.StepHeld && !s.overloaded() {
 		return
 	}
-	index, known := slices.BinarySearchFunc(l.rungs, s.Load, func(r *rung, load float64) int { return cmp.Compare(r.load, load) })
+	index, known := slices.BinarySearchFunc(l.levels, s.Load, func(r *level, load float64) int { return cmp.Compare(r.load, load) })
 	if !known {
-		l.rungs = slices.Insert(l.rungs, index, &rung{load: s.Load})
+		l.levels = slices.Insert(l.levels, index, &level{load: s.Load})
 	}
-	if r := l.rungs[index]; s.overloaded() {
+	if r := l.levels[index]; s.overloaded() {
 		r.failed = append(r.failed, s)
 	} else {
 		r.held = append(r.held, s)
@@ -71,17 +71,17 @@ func (l *ladder) add(s step) {
 
 // Next returns one trial, since two at once would share the target.
 func (p *plan) Next(rounds [][]series.Trial) []*scenario.Scenario {
-	l := p.climb(rounds)
+	l := p.replay(rounds)
 	if load, more := l.next(); more && l.obstacle() == "" {
 		return []*scenario.Scenario{p.trial(load, len(l.steps))}
 	}
 	return nil
 }
 
-func (l *ladder) last() step { return l.steps[len(l.steps)-1] }
+func (l *loadSearch) last() step { return l.steps[len(l.steps)-1] }
 
 // obstacle says why the search cannot go on, or is empty.
-func (l *ladder) obstacle() string {
+func (l *loadSearch) obstacle() string {
 	if len(l.steps) == 0 {
 		return ""
 	}
@@ -98,23 +98,23 @@ func (l *ladder) obstacle() string {
 	case again && last.Outcome == result.StepVoid:
 		return fmt.Sprintf("two trials in a row could not be carried out: at %s, %s", l.words(last.Load), last.Detail)
 	}
-	if _, more := l.next(); more && len(l.steps) >= mostUnsteady+4*l.confirm {
+	if _, more := l.next(); more && len(l.steps) >= mostTrials+4*l.confirm {
 		return fmt.Sprintf("%d trials did not agree on a limit: lengthen duration, or quieten the machines", len(l.steps))
 	}
 	return ""
 }
 
 // shouldHold reports whether a load has held before, or is the lightest there is.
-func (l *ladder) shouldHold(load float64) bool {
-	return load <= l.least || slices.ContainsFunc(l.rungs, func(r *rung) bool { return r.load >= load && len(r.held) > 0 })
+func (l *loadSearch) shouldHold(load float64) bool {
+	return load <= l.least || slices.ContainsFunc(l.levels, func(r *level) bool { return r.load >= load && len(r.held) > 0 })
 }
 
 // next returns the load to try, unless the answer is confirmed.
-func (l *ladder) next() (load float64, more bool) {
+func (l *loadSearch) next() (load float64, more bool) {
 	if len(l.steps) == 0 {
 		return l.first, true
 	}
-	if load, needed := l.secondLook(); needed {
+	if load, needed := l.loadToRepeat(); needed {
 		return load, true
 	}
 	if load, open := l.newLoad(); open {
@@ -129,19 +129,19 @@ func (l *ladder) next() (load float64, more bool) {
 	return 0, false
 }
 
-// secondLook returns a load to try before the search builds on its last step.
-func (l *ladder) secondLook() (float64, bool) {
+// loadToRepeat returns a load to try before the search builds on its last step.
+func (l *loadSearch) loadToRepeat() (float64, bool) {
 	last := l.last()
 	switch {
 	case last.Outcome == result.StepVoid:
 		return last.Load, true
-	// Only a target that answers a lighter load was silenced by this one.
+	// A target that stopped answering may be overloaded or down. A lighter load tells which.
 	case last.Outcome == result.StepSilent && l.low != nil:
 		return min(l.low.load, last.Load), true
 	case last.Outcome == result.StepSilent:
 		return l.within(l.round(last.Load / stepDown)), true
 	}
-	for _, r := range l.rungs {
+	for _, r := range l.levels {
 		if r == l.high {
 			break
 		}
@@ -151,7 +151,7 @@ func (l *ladder) secondLook() (float64, bool) {
 	}
 	// One stall would send the whole bisection the wrong way, so the first
 	// failure is repeated unless the target plainly fell behind.
-	if h := l.high; h != nil && h == l.rungs[len(l.rungs)-1] && len(h.failed) < min(l.confirm, 2) && h.failed[0].keptUp() {
+	if h := l.high; h != nil && h == l.levels[len(l.levels)-1] && len(h.failed) < min(l.confirm, 2) && h.failed[0].keptUp() {
 		return h.load, true
 	}
 	return 0, false
@@ -160,7 +160,7 @@ func (l *ladder) secondLook() (float64, bool) {
 func (s *step) keptUp() bool { return s.Asked > 0 && s.TasksPerSecond > 0.9*s.Asked }
 
 // newLoad steps up, steps down or bisects. It does not pass over the goal.
-func (l *ladder) newLoad() (float64, bool) {
+func (l *loadSearch) newLoad() (float64, bool) {
 	from, to := 0.0, math.Inf(1)
 	if l.low != nil {
 		from = l.low.load

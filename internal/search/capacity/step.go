@@ -199,9 +199,10 @@ func (s *step) failedOnLag() bool {
 	return slices.ContainsFunc(s.failedRules(), func(rule scenario.Rule) bool { return rule.Measure == scenario.MeasureStartLag })
 }
 
-// lagThatMatters is in milliseconds. A late timer in a starved process also
-// means an answer read late, so lag can pass for several times as much latency.
-// Under a tenth of a lease it can break only a tight limit on latency.
+// lagThatMatters is the start lag, in milliseconds, from which a failed step is
+// blamed on the generator. A starved process starts calls late and also reads their
+// answers late, so a lag can show as several times as much latency. A lag under a
+// tenth of a lease matters only if the step failed a tight limit on latency.
 func (s *step) lagThatMatters() float64 {
 	floor := s.lease() / 10
 	for _, rule := range s.failedRules() {

@@ -123,11 +123,11 @@ func halveTime(s *scenario.Scenario) bool {
 	if s.Duration.Of(lease)/2 < shortest {
 		return false
 	}
-	stretch(s, 0.5)
+	scaleDuration(s, 0.5)
 	return true
 }
 
-func stretch(s *scenario.Scenario, factor float64) {
+func scaleDuration(s *scenario.Scenario, factor float64) {
 	s.Duration = scenario.Span{Fixed: time.Duration(float64(s.Duration.Fixed) * factor), Leases: math.Round(1000*s.Duration.Leases*factor) / 1000}
 }
 

@@ -38,8 +38,8 @@ type stage interface {
 	learn(round []series.Trial)
 }
 
-// course is how far a hunt has come.
-type course struct {
+// progress is how far a hunt has come.
+type progress struct {
 	*Strategy
 	searching *searching
 	shrinking *shrinking
@@ -51,46 +51,46 @@ type course struct {
 
 // Next returns the trials of the next round.
 func (s *Strategy) Next(rounds [][]series.Trial) []*scenario.Scenario {
-	c := s.replay(rounds)
-	if c.obstacle != "" {
+	p := s.replay(rounds)
+	if p.obstacle != "" {
 		return nil
 	}
-	current, _ := c.stage()
+	current, _ := p.stage()
 	return current.plan()
 }
 
-func (s *Strategy) replay(rounds [][]series.Trial) *course {
+func (s *Strategy) replay(rounds [][]series.Trial) *progress {
 	// The stages share a copy, whose width follows the rounds.
 	shared := new(*s)
-	c := &course{Strategy: shared, searching: newSearching(shared)}
+	p := &progress{Strategy: shared, searching: newSearching(shared)}
 	for _, round := range rounds {
-		current, name := c.stage()
+		current, name := p.stage()
 		current.learn(round)
-		c.width, c.obstacle = c.widthAfter(round), obstacle(round)
+		p.width, p.obstacle = p.widthAfter(round), obstacle(round)
 		for _, trial := range round {
-			c.trials = append(c.trials, result.HuntTrial{
+			p.trials = append(p.trials, result.HuntTrial{
 				Folder: trial.Folder, Stage: name, Tried: trial.Scenario.Name, Calls: trial.Result.Calls,
-				Failures: failures(trial), Doubt: doubt(trial),
+				Failures: failures(trial), Doubt: whyInconclusive(trial),
 			})
 		}
 	}
-	return c
+	return p
 }
 
 // stage moves on to the stage that the next round belongs to.
-func (c *course) stage() (stage, result.HuntStage) {
-	found := c.searching.found
+func (p *progress) stage() (stage, result.HuntStage) {
+	found := p.searching.found
 	if found == nil {
-		return c.searching, result.HuntSearch
+		return p.searching, result.HuntSearch
 	}
-	if c.shrinking == nil {
-		c.shrinking = newShrinking(c.Strategy, *found)
+	if p.shrinking == nil {
+		p.shrinking = newShrinking(p.Strategy, *found)
 	}
-	if c.measuring == nil && len(c.shrinking.plan()) > 0 {
-		return c.shrinking, result.HuntShrink
+	if p.measuring == nil && len(p.shrinking.plan()) > 0 {
+		return p.shrinking, result.HuntShrink
 	}
-	if c.measuring == nil {
-		c.measuring = newMeasuring(c.Strategy, *found, c.shrinking.smallest)
+	if p.measuring == nil {
+		p.measuring = newMeasuring(p.Strategy, *found, p.shrinking.smallest)
 	}
-	return c.measuring, result.HuntMeasure
+	return p.measuring, result.HuntMeasure
 }

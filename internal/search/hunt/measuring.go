@@ -10,14 +10,15 @@ import (
 	"github.com/leasesoak/leasesoak/internal/scenario"
 )
 
-// measuring runs a reproducer ten times, and a larger one if that misses twice.
-// Any failure is a hit: a run stops at its first, before the hunted one may show.
+// measuring runs a reproducer ten times, and moves on to a larger one if two of
+// those runs find nothing. Any failure counts as a hit, because a run stops at its
+// first violation, which may come before the one that is being hunted.
 type measuring struct {
 	*Strategy
 	// repros are the smallest first, and current is the one being measured.
 	repros  []repro
 	current int
-	watch   stopwatch
+	elapsed stopwatch
 }
 
 // repro is a scenario and how it fared.
@@ -41,16 +42,16 @@ const (
 )
 
 func newMeasuring(strategy *Strategy, found finding, smallest sample) *measuring {
-	// A count that got a scenario chosen is likely to be a lucky one.
+	// The scenario was chosen for its count, so that count is probably above its average.
 	margin := math.Ceil(expectedFailures / max(float64(smallest.count)-1, 1))
 	if len(smallest.scenario.Faults) > 0 {
-		// However many they are, the failures of one fault are one chance.
+		// One fault tends to cause many failures or none, so it takes several faults.
 		margin = max(margin, fewestFaults)
 	}
 	lengthened := func(s *scenario.Scenario, factor float64) repro {
 		s = s.Clone()
 		s.Name, s.FailFast, s.OnViolation = "repro", true, nil
-		stretch(s, factor)
+		scaleDuration(s, factor)
 		return repro{scenario: s}
 	}
 	repros := []repro{lengthened(smallest.scenario, margin), lengthened(smallest.scenario, margin*fallbackGrowth)}
@@ -63,7 +64,7 @@ func newMeasuring(strategy *Strategy, found finding, smallest sample) *measuring
 }
 
 func (m *measuring) plan() []*scenario.Scenario {
-	if !m.watch.hasRoom(max(2*m.budget, shortestMeasuring)) {
+	if !m.elapsed.hasRoom(max(2*m.budget, shortestMeasuring)) {
 		return nil
 	}
 	r := m.repros[m.current]
@@ -75,7 +76,7 @@ func (m *measuring) plan() []*scenario.Scenario {
 }
 
 func (m *measuring) learn(round []series.Trial) {
-	m.watch.add(round)
+	m.elapsed.add(round)
 	r := &m.repros[m.current]
 	for _, trial := range round {
 		r.runs++
@@ -89,7 +90,7 @@ func (m *measuring) learn(round []series.Trial) {
 	switch misses, last := r.runs-r.hits, len(m.repros)-1; {
 	case misses <= allowedMisses:
 	case misses > r.hits && m.current == 0:
-		// It lacks more than time, so its longer copy is passed over.
+		// It misses so often that more time would not help, so its longer copy is skipped.
 		m.current += 2
 	default:
 		m.current = min(m.current+1, last)

@@ -18,7 +18,7 @@ type searching struct {
 	tactics tactics
 	// again and untried are the tactics that wait for a trial to themselves.
 	again, untried []tactic
-	watch          stopwatch
+	elapsed        stopwatch
 	trials         []series.Trial
 	found          *finding
 }
@@ -41,7 +41,7 @@ type finding struct {
 const mostSearches = 2000
 
 func (s *searching) plan() []*scenario.Scenario {
-	if !s.watch.hasRoom(s.budget) || len(s.trials) >= mostSearches {
+	if !s.elapsed.hasRoom(s.budget) || len(s.trials) >= mostSearches {
 		return nil
 	}
 	round := make([]*scenario.Scenario, s.width)
@@ -54,7 +54,7 @@ func (s *searching) plan() []*scenario.Scenario {
 // learn goes after the round's commonest failure, which is the easiest to
 // reproduce, from the trial that had the most of it.
 func (s *searching) learn(round []series.Trial) {
-	s.watch.add(round)
+	s.elapsed.add(round)
 	s.trials = append(s.trials, round...)
 	s.requeue(round)
 	totals := map[string]uint64{}
@@ -81,7 +81,7 @@ func (s *searching) requeue(round []series.Trial) {
 	repeated := min(len(s.again), len(round))
 	s.again = s.again[repeated:]
 	for _, trial := range round[repeated:min(len(round), repeated+len(s.untried))] {
-		if doubt(trial) != "" {
+		if whyInconclusive(trial) != "" {
 			s.again = append(s.again, s.untried[0])
 		}
 		s.untried = s.untried[1:]
@@ -99,7 +99,7 @@ const (
 func (s *searching) trial(place int) *scenario.Scenario {
 	number := len(s.trials) + place
 	random := rand.New(rand.NewPCG(s.base.Seed, uint64(number)))
-	trial := shorten(s.base)
+	trial := asTrial(s.base)
 	trial.Seed = 1 + random.Uint64N(1e9)
 	chosen := s.tactics.combine(random)
 	if waiting := slices.Concat(s.again, s.untried); place < len(waiting) {
@@ -111,7 +111,7 @@ func (s *searching) trial(place int) *scenario.Scenario {
 		names = append(names, t.name)
 	}
 	trial.Name = strings.Join(names, " + ")
-	stretch(trial, float64(min(1+number/trialsPerGrowth, mostGrowth)))
+	scaleDuration(trial, float64(min(1+number/trialsPerGrowth, mostGrowth)))
 	return trial
 }
 

@@ -12,13 +12,13 @@ import (
 //
 // Its trials run to their end, and their failures are counted: one trial with
 // many says more about how reliable a cut is than several that stop at the first.
-// Side by side, each trial makes one cut more than its neighbour.
+// In a round of several trials, each makes the cuts of the one before it, and one more.
 type shrinking struct {
 	*Strategy
 	failure  string
 	smallest sample
 	cuts     []cut
-	watch    stopwatch
+	elapsed  stopwatch
 	limit    time.Duration
 	tried    int
 }
@@ -30,8 +30,9 @@ type sample struct {
 }
 
 const (
-	// A cut stays if half the failures do. Plenty are always enough, and it takes
-	// recurring to drop a part and reliable to halve a size.
+	// A cut is kept if its trial still has half as many failures as before. These
+	// counts bound that: dropping a part takes at least recurring failures, halving
+	// a size takes at least reliable, and plenty is always enough.
 	recurring, reliable, plenty = 2, 4, 6
 	mostShrinks                 = 25
 	shortestShrinking           = time.Minute
@@ -44,7 +45,7 @@ func newShrinking(strategy *Strategy, found finding) *shrinking {
 	count := found.count
 	if count < reliable {
 		// A rare failure needs more time to tell a harmless cut from a fatal one.
-		stretch(start, 2)
+		scaleDuration(start, 2)
 		count *= 2
 	}
 	limit := max(strategy.budget/2, shortestShrinking)
@@ -55,7 +56,7 @@ func newShrinking(strategy *Strategy, found finding) *shrinking {
 }
 
 func (s *shrinking) plan() []*scenario.Scenario {
-	if s.tried >= mostShrinks || !s.watch.hasRoom(s.limit) {
+	if s.tried >= mostShrinks || !s.elapsed.hasRoom(s.limit) {
 		return nil
 	}
 	round, _ := s.candidates()
@@ -67,9 +68,9 @@ func (s *shrinking) candidates() (round []*scenario.Scenario, lastCuts []int) {
 	next := s.smallest.scenario.Clone()
 	next.FailFast = false
 	// The trial that found the failure stopped at once, so its count promises nothing.
-	hopeless := s.tried > 0 && s.smallest.count <= reliable
+	tooRareToHalve := s.tried > 0 && s.smallest.count <= reliable
 	for place, c := range s.cuts {
-		if len(round) < s.width && (!c.halves || !hopeless) && c.apply(next) {
+		if len(round) < s.width && (!c.halves || !tooRareToHalve) && c.apply(next) {
 			next.Name = c.name
 			round, lastCuts = append(round, next.Clone()), append(lastCuts, place)
 		}
@@ -79,7 +80,7 @@ func (s *shrinking) candidates() (round []*scenario.Scenario, lastCuts []int) {
 
 func (s *shrinking) learn(round []series.Trial) {
 	_, lastCuts := s.candidates()
-	s.watch.add(round)
+	s.elapsed.add(round)
 	s.tried += len(round)
 
 	round = round[:min(len(round), len(lastCuts))]
@@ -92,7 +93,8 @@ func (s *shrinking) learn(round []series.Trial) {
 			needed = max(needed, reliable)
 		}
 		if kept < i {
-			// It must also show that its neighbour, with a cut less, was only unlucky.
+			// The trial before, with one cut fewer, failed too rarely. It takes twice the
+			// failures to believe that it was only unlucky.
 			needed *= 2
 		}
 		if count >= needed {

@@ -9,7 +9,7 @@ import (
 	"github.com/leasesoak/leasesoak/internal/target/faults"
 )
 
-// tactic is one way of bending a scenario toward a kind of bug.
+// tactic is one way of changing a scenario so that a kind of bug is likelier to show.
 type tactic struct {
 	name  string
 	apply func(*scenario.Scenario)
@@ -21,8 +21,8 @@ type tactics struct{ mixes, races, faults []tactic }
 // trialLeases lets a lease be renewed, lapse, be reclaimed and lapse again.
 const trialLeases = 4
 
-// shorten returns the scenario as a trial, without its races and faults.
-func shorten(base *scenario.Scenario) *scenario.Scenario {
+// asTrial returns the scenario as a trial, without its races and faults.
+func asTrial(base *scenario.Scenario) *scenario.Scenario {
 	s := base.Clone()
 	s.Duration, s.FailFast = scenario.Span{Leases: trialLeases}, true
 	s.Phases, s.Faults, s.Races, s.Capacity = nil, nil, scenario.Races{}, scenario.Capacity{}
@@ -71,8 +71,8 @@ func fewestAgents(s *scenario.Scenario) int {
 	return min(max(2, s.Cohorts, s.Workers, s.Races.Rivals), s.Agents)
 }
 
-// Unless the scenario has races of its own, each agent's worth of load begins
-// one in each lease, up to a rate that a small target can take.
+// Unless the scenario has races of its own, a trial starts one for each agent in
+// each lease, up to a rate that a small target can take.
 const (
 	fastestRaces = 40
 	usualRivals  = 4
@@ -103,17 +103,17 @@ func raceTactics(base *scenario.Scenario) []tactic {
 func faultTactics(base *scenario.Scenario) []tactic {
 	var list []tactic
 	for _, fault := range base.Faults {
-		list = append(list, striking(fault))
+		list = append(list, withFault(fault))
 	}
 	reference := base.Target.IsReference()
 	if reference || len(base.Target.Start) > 0 {
-		list = append(list, striking(lasting(faults.Kill, 0)), tactic{"restart", restartUnderLeases}, striking(lasting(faults.Pause, 1.25)))
+		list = append(list, withFault(lasting(faults.Kill, 0)), tactic{"restart", restartUnderLeases}, withFault(lasting(faults.Pause, 1.25)))
 	}
 	if reference || len(base.Target.URL) > 0 {
 		delay := lasting(faults.Delay, 1)
 		delay.Delay = scenario.Span{Leases: 0.2}
-		list = append(list, striking(lasting(faults.LostReply, 0.25)), striking(delay),
-			striking(lasting(faults.Reset, 0.25)), striking(lasting(faults.Partition, 1.25)))
+		list = append(list, withFault(lasting(faults.LostReply, 0.25)), withFault(delay),
+			withFault(lasting(faults.Reset, 0.25)), withFault(lasting(faults.Partition, 1.25)))
 	}
 	return list
 }
@@ -122,9 +122,9 @@ func lasting(kind faults.Kind, leases float64) scenario.Fault {
 	return scenario.Fault{Kind: kind, For: scenario.Span{Leases: leases}, Share: 1}
 }
 
-// striking times a fault to find tasks in every state, and leaves calm enough for
+// withFault times a fault to find tasks in every state, and leaves calm enough for
 // its damage to show. A trial that is made longer has the fault more often.
-func striking(fault scenario.Fault) tactic {
+func withFault(fault scenario.Fault) tactic {
 	fault.At = scenario.Span{Leases: 2}
 	fault.Every = scenario.Span{Fixed: fault.For.Fixed, Leases: fault.For.Leases + trialLeases + 1}
 	return tactic{string(fault.Kind), func(s *scenario.Scenario) {

@@ -38,23 +38,23 @@ func failures(trial series.Trial) map[string]uint64 {
 	return counts
 }
 
-// akin are the invariants that one bug breaks by turns: which of them a second
-// holder breaks depends on the order in which the answers came.
-var akin = []string{"exclusive", "expires", "fenced"}
+// related are the invariants that count as one failure. A bug that gives a task a
+// second holder breaks one or another of them, depending on the order of the answers.
+var related = []string{"exclusive", "expires", "fenced"}
 
-// recurrences counts a failure in a trial, with those that are akin to it.
+// recurrences counts a failure in a trial, with those that are related to it.
 func recurrences(trial series.Trial, failure string) (sum uint64) {
 	for name, count := range failures(trial) {
-		if name == failure || slices.Contains(akin, name) && slices.Contains(akin, failure) {
+		if name == failure || slices.Contains(related, name) && slices.Contains(related, failure) {
 			sum += count
 		}
 	}
 	return sum
 }
 
-// doubt says why a trial that found nothing counts for nothing. That it left
+// whyInconclusive says why a trial that found nothing counts for nothing. That it left
 // invariants untested is no such reason, since other trials test those.
-func doubt(trial series.Trial) string {
+func whyInconclusive(trial series.Trial) string {
 	r := trial.Result
 	if r.Verdict == result.Fail {
 		return ""
@@ -73,7 +73,7 @@ func (*Strategy) Outcome(trial series.Trial) string {
 	if trial.Result.Verdict == result.Fail {
 		return trial.Result.Reasons[0]
 	}
-	if cause := doubt(trial); cause != "" {
+	if cause := whyInconclusive(trial); cause != "" {
 		return "inconclusive: " + cause
 	}
 	return "nothing found"

@@ -24,7 +24,8 @@ func widthFor(s *scenario.Scenario) int {
 	return min(max(agentsAtOnce/s.Agents, 1), widestRound)
 }
 
-// The shares of a lease that a usual call takes on a crowded machine, and on a calm one.
+// The machine is crowded when the median claim takes more than the first share of
+// a lease, and calm when it takes less than the second.
 const crowded, calm = 0.03, 0.005
 
 // widthAfter narrows the rounds while their trials starve each other of CPU.
