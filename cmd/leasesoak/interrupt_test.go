@@ -160,3 +160,12 @@ func BenchmarkSIGTERM(b *testing.B) {
 		})
 	}
 }
+
+func TestAResumeWithTooFewOpenFilesIsRefused(t *testing.T) {
+	u := newUser(t)
+	soak := u.startLight("--agents", "150", "--duration", "1h")
+	soak.awaitLoad(1)
+	soak.signal(syscall.SIGKILL)
+	soak.status()
+	u.startWithFewFiles("resume", "out").exits(2, "need 214 open files")
+}

@@ -32,6 +32,9 @@ type Host struct {
 	NewWorkload func(Environment) (Workload, error)
 	// AllowCommands lets a scenario make this process run programs.
 	AllowCommands bool
+	// FilesChecked says that the limit on open files has been checked for all of the
+	// process's cohorts together, so that each need not check its own share.
+	FilesChecked bool
 	// Observe, if set, sees every measurement on its way to the judge.
 	Observe func(*latency.Tally)
 	// Monotonic is the process's own clock. Nil is the real one.
@@ -171,7 +174,7 @@ func (in *incarnation) openWorkload(runID string, loaded bool) error {
 	if err := s.Target.CheckEnvironment(); err != nil {
 		return err
 	}
-	if loaded {
+	if loaded && !in.host.FilesChecked {
 		if err := FilesFor(s, in.plan.Profile, in.plan.Cohorts).Check(); err != nil {
 			return err
 		}

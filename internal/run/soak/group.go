@@ -69,7 +69,7 @@ func NewGroup(life context.Context, folder *runfolder.Folder, config Config) *Gr
 // cohort is sent to ownQueue, to be run by the host that Connect returns.
 func (g *Group) Connect(nats *bus.Bus, ownQueue string, check CohortCheck) cohort.Host {
 	access := g.folder.Cluster
-	g.host = cohort.Host{Name: "the run's process", Bus: nats, Drivers: g.config.Drivers, AllowCommands: true}
+	g.host = cohort.Host{Name: "the run's process", Bus: nats, Drivers: g.config.Drivers, AllowCommands: true, FilesChecked: true}
 	g.checkCohorts = check
 	g.placer = placement.New(func() []bus.Worker {
 		if access.Shared() {

@@ -95,7 +95,7 @@ func (s *Soak) start() error {
 	}
 	var opened *judge.Judge
 	if judge.CanResume(s.dir) {
-		opened, err = judge.Resume(g.life, config, len(target.Scenario.Target.Start) > 0)
+		opened, err = s.resume(g.life, config)
 	} else {
 		opened, err = s.begin(g.life, config)
 	}
@@ -119,12 +119,7 @@ func (s *Soak) begin(ctx context.Context, config judge.Config) (*judge.Judge, er
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("cannot prepare %v: %w", s.stored.Load().Target, err), target.Fleet.Exited())
 	}
-	processes := 1
-	if g.folder.Cluster.Shared() {
-		processes = 0
-	}
-	if unfit := preflight.CheckFitness(live, terms, processes); unfit != nil {
-		g.noteUsageProblem(unfit.Error())
+	if unfit := s.checkFitness(terms); unfit != nil {
 		return nil, errors.Join(unfit, target.Cleanup(ctx, s.id.Run, terms.Profile))
 	}
 	if terms.Cohorts = live.Cohorts; terms.Cohorts == 0 {
@@ -136,6 +131,32 @@ func (s *Soak) begin(ctx context.Context, config judge.Config) (*judge.Judge, er
 		g.config.Log.Warn("the target grants another lease, so the run's times follow that", "asked", asked, "granted", terms.Profile.Lease)
 	}
 	return judge.Start(ctx, config, terms)
+}
+
+// resume starts the judge from its checkpoint. This process may have lower limits than the last.
+func (s *Soak) resume(ctx context.Context, config judge.Config) (*judge.Judge, error) {
+	j, err := judge.Resume(ctx, config, len(s.live().Target.Start) > 0)
+	if err != nil {
+		return nil, err
+	}
+	if _, _, over := j.Elapsed(); !over {
+		if unfit := s.checkFitness(j.Terms()); unfit != nil {
+			j.Abort(unfit.Error())
+		}
+	}
+	return j, nil
+}
+
+func (s *Soak) checkFitness(terms judge.Terms) error {
+	processes := 1
+	if s.group.folder.Cluster.Shared() {
+		processes = 0
+	}
+	unfit := preflight.CheckFitness(s.live(), terms, processes)
+	if unfit != nil {
+		s.group.noteUsageProblem(unfit.Error())
+	}
+	return unfit
 }
 
 // live returns the scenario with the address of its started target.

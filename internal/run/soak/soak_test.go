@@ -16,6 +16,7 @@ import (
 	"github.com/leasesoak/leasesoak/fabric/mcp"
 	"github.com/leasesoak/leasesoak/fabric/reference"
 	"github.com/leasesoak/leasesoak/internal/cluster/workflowapi"
+	"github.com/leasesoak/leasesoak/internal/dev/testnats"
 	"github.com/leasesoak/leasesoak/internal/load/cohort"
 	"github.com/leasesoak/leasesoak/internal/result"
 	"github.com/leasesoak/leasesoak/internal/run/runfolder"
@@ -58,7 +59,7 @@ func newHarness(t *testing.T, settings string, before func()) *harness {
 	folder, err := runfolder.Create(t.TempDir(), runfolder.Manifest{}, s)
 	h.must(err)
 	group := NewGroup(t.Context(), folder, Config{Drivers: drivers, Log: hclog.NewNullLogger()})
-	h.host = group.Connect(connect(t), "own", func(workflowapi.SoakID, func(string)) {})
+	h.host = group.Connect(testnats.Connect(t, 0), "own", func(workflowapi.SoakID, func(string)) {})
 	h.Soak = group.Get(workflowapi.SoakID{Run: folder.ID})
 	return h
 }
