@@ -26,6 +26,7 @@ import (
 	"github.com/leasesoak/leasesoak/internal/judge/evidence"
 	"github.com/leasesoak/leasesoak/internal/latency"
 	"github.com/leasesoak/leasesoak/internal/load/cohort"
+	"github.com/leasesoak/leasesoak/internal/load/protocol"
 	"github.com/leasesoak/leasesoak/internal/scenario"
 	"github.com/leasesoak/leasesoak/internal/sys/versioned"
 )
@@ -56,7 +57,7 @@ func killedRun(t *testing.T, format string) Config {
 
 // Every call is both recorded and measured, so a field that a migration dropped shows as a difference.
 func TestAKilledRunKeepsEveryCallInItsCheckpointAndItsStream(t *testing.T) {
-	for _, format := range []string{"v1"} {
+	for _, format := range []string{"v1", "v2"} {
 		j, _, err := restore(t.Context(), killedRun(t, format))
 		if err != nil {
 			t.Fatal(err)
@@ -172,4 +173,32 @@ func checkpointOf(t *testing.T, j *Judge) (saved storedJudge) {
 	}
 	must(versioned.Decode(must(os.ReadFile(filepath.Join(j.config.Dir, checkpointName))), checkpointFormat, &saved))
 	return saved
+}
+
+// A new call, or a renamed field in memory, must not change what is stored.
+func TestFormatTwoIsWrittenAsItWasStored(t *testing.T) {
+	config := killedRun(t, "v2")
+	firstLine := func() string {
+		line, _, _ := strings.Cut(string(must(os.ReadFile(filepath.Join(config.Dir, checkpointName)))), "\n")
+		// Only the time at which it was taken may differ.
+		return strings.Replace(line, gjson.Get(line, "taken_ns").Raw, "", 1)
+	}
+	want := firstLine()
+	j, _, err := restore(t.Context(), config)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if checkpointOf(t, j); firstLine() != want {
+		t.Errorf("got\n%.3000s\nwant\n%.3000s", firstLine(), want)
+	}
+	for position := j.position; ; {
+		message, at, err := j.stream.Next(t.Context(), position)
+		if errors.Is(err, bus.ErrCaughtUp) && position > j.position {
+			return
+		}
+		if again := must(protocol.Pack(config.Channel, must(protocol.Unpack(must(message, err), nil)))); !bytes.Equal(again[0], message) {
+			t.Fatalf("got\n%.1000q\nwant\n%.1000q", again[0], message)
+		}
+		position = at
+	}
 }
