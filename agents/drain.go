@@ -46,6 +46,7 @@ func (s *settler) drainUntilSettled(ctx context.Context, left Leftovers) (_ Left
 		}
 		if began >= read+s.config.Profile.Lease {
 			read = began
+			s.each(ctx, slices.Values(left.Unadmitted), s.admitAgain)
 			s.each(ctx, slices.Values(left.Tasks), s.checkUnoffered)
 		}
 		next := began + s.roundEvery()
@@ -92,13 +93,17 @@ func (s *settler) drain(ctx context.Context, team []*agent) bool {
 	return sawEmpty.Load()
 }
 
-// checkUnoffered goes after a task that has not been offered. Reading it settles calls of
-// unknown outcome, and finds a task that was never admitted.
+// admitAgain makes good an admit that failed or got no answer.
+func (s *settler) admitAgain(a *agent, task fabric.Task) {
+	if a.connect() == nil && a.needsAdmit() && task.ID != "" {
+		a.send(Call{Op: fabric.OpAdmit, Task: task}, s.config.Clock.Now())
+	}
+}
+
+// checkUnoffered goes after a task that has not been offered. Reading it settles
+// calls of unknown outcome.
 func (s *settler) checkUnoffered(a *agent, task fabric.Task) {
-	switch status := s.read(a, task); {
-	case status == fabric.StatusProposed && a.needsAdmit():
-		a.send(Call{Op: fabric.OpAdmit, Task: task}, a.answered)
-	case s.config.Profile.Guarantees.OfferWithin == fabric.Unbounded:
+	if s.read(a, task); s.config.Profile.Guarantees.OfferWithin == fabric.Unbounded {
 		// The fabric never promised to offer it, so asking for it hides nothing.
 		s.takeByID(a, task)
 	}

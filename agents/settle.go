@@ -29,6 +29,8 @@ type Settling struct {
 // Leftovers are the tasks not known to be finished.
 type Leftovers struct {
 	Tasks []fabric.Task
+	// Unadmitted are those of them that may still wait for an admit.
+	Unadmitted []fabric.Task
 	// Undecided is how many of them a call may have finished, or a violation names.
 	Undecided int
 	// Unresolved is until when a call of unknown outcome may still change one.

@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -49,6 +50,53 @@ type full struct{ *queue }
 
 func (full) Create(context.Context, fabric.Key, string) (fabric.Answer, error) {
 	return fabric.Answer{}, fabric.ErrThrottled
+}
+
+// gated has tasks wait for an admit, which fails often. It has no get to find those by.
+type gated struct {
+	*queue
+	mutex   sync.Mutex
+	waiting map[string]fabric.Key
+	admits  int
+}
+
+func (g *gated) Prepare(ctx context.Context, run fabric.Run) (fabric.Profile, error) {
+	profile, err := g.queue.Prepare(ctx, run)
+	profile.Guarantees.Admission = true
+	return profile, err
+}
+
+func (g *gated) Open(context.Context, fabric.Run, fabric.Profile, fabric.Agent) (fabric.Client, error) {
+	return g, nil
+}
+
+func (g *gated) Create(_ context.Context, key fabric.Key, _ string) (fabric.Answer, error) {
+	g.mutex.Lock()
+	defer g.mutex.Unlock()
+	g.waiting[key.String()] = key
+	return fabric.Answer{Task: fabric.Task{ID: key.String(), Key: key}}, nil
+}
+
+func (g *gated) Admit(ctx context.Context, task fabric.Task) (fabric.Answer, error) {
+	g.mutex.Lock()
+	defer g.mutex.Unlock()
+	key, waits := g.waiting[task.ID]
+	if g.admits++; g.admits%5 < 2 {
+		return fabric.Answer{}, fabric.ErrFailed
+	} else if !waits {
+		return fabric.Answer{}, fabric.ErrRefused
+	}
+	delete(g.waiting, task.ID)
+	return g.queue.Create(ctx, key, "")
+}
+
+func TestSettlingAdmitsWhatTheLoadCouldNot(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := &gated{queue: &queue{}, waiting: map[string]fabric.Key{}}
+		if err := fabrictest.Soak(t.Context(), g, fabrictest.SoakOptions{Seed: 1}); err != nil || len(g.waiting) > 0 {
+			t.Errorf("%d tasks still wait: %v", len(g.waiting), err)
+		}
+	})
 }
 
 func TestSoak(t *testing.T) {

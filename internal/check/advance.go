@@ -15,6 +15,8 @@ type ending struct {
 	model.Fit
 	// before has the statuses that the task could have until the call was judged.
 	before model.Statuses
+	// hadLease says that the task's last answered lease had not been given up.
+	hadLease bool
 	// undisturbed says that nothing else can have changed the task during the call.
 	undisturbed bool
 }
@@ -64,7 +66,7 @@ func (c *Checker) advance(e *ending) {
 	case k.Slot == model.NoSlot:
 		e.kind = weakenedSuccess
 	default:
-		e.kind = success
+		e.kind, e.hadLease = success, t.expiry != model.Never
 		if e.Fit = c.model.FitSuccess(&t.Task, k); e.Possible && byHolder && !e.Owed {
 			t.inferred = c.model.Now
 		}

@@ -18,12 +18,14 @@ func (c *Checker) blame(e *ending) {
 		c.find(broken, t, k, invariants[broken].explain(c, t, k))
 		c.model.Recover(&t.Task, k)
 		c.weakenAll(t)
+	case e.NeedsLostClaim:
+		// The watcher of excuses decides whether there are lost claims enough.
 	case e.kind == success:
 		c.countHolder(e)
 		if e.Excused {
 			c.findExcused(e)
 		}
-	case e.kind != observation || needsLostClaim(e):
+	case e.kind != observation:
 	case k.Op.Role() == fabric.RoleRead:
 		c.countRead(e)
 	default:

@@ -15,8 +15,8 @@ import (
 // maxExcused is how many tasks are held against the number of lost claims.
 const maxExcused = 256
 
-// excuseWatcher counts the tasks that are found taken though nobody was granted
-// them. A claim whose answer was lost may have taken a task, but only one. So k
+// excuseWatcher counts the tasks that are found under a lease which nobody was
+// granted. A claim whose answer was lost may have taken a task, but only one. So k
 // lost claims explain at most k such tasks, and none once their leases must have lapsed.
 type excuseWatcher struct {
 	// excused lists the latest tasks that needed a lost claim.
@@ -30,36 +30,32 @@ type excuse struct {
 	call witness.Entry
 }
 
-// needsLostClaim reports whether an answer shows the task held, and every state
-// that fits it is a lease of a lost claim.
-func needsLostClaim(e *ending) bool {
-	if e.kind != observation || !e.Possible {
-		return false
-	}
-	role := e.call.Op.Role()
-	showsHeld := role == fabric.RoleGrant || role == fabric.RoleRead && e.call.Status == fabric.StatusClaimed
-	return showsHeld && !slices.ContainsFunc(e.task.States, func(s model.State) bool { return !s.OfLostClaim })
-}
-
 func (*excuseWatcher) started(*Checker, *task, *model.Call) {}
 func (*excuseWatcher) forget(t *task)                       { t.excuse = nil }
 
 // ended charges an answer to a lost claim. It is undecided while there are enough
 // of those for all the tasks that need one, and a violation otherwise.
 func (w *excuseWatcher) ended(c *Checker, e *ending) {
-	if !needsLostClaim(e) {
+	if !e.NeedsLostClaim {
 		return
 	}
 	t, k := e.task, e.call
-	from := slices.MinFunc(t.States, func(a, b model.State) int { return cmp.Compare(a.Since, b.Since) }).Since
-	if k.Outcome == fabric.Refused {
-		// A read may show a lease that has lapsed, but a refusal needs a live one.
-		from = max(from, k.Start)
+	from := k.Start
+	if k.Op.Role() == fabric.RoleRead {
+		// A read may show a lease that has lapsed. Any other answer needs a live one.
+		from = slices.MinFunc(t.States, func(a, b model.State) int { return cmp.Compare(a.Since, b.Since) }).Since
 	}
 	if t.excuse == nil || from > t.excuse.from {
 		t.excuse = &excuse{from, entryOf(k)}
 	}
-	broken, _ := c.brokenBy(t, k)
+	broken, what := fenced, "was accepted, though nobody was known to hold the task"
+	switch {
+	case e.kind == observation:
+		broken, _ = c.brokenBy(t, k)
+		what = "found it taken, though nobody had been granted it"
+	case e.hadLease:
+		broken, what = expires, "was accepted, though the last lease granted had lapsed"
+	}
 	crowd, claims := w.outnumbering(c, t)
 	if crowd == nil {
 		c.findings.tally(broken, false)
@@ -67,8 +63,8 @@ func (w *excuseWatcher) ended(c *Checker, e *ending) {
 	}
 	others := slices.DeleteFunc(crowd, func(other *task) bool { return other == t })
 	c.find(broken, t, k, account{from: k.Start, to: k.End, others: others, sentence: fmt.Sprintf(
-		"The %s of %s by %s between %s and %s found it taken, though nobody had been granted it. %s",
-		k.Op, t.name(), k.AgentName(), seconds(k.Start), seconds(k.End), tooFewClaims(len(others), claims))})
+		"The %s of %s by %s between %s and %s %s. %s",
+		k.Op, t.name(), k.AgentName(), seconds(k.Start), seconds(k.End), what, tooFewClaims(len(others), claims))})
 	// One fault is one finding, so the lease needs no claim from here on.
 	w.forget(t)
 	for i := range t.States {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/leasesoak/leasesoak/fabric"
 	"github.com/leasesoak/leasesoak/internal/check/model"
 	"github.com/leasesoak/leasesoak/internal/history"
 )
@@ -42,6 +43,8 @@ type Task struct {
 	// Doubtful says that the task may be finished already, or has been reported
 	// as lost or unoffered, so that waiting for it may be in vain.
 	Doubtful bool
+	// MayNeedAdmit says that no admit of it is known to have taken effect.
+	MayNeedAdmit bool
 }
 
 // Unfinished lists, by id, the tasks that exist and are not known to be finished.
@@ -49,7 +52,7 @@ func (c *Checker) Unfinished() []Task {
 	var tasks []Task
 	for _, t := range c.tasks.live {
 		if t.unfinished() {
-			tasks = append(tasks, Task{t.id, t.targetID, t.mayBeGone() || c.model.Around.GapEnd >= t.Seen})
+			tasks = append(tasks, Task{t.id, t.targetID, t.mayBeGone() || c.model.Around.GapEnd >= t.Seen, t.Statuses().Has(fabric.StatusProposed)})
 		}
 	}
 	slices.SortFunc(tasks, func(a, b Task) int { return cmp.Compare(a.ID, b.ID) })

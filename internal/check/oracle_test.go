@@ -63,6 +63,9 @@ func possible(header history.Header, records []history.Record) bool {
 		return o.search(start)
 	}
 	start.past, start.been = ^uint64(0), 0xff
+	if !g.Admission {
+		start.been &^= 1 << fabric.StatusProposed
+	}
 	return o.search(start) || o.anything(start)
 }
 
@@ -125,7 +128,9 @@ func (o *oracle) search(w world) bool {
 	for i, s := range o.calls {
 		next := w
 		next.done, next.now = w.done|1<<i, max(w.now, s.from)
-		s.decided = min(s.to, max(limit, inTicks(s.End)))
+		if s.decided = min(s.to, limit); s.Outcome != fabric.Unknown {
+			s.decided = min(s.to, max(limit, inTicks(s.End)))
+		}
 		if w.done>>i&1 == 0 && next.now <= min(limit, s.to) && o.call(next, s) {
 			return true
 		}
@@ -212,9 +217,9 @@ func (o *oracle) live(w world, s step) bool {
 }
 func (o *oracle) lapsed(w world, s step) bool { return w.held() && s.decided+o.tolerance >= w.deadline }
 
-// afterLapse moves time on, for a call that outlived its timeout to find a lease lapsed.
+// afterLapse moves time on, for a call of unknown outcome to find a lease lapsed.
 func (o *oracle) afterLapse(w world, s step) world {
-	if lapse := w.deadline - o.tolerance; lapse > inTicks(s.End) {
+	if lapse := w.deadline - o.tolerance; s.Outcome == fabric.Unknown {
 		w.now = max(w.now, lapse)
 	}
 	return w

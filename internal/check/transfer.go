@@ -110,7 +110,6 @@ func (x *transfer) surroundings(s *stored.Surroundings, l *model.Surroundings) {
 	move(x, &s.Blind.From, &l.Lost.From)
 	move(x, &s.Blind.Until, &l.Lost.Until)
 	move(x, &s.Blind.Before, &l.Lost.Before)
-	move(x, &s.Blind.End, &l.Lost.End)
 	move(x, &s.Blind.Shortest, &l.Lost.Shortest)
 	move(x, &s.Blind.Longest, &l.Lost.Longest)
 	move(x, &s.Blind.Lapses, &l.Lost.Lapses)
@@ -186,6 +185,7 @@ func (x *transfer) state(s *stored.State, l *model.State) {
 	move(x, &s.Done, &l.Done)
 	move(x, &s.Excused, &l.Excused)
 	move(x, &s.Stale, &l.Stale)
+	move(x, &s.UsedLostClaim, &l.UsedLostClaim)
 	move(x, &s.Fell, &l.TokenFell)
 	move(x, (*model.Marks)(&s.Last), &l.Last)
 	if !x.saving {

@@ -61,9 +61,13 @@ func (m *Model) LastEffect(k *Call) time.Duration {
 }
 
 // decidedBy is the latest that a call which has taken effect by now can have
-// read the clock to find a lease lapsed. For an unknown call that is not the end
-// of its lifetime, or it could take any lease that ends in the next minute.
+// read the clock to find a lease lapsed. An unknown call may be given up on long
+// after it took effect, so for it that is now. Otherwise it could take, and so
+// excuse, any lease that ends before its timeout.
 func (m *Model) decidedBy(k *Call) time.Duration {
+	if k.Outcome == fabric.Unknown {
+		return min(m.LastEffect(k), m.Now)
+	}
 	return min(m.LastEffect(k), max(m.Now, k.End))
 }
 

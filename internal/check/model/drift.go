@@ -42,7 +42,7 @@ func (m *Model) grantToLostClaim(t *Task, s State, out *stateSet) {
 	if s.Status == held {
 		since = max(since, Minus(s.Earliest, m.Promised.Tolerance))
 	}
-	if !m.vacate(t, &s, min(lost.Until, max(m.Now, lost.End))) {
+	if !m.vacate(t, &s, min(lost.Until, m.Now)) {
 		return
 	}
 	if before.OfLostClaim {

@@ -18,8 +18,6 @@ type LostClaims struct {
 	// From and Until span the latest unbroken run of their lifetimes, and
 	// Before is the end of the run before it.
 	From, Until, Before time.Duration
-	// End is when the last of them was given up on.
-	End time.Duration
 	// Shortest and Longest bound the leases that they asked for.
 	Shortest, Longest time.Duration
 	// Due holds the end of each agent's last such claim, in time outside faults.
@@ -37,7 +35,7 @@ func (m *Model) NoteLostClaim(r *history.Record) (due time.Duration) {
 		lost.From, lost.Before = r.Start, lost.Until
 	}
 	last := Plus(due, m.Around.FaultTotal)
-	lost.From, lost.Until, lost.End = min(lost.From, r.Start), max(lost.Until, last), max(lost.End, r.End)
+	lost.From, lost.Until = min(lost.From, r.Start), max(lost.Until, last)
 	lost.Shortest, lost.Longest = min(lost.Shortest, r.Lease), max(lost.Longest, r.Lease)
 	lost.Due.raise(r.Agent, due)
 

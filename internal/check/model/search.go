@@ -65,6 +65,8 @@ type Fit struct {
 	// Excused says that a success is possible only under a weak guarantee, and
 	// Stale that it is possible only from someone who was not the holder.
 	Excused, Stale bool
+	// NeedsLostClaim says that the answer is possible only if a lost claim held the task.
+	NeedsLostClaim bool
 	// Telling says that a refusal or a read ruled something out.
 	Telling bool
 }
@@ -83,11 +85,12 @@ func (m *Model) FitSuccess(t *Task, k *Call) Fit {
 	if len(m.fitting.list) == 0 {
 		return Fit{}
 	}
-	fit := Fit{Possible: true, Owed: k.Op.Role() == fabric.RoleHolder && m.owed(t, k), Excused: true, Stale: true}
+	fit := Fit{Possible: true, Owed: k.Op.Role() == fabric.RoleHolder && m.owed(t, k), Excused: true, Stale: true, NeedsLostClaim: true}
 	t.States = append(t.States[:0], m.fitting.list...)
 	for i := range t.States {
 		fit.Excused = fit.Excused && t.States[i].Excused&uint8(k.bit()) != 0
 		fit.Stale = fit.Stale && t.States[i].Stale&uint8(k.bit()) != 0
+		fit.NeedsLostClaim = fit.NeedsLostClaim && t.States[i].UsedLostClaim&uint8(k.bit()) != 0
 	}
 	t.Unseat(k)
 	return fit
@@ -116,6 +119,8 @@ func (m *Model) FitObservation(t *Task, k *Call) (fit Fit) {
 	}
 	if fit.Possible = len(m.fitting.list) > 0; fit.Possible {
 		t.States = append(t.States[:0], m.fitting.list...)
+		showsHeld := k.Op.Role() == fabric.RoleGrant || k.Op.Role() == fabric.RoleRead && k.Status == held
+		fit.NeedsLostClaim = showsHeld && !slices.ContainsFunc(t.States, func(s State) bool { return !s.OfLostClaim })
 	}
 	return fit
 }

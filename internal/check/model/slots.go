@@ -50,6 +50,10 @@ func (t *Task) Allow(k *Call) bool {
 		return true
 	}
 	pool.Start, pool.End, pool.Due = min(pool.Start, k.Start), max(pool.End, k.End), max(pool.Due, k.Due)
+	if k.Outcome == fabric.OK {
+		// An answered call is allowed more than an unknown one: see decidedBy.
+		pool.Outcome = fabric.OK
+	}
 	pool.Shortest, pool.Lease = min(pool.Shortest, k.Lease), max(pool.Lease, k.Lease)
 	return false
 }
@@ -66,6 +70,7 @@ func (t *Task) Unseat(k *Call) {
 	for i := range t.States {
 		s := &t.States[i]
 		s.Done, s.Excused, s.Stale = s.Done&^bit, s.Excused&^uint8(bit), s.Stale&^uint8(bit)
+		s.UsedLostClaim &^= uint8(bit)
 	}
 	t.occupied &^= 1 << k.Slot
 	t.slots[k.Slot], k.Slot = nil, NoSlot

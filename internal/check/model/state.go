@@ -29,7 +29,10 @@ type State struct {
 	// Excused has a bit for each required call that only a weak guarantee let
 	// through, and Stale for those of them that did not come from the holder.
 	Excused, Stale uint8
-	Status         fabric.Status
+	// UsedLostClaim has a bit for each required call that was accepted on the live
+	// lease of a lost claim.
+	UsedLostClaim uint8
+	Status        fabric.Status
 	// TokenFell says that a token failed to rise on the way here.
 	TokenFell bool
 }
@@ -134,6 +137,7 @@ func (s *State) join(other *State) State {
 	merged.Since, merged.NextToken = min(s.Since, other.Since), min(s.NextToken, other.NextToken)
 	merged.Last = s.Last.join(other.Last)
 	merged.Done, merged.Excused, merged.Stale = s.Done&other.Done, s.Excused&other.Excused, s.Stale&other.Stale
+	merged.UsedLostClaim &= other.UsedLostClaim
 	merged.TokenFell, merged.OfLostClaim = s.TokenFell && other.TokenFell, s.OfLostClaim && other.OfLostClaim
 	merged.UnknownLength = s.UnknownLength || other.UnknownLength
 	return merged

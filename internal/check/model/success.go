@@ -98,6 +98,8 @@ func (m *Model) actAsHolder(t *Task, from *State, k *Call, out *stateSet) {
 		live := m.findLive(&s, k.Start)
 		if !live {
 			s.Excused |= uint8(k.bit())
+		} else if from.OfLostClaim && !m.Promised.LateAccepted {
+			s.UsedLostClaim |= uint8(k.bit())
 		}
 		if live || m.Promised.LateAccepted {
 			m.act(t, &s, k)

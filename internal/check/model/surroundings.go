@@ -36,7 +36,7 @@ const maxStalls = 16
 func newSurroundings() Surroundings {
 	return Surroundings{
 		GapEnd: Never, FaultEnd: Never, DropsUntil: Never, ChangesUntil: Never, BlocksUntil: Never,
-		Lost:         LostClaims{Until: Never, Before: Never, End: Never, Shortest: Forever, Due: newAgentTimes(), Uncounted: Never},
+		Lost:         LostClaims{Until: Never, Before: Never, Shortest: Forever, Due: newAgentTimes(), Uncounted: Never},
 		Disconnected: newAgentTimes(),
 	}
 }

@@ -72,6 +72,9 @@ func (t *Task) ForgetPast(until time.Duration) {
 
 func (m *Model) anyStates(until time.Duration) []State {
 	last := marksAt(until)
+	if !m.Promised.Admission {
+		last.Proposed = Never
+	}
 	states := []State{
 		{Status: absent, Last: last}, {Status: open, Last: last}, {Status: held, Last: last, Lease: anyLease},
 		{Status: completed, Last: last}, {Status: invalidated, Last: last},

@@ -133,12 +133,12 @@ type State struct {
 		Token                             uint64
 		HasToken, Blind, Unsized, Counted bool
 	}
-	Last           struct{ Absent, Proposed, Open, Claimed, Busy time.Duration }
-	NextToken      uint64
-	Done           uint16
-	Excused, Stale uint8
-	Phase          fabric.Status
-	Fell           bool
+	Last                          struct{ Absent, Proposed, Open, Claimed, Busy time.Duration }
+	NextToken                     uint64
+	Done                          uint16
+	Excused, Stale, UsedLostClaim uint8
+	Phase                         fabric.Status
+	Fell                          bool
 }
 
 // Claimant is a claim that succeeded, or may have.
@@ -176,9 +176,9 @@ type Surroundings struct {
 	Disconnected                              AgentTimes
 	Events, Unnamed                           []Note
 	Blind                                     struct {
-		From, Until, Before, End, Shortest, Longest, Uncounted time.Duration
-		Due                                                    AgentTimes
-		Lapses                                                 []time.Duration
+		From, Until, Before, Shortest, Longest, Uncounted time.Duration
+		Due                                               AgentTimes
+		Lapses                                            []time.Duration
 	}
 }
 

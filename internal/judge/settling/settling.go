@@ -21,7 +21,10 @@ func Untested(checker *check.Checker, invariant string) bool {
 func Leftovers(runID string, checker *check.Checker) agents.Leftovers {
 	left := agents.Leftovers{Unresolved: checker.Unresolved()}
 	for _, task := range checker.Unfinished() {
-		left.Tasks = append(left.Tasks, fabric.Task{ID: task.TargetTask, Key: fabric.Key{Run: runID, Number: uint64(task.ID)}})
+		named := fabric.Task{ID: task.TargetTask, Key: fabric.Key{Run: runID, Number: uint64(task.ID)}}
+		if left.Tasks = append(left.Tasks, named); task.MayNeedAdmit {
+			left.Unadmitted = append(left.Unadmitted, named)
+		}
 		if task.Doubtful {
 			left.Undecided++
 		}

@@ -119,7 +119,8 @@ var shares = []float64{0.001, 0.004, 0.01, 0.02, 0.05}
 
 func messyLoad(lease time.Duration) agents.Load {
 	load := inprocess.UsualLoad(40)(lease)
-	load.Races, load.Timeout = loadWithRaces(lease).Races, time.Second
+	// A call that hangs outlasts a lease, as it does with a run's defaults.
+	load.Races, load.Timeout = loadWithRaces(lease).Races, 3*lease
 	return load
 }
 

@@ -72,11 +72,14 @@ const tailSize = 1024
 type Tail struct {
 	mu   sync.Mutex
 	kept []byte
+	// cut says that earlier output has been dropped.
+	cut bool
 }
 
 func (t *Tail) Write(data []byte) (int, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	t.cut = t.cut || len(t.kept)+len(data) > tailSize
 	t.kept = append(t.kept, data[max(0, len(data)-tailSize):]...)
 	t.kept = t.kept[max(0, len(t.kept)-tailSize):]
 	return len(data), nil
@@ -86,7 +89,12 @@ func (t *Tail) Write(data []byte) (int, error) {
 func (t *Tail) String() string {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	lines := strings.FieldsFunc(strings.TrimSpace(string(t.kept)), func(r rune) bool { return r == '\n' || r == '\r' })
+	text := string(t.kept)
+	if t.cut {
+		// The first word may be the end of a secret, which could no longer be recognised.
+		text = strings.TrimLeftFunc(text, func(r rune) bool { return !unicode.IsSpace(r) })
+	}
+	lines := strings.FieldsFunc(strings.TrimSpace(text), func(r rune) bool { return r == '\n' || r == '\r' })
 	return strings.Map(func(r rune) rune {
 		if unicode.IsPrint(r) {
 			return r

@@ -73,10 +73,17 @@ func spellings(secret string) []string {
 	var all []string
 	for _, text := range plain {
 		all = append(all, text, url.QueryEscape(text), url.PathEscape(text), url.User(text).String(),
-			unquoted(strconv.Quote(text)), inJSON(text), inJSON(inJSON(text)))
+			unquoted(strconv.Quote(text)), inJSON(text), inJSON(inJSON(text)),
+			slashesEscaped.Replace(inJSON(text)), symbolsEscaped.Replace(inJSON(text)))
 	}
 	return all
 }
+
+// PHP's JSON also escapes slashes, and .NET's several symbols, in capitals.
+var (
+	slashesEscaped = strings.NewReplacer("/", `\/`)
+	symbolsEscaped = strings.NewReplacer("+", `\u002B`, "'", `\u0027`, "`", `\u0060`, `\"`, `\u0022`, `\u003c`, `\u003C`, `\u003e`, `\u003E`)
+)
 
 func inJSON(text string) string {
 	quoted, _ := json.Marshal(text) // A string always encodes.

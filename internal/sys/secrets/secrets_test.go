@@ -25,12 +25,14 @@ func TestNames(t *testing.T) {
 func TestNoPartOrSpellingOfASecretIsLeft(t *testing.T) {
 	masker := Masker([]string{"hunt", "hunter2", `Bearer a"b/c<d`, "abc"})
 	for text, want := range map[string]string{
-		"bad hunter2":      "bad ***",
-		`token a"b/c<d`:    "token ***",
-		`?t=a%22b%2Fc%3Cd`: "?t=***",
-		`"a\"b/c\u003cd"`:  `"***"`,
-		`a\\\"b/c\\u003cd`: "***",
-		"abc is too short": "abc is too short",
+		"bad hunter2":       "bad ***",
+		`token a"b/c<d`:     "token ***",
+		`?t=a%22b%2Fc%3Cd`:  "?t=***",
+		`"a\"b/c\u003cd"`:   `"***"`,
+		`a\\\"b/c\\u003cd`:  "***",
+		`a\"b\/c\u003cd`:    "***",
+		`a\u0022b/c\u003Cd`: "***",
+		"abc is too short":  "abc is too short",
 	} {
 		if got := masker.Replace(text); got != want {
 			t.Errorf("%s reads %s, want %s", text, got, want)
