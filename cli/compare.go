@@ -30,7 +30,7 @@ func newCompareCommand() *cobra.Command {
 			if !known {
 				return usageError{fmt.Errorf("unknown format %q: use text or markdown", format)}
 			}
-			var runs []compare.Run
+			var runs []compare.Folder
 			for _, dir := range dirs {
 				run, err := compare.Read(dir)
 				if err != nil {

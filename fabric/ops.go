@@ -127,7 +127,10 @@ var opNames = func() (names []string) {
 // Ops returns every kind of call.
 func Ops() iter.Seq[Op] {
 	return func(yield func(Op) bool) {
-		for op := Op(0); op < OpCount && yield(op); op++ {
+		for op := range Op(OpCount) {
+			if !yield(op) {
+				return
+			}
 		}
 	}
 }

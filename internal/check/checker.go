@@ -127,7 +127,7 @@ func (c *Checker) judge(k *call) {
 		c.inFlight.push(c.model.LastEffect(&k.Call), k.Number, k)
 		return
 	}
-	if *e = (ending{task: t, call: &k.Call}); t != nil {
+	if *e = (ending{task: t, call: &k.Call, kind: emptyPoll}); t != nil {
 		c.advance(e)
 		c.blame(e)
 		c.noteFacts(e)

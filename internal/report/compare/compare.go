@@ -60,7 +60,7 @@ type Violations struct {
 }
 
 // Runs compares a candidate with one or more baselines.
-func Runs(baselines []Run, candidate Run, options Options) *Comparison {
+func Runs(baselines []Folder, candidate Folder, options Options) *Comparison {
 	c := &Comparison{
 		Candidate:   candidate.Name,
 		Differences: differences(baselines, candidate, options),
@@ -79,7 +79,7 @@ func Runs(baselines []Run, candidate Run, options Options) *Comparison {
 	return c
 }
 
-func (c *Comparison) decide(runs []Run, options Options) {
+func (c *Comparison) decide(runs []Folder, options Options) {
 	var regressions, doubts, slower []string
 	for _, v := range c.Invariants {
 		switch v.Finding {
@@ -136,7 +136,7 @@ func (c *Comparison) sharpestLatency() (sharpest Difference, found bool) {
 }
 
 // violations lists the invariants that some run broke, or that the candidate stopped testing.
-func violations(baselines []Run, candidate Run) []Violations {
+func violations(baselines []Folder, candidate Folder) []Violations {
 	var changes []Violations
 	for _, now := range candidate.Invariants {
 		var before check.Invariant

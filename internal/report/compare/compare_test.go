@@ -24,7 +24,7 @@ var usual = target{millis: 10, rate: 100}
 
 // run is 20 s on a machine whose speed wanders between runs and between seconds,
 // and which stalls now and then.
-func (t target) run(seed uint64) Run {
+func (t target) run(seed uint64) Folder {
 	random := rand.New(rand.NewPCG(seed, 0))
 	speed := math.Exp(0.02 * random.NormFloat64())
 	var whole latency.Tally
@@ -45,7 +45,7 @@ func (t target) run(seed uint64) Run {
 		line.Observe(second)
 	}
 	calls := float64(whole.Answered() + whole.Errors())
-	return Run{Name: "run", settings: map[string]any{}, Result: &result.Result{
+	return Folder{Name: "run", settings: map[string]any{}, Result: &result.Result{
 		Verdict: result.Pass, Latency: result.SummarizeCalls(&whole), Timeline: line.Points(),
 		Report: check.Report{Invariants: []check.Invariant{{Name: "exclusive", Checked: 100}}},
 		Load:   &result.Load{Seconds: 20, CallsPerSecond: calls / 20, CompletedPerSecond: float64(whole.Answered()) / 20, ErrorRate: float64(whole.Errors()) / calls},
@@ -65,7 +65,7 @@ func TestNoiseIsNoRegressionAndASlowdownIs(t *testing.T) {
 		{millis: 10, rate: 100, failing: 0.02}: "error rate",
 	} {
 		for seed := range seeds {
-			baselines := []Run{usual.run(1000 + seed), usual.run(2000 + seed), usual.run(3000 + seed)}
+			baselines := []Folder{usual.run(1000 + seed), usual.run(2000 + seed), usual.run(3000 + seed)}
 			for _, n := range []int{1, 3} {
 				c := Runs(baselines[:n], candidate.run(seed), Defaults())
 				if worse == "" && c.Verdict != result.Pass || worse != "" && (c.Verdict != result.Fail || !strings.Contains(c.Reasons[0], worse)) {
@@ -81,10 +81,10 @@ func TestWhatExcusesASlowdown(t *testing.T) {
 	lagging := slow.run(2)
 	lagging.Load.StartLag = result.Summary{P50: 3, P99: 10}
 	for name, c := range map[string]*Comparison{
-		"baselines that disagree": Runs([]Run{target{8, 100, 0}.run(1), target{12, 100, 0}.run(3)}, slow.run(2), Defaults()),
-		"a larger minimum effect": Runs([]Run{usual.run(1)}, slow.run(2), Options{MinEffect: 0.5}),
-		"a larger least latency":  Runs([]Run{usual.run(1)}, slow.run(2), Options{MinLatency: 10 * time.Millisecond, MinEffect: 0.15}),
-		"the generator's own lag": Runs([]Run{usual.run(1)}, lagging, Defaults()),
+		"baselines that disagree": Runs([]Folder{target{8, 100, 0}.run(1), target{12, 100, 0}.run(3)}, slow.run(2), Defaults()),
+		"a larger minimum effect": Runs([]Folder{usual.run(1)}, slow.run(2), Options{MinEffect: 0.5}),
+		"a larger least latency":  Runs([]Folder{usual.run(1)}, slow.run(2), Options{MinLatency: 10 * time.Millisecond, MinEffect: 0.15}),
+		"the generator's own lag": Runs([]Folder{usual.run(1)}, lagging, Defaults()),
 	} {
 		if c.Verdict != result.Pass {
 			t.Errorf("%s: %+v", name, c)
@@ -99,7 +99,7 @@ func TestNoiseThatCouldHideASlowdownIsOwnedUpTo(t *testing.T) {
 			candidate.Timeline[i].P50 *= factor
 			candidate.Timeline[i].P99 *= factor
 		}
-		return Runs([]Run{usual.run(1)}, candidate, Defaults())
+		return Runs([]Folder{usual.run(1)}, candidate, Defaults())
 	}
 	if c := wandering(1); c.Verdict != result.Pass || len(c.Warnings) > 0 {
 		t.Errorf("no noise: %+v", c)
@@ -114,27 +114,27 @@ func TestNoiseThatCouldHideASlowdownIsOwnedUpTo(t *testing.T) {
 
 func TestVerdictsBeyondTheMeasures(t *testing.T) {
 	for name, c := range map[string]struct {
-		change func(baseline, candidate Run)
+		change func(baseline, candidate Folder)
 		want   result.Verdict
 	}{
-		"a new violation":  {func(_, b Run) { b.Invariants[0].Violations = 1 }, result.Fail},
-		"an old violation": {func(a, b Run) { a.Invariants[0].Violations, b.Invariants[0].Violations = 1, 2 }, result.Pass},
-		"no longer tested": {func(_, b Run) { b.Invariants[0].Checked = 0 }, result.Inconclusive},
-		"inconclusive":     {func(_, b Run) { b.Verdict = result.Inconclusive }, result.Inconclusive},
-		"unfinished":       {func(a, _ Run) { a.Run = &result.RunInfo{Unfinished: true} }, result.Inconclusive},
-		"no measurements":  {func(_, b Run) { b.Latency, b.Load, b.Timeline = nil, nil, nil }, result.Inconclusive},
-		"no timeline":      {func(_, b Run) { b.Timeline = nil }, result.Pass},
+		"a new violation":  {func(_, b Folder) { b.Invariants[0].Violations = 1 }, result.Fail},
+		"an old violation": {func(a, b Folder) { a.Invariants[0].Violations, b.Invariants[0].Violations = 1, 2 }, result.Pass},
+		"no longer tested": {func(_, b Folder) { b.Invariants[0].Checked = 0 }, result.Inconclusive},
+		"inconclusive":     {func(_, b Folder) { b.Verdict = result.Inconclusive }, result.Inconclusive},
+		"unfinished":       {func(a, _ Folder) { a.Run = &result.RunInfo{Unfinished: true} }, result.Inconclusive},
+		"no measurements":  {func(_, b Folder) { b.Latency, b.Load, b.Timeline = nil, nil, nil }, result.Inconclusive},
+		"no timeline":      {func(_, b Folder) { b.Timeline = nil }, result.Pass},
 	} {
 		baseline, candidate := usual.run(1), usual.run(1)
 		c.change(baseline, candidate)
-		if got := Runs([]Run{baseline}, candidate, Defaults()); got.Verdict != c.want {
+		if got := Runs([]Folder{baseline}, candidate, Defaults()); got.Verdict != c.want {
 			t.Errorf("%s: %+v", name, got)
 		}
 	}
 }
 
 func TestOnlyADifferentLoadIsWarnedOf(t *testing.T) {
-	folder := func(scenario string) Run {
+	folder := func(scenario string) Folder {
 		dir := t.TempDir()
 		for name, text := range map[string]string{result.FileName: `{"format": 1}`, scenarioFile: scenario} {
 			if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600); err != nil {

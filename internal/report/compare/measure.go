@@ -83,7 +83,7 @@ func ofLoad(read func(*result.Load) float64) func(*result.Result) (float64, bool
 	}
 }
 
-func differences(baselines []Run, candidate Run, options Options) []Difference {
+func differences(baselines []Folder, candidate Folder, options Options) []Difference {
 	var found []Difference
 	for _, m := range measures(options) {
 		if d, known := m.difference(baselines, candidate); known {
@@ -94,7 +94,7 @@ func differences(baselines []Run, candidate Run, options Options) []Difference {
 	return found
 }
 
-func (m measure) difference(baselines []Run, candidate Run) (Difference, bool) {
+func (m measure) difference(baselines []Folder, candidate Folder) (Difference, bool) {
 	now, known := m.read(candidate.Result)
 	if !known {
 		return Difference{}, false

@@ -18,8 +18,8 @@ import (
 
 const scenarioFile = "scenario.yaml"
 
-// Run is a run folder's result, and the settings that shaped its load.
-type Run struct {
+// Folder is a run folder's result, and the settings that shaped its load.
+type Folder struct {
 	*result.Result
 	Name string
 	// settings is nil if the folder has no scenario. It is read without a schema,
@@ -28,29 +28,29 @@ type Run struct {
 }
 
 // Read reads a run folder.
-func Read(dir string) (Run, error) {
+func Read(dir string) (Folder, error) {
 	r, err := result.Read(dir)
 	if err != nil {
-		return Run{}, err
+		return Folder{}, err
 	}
-	run := Run{Result: r, Name: dir}
+	run := Folder{Result: r, Name: dir}
 	path := filepath.Join(dir, scenarioFile)
 	text, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return run, nil
 	}
 	if err != nil {
-		return Run{}, err
+		return Folder{}, err
 	}
 	if err := yaml.Unmarshal(text, &run.settings); err != nil {
-		return Run{}, fmt.Errorf("%s: %w", path, err)
+		return Folder{}, fmt.Errorf("%s: %w", path, err)
 	}
 	delete(run.settings, "seed")
 	delete(run.settings, "target")
 	return run, nil
 }
 
-func scenarioWarning(baseline, candidate Run) string {
+func scenarioWarning(baseline, candidate Folder) string {
 	if baseline.settings == nil || candidate.settings == nil {
 		return fmt.Sprintf("%s and %s may have had different loads: a %s is missing", baseline.Name, candidate.Name, scenarioFile)
 	}

@@ -5,7 +5,7 @@ import "testing"
 func TestMisspeltIsStricterThanNearest(t *testing.T) {
 	names := []string{"guarantees", "complete"}
 	for word, want := range map[string][2]string{
-		"guarantes":   {"guarantees", "guarantees"},
+		"guaranees":   {"guarantees", "guarantees"},
 		"Complete":    {"complete", ""},
 		"is_complete": {"complete", ""},
 		"comment":     {"", ""},
