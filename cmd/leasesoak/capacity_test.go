@@ -11,7 +11,7 @@ import (
 	"github.com/leasesoak/leasesoak/internal/result"
 )
 
-// What the built-in profile asks for, worked out from its mix in docs/capacity.md.
+// What the built-in profile asks for, worked out from its mix in docs/performance.md.
 const (
 	callsPerTask  = 7.73
 	tasksPerAgent = 0.238

@@ -69,6 +69,18 @@ func TestNoSecretIsLeftAnywhere(t *testing.T) {
 	}
 }
 
+// unpack writes data, and what JSON has put in base64 within it to the given depth.
+// A scenario lies two deep: in a plan, in a page.
+func unpack(to *bytes.Buffer, data []byte, depth int) {
+	if to.Write(data); depth == 0 {
+		return
+	}
+	for field := range bytes.SplitSeq(data, []byte(`"`)) {
+		decoded, _ := base64.StdEncoding.AppendDecode(nil, field)
+		unpack(to, decoded, depth-1)
+	}
+}
+
 // overhear returns all that has crossed NATS, with what JSON had put in base64 decoded.
 func overhear(t *testing.T, url string) func() string {
 	conn, err := nats.Connect(url)
@@ -81,11 +93,7 @@ func overhear(t *testing.T, url string) func() string {
 	_, err = conn.Subscribe("_INBOX.>", func(message *nats.Msg) {
 		mutex.Lock()
 		defer mutex.Unlock()
-		heard.Write(message.Data)
-		for field := range bytes.SplitSeq(message.Data, []byte(`"`)) {
-			decoded, _ := base64.StdEncoding.AppendDecode(nil, field)
-			heard.Write(decoded)
-		}
+		unpack(&heard, message.Data, 2)
 	})
 	if err != nil {
 		t.Fatal(err)

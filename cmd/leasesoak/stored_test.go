@@ -53,7 +53,10 @@ func counts(r *result.Result) map[string]uint64 {
 // checker has changed how it counts claims whose answers were lost, which moves
 // some cases between checked and undecided. It changes no violation.
 var recounted = map[string]map[string]uint64{
-	"v1/capped-chaos": {"conserved checked": 229, "exclusive undecided": 5, "reclaimable undecided": 2, "truthful checked": 150, "truthful undecided": 355},
+	"v1/capped-chaos": {
+		"conserved checked": 229, "exclusive checked": 16, "exclusive undecided": 5, "honoured checked": 53, "honoured undecided": 239,
+		"reclaimable undecided": 2, "truthful checked": 150, "truthful undecided": 355,
+	},
 }
 
 func TestStoredRunsOpenWithTheirVerdictsAndCounts(t *testing.T) {
