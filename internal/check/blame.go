@@ -22,14 +22,14 @@ func (c *Checker) blame(e *ending) {
 		// The watcher of excuses decides whether there are lost claims enough.
 	case e.kind == success:
 		c.countHolder(e)
-		if e.Excused {
-			c.findExcused(e)
-		}
 	case e.kind != observation:
 	case k.Op.Role() == fabric.RoleRead:
 		c.countRead(e)
 	default:
 		c.countRefusal(e)
+	}
+	if e.Excused {
+		c.findExcused(e)
 	}
 	if e.succeeded() {
 		c.countChange(e)

@@ -127,8 +127,8 @@ var cases = []struct{ name, promises, script, want string }{
 	{"each explains a refusal in its time", "request_lifetime=1", "new; 0 m create task=2; 1 c claim_next unknown; 2 a claim refused; 8 c claim_next unknown; 9 a claim refused task=2", ""},
 	{"nor one that ends before it is given up on", "", held + "0.5-5.5 c claim_next unknown; 1.5 a heartbeat refused", "honoured"},
 	{"nor can a claim by id", "", held + "1.2-6.2 c claim unknown; 1.5 a heartbeat refused", "honoured"},
-	{"one may explain a late call", "holders=shared", held + "0.5 c claim_next unknown; 5 a complete", ""},
-	{"but not two", "holders=shared", held + "0 m create task=2; 1 b claim task=2; 0.5 c claim_next unknown; 5 a complete; 5.1 b complete task=2", "expires"},
+	{"one may explain a late call", "holders=shared", held + "0.5 c claim_next unknown; 5 a complete", "stale_accepted"},
+	{"but not two", "holders=shared", held + "0 m create task=2; 1.2 a claim task=2; 0.5 a claim_next unknown; 5 a complete; 5.1 a complete task=2", "expires"},
 	{"nor two of its own sender's", "", held + "0 m create task=2; 1.2 a claim task=2; 0.5 a claim_next unknown; 5 a complete; 5.1 a complete task=2", "expires"},
 	{"nor hide a second winner", "", "new; 0.2 c claim_next unknown; 0.3 d claim unknown; 9 a claim; 10 b claim", "exclusive"},
 
