@@ -27,7 +27,13 @@ func (j *Judge) Finish() *result.Result {
 	if j.brake.broken == nil {
 		j.brake.fail(j.release(record.Forever))
 	}
-	j.brake.fail(errors.Join(j.evidence.Finish(), j.meter.log.Close()))
+	closeHistory := j.evidence.Finish
+	if j.brake.broken != nil {
+		// The calls that were not recorded may explain those still in flight, so
+		// those stay unjudged, and the history is not marked as whole.
+		closeHistory = j.evidence.Close
+	}
+	j.brake.fail(errors.Join(closeHistory(), j.meter.log.Close()))
 	j.brake.fail(j.monitor.watchFindings())
 	if j.settling == nil && len(j.brake.doubts) == 0 {
 		j.brake.doubt("the run ended before it had settled")

@@ -18,6 +18,7 @@ import (
 	"github.com/leasesoak/leasesoak/internal/cluster/bus"
 	"github.com/leasesoak/leasesoak/internal/dev/testnats"
 	"github.com/leasesoak/leasesoak/internal/judge"
+	"github.com/leasesoak/leasesoak/internal/judge/evidence"
 	"github.com/leasesoak/leasesoak/internal/load/cohort"
 	"github.com/leasesoak/leasesoak/internal/load/record"
 	"github.com/leasesoak/leasesoak/internal/result"
@@ -117,10 +118,17 @@ func TestSkewedAndDriftingClocksRaiseNoAlarm(t *testing.T) {
 
 func TestAHistoryThatCannotBeWrittenEndsTheRun(t *testing.T) {
 	c := newTestRun(t, 1, "duration: 1h")
-	c.must(os.RemoveAll(c.config.Dir))
+	// The open segment can still be written, but no checkpoint can.
+	moved := filepath.Join(t.TempDir(), "moved")
+	c.must(os.Rename(c.config.Dir, moved))
 	c.load(nil)
 	if found := c.judge.Finish(); found.Verdict != result.Inconclusive || !strings.Contains(found.Reasons[0], "the history could not be recorded") {
 		t.Errorf("%v because %q", found.Verdict, found.Reasons)
+	}
+	// Calls in flight at the break must stay unjudged, since the lost ones may explain them.
+	stored, err := evidence.Check(moved)
+	if c.must(err); !strings.Contains(stored.Reasons[0], "never finished") {
+		t.Errorf("the history passes for whole: %q", stored.Reasons)
 	}
 }
 
