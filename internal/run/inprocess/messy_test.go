@@ -184,13 +184,15 @@ func TestMessyAnswersNeverFailTheCorrectServer(t *testing.T) {
 }
 
 func TestMessyAnswersNeverPassAFlaw(t *testing.T) {
-	runs, sum := 1, newTally(t)
+	// The short sample takes every third flaw, once.
+	runs, every, sum := 1, 3, newTally(t)
 	if testenv.Full() {
-		runs = 2 * len(shares)
+		runs, every = 2*len(shares), 1
 	}
 	// A leak breaks no invariant.
 	flaws := slices.DeleteFunc(reference.Flaws(), func(flaw string) bool { return flaw == "slow-leak" })
-	for index, flaw := range flaws {
+	for index := 0; index < len(flaws); index += every {
+		flaw := flaws[index]
 		for run := range runs {
 			seed, share := uint64(100*index+run), shares[(index+run)%len(shares)]
 			t.Run(fmt.Sprintf("%s at %g", flaw, share), func(t *testing.T) {
