@@ -61,7 +61,7 @@ type settler struct {
 	drained, readBack atomic.Int64
 	// failingSince is when the first call since the last answer was sent, or zero.
 	failingSince atomic.Int64
-	// cut is whether the target's last word was anything but that it had nothing left.
+	// cut becomes [Coverage.Cut].
 	cut bool
 	// losesPolls says that one of the team's own polls had an unknown outcome.
 	losesPolls atomic.Bool

@@ -58,22 +58,18 @@ func (t *Tally) Merge(other *Tally) {
 	t.Throttled += other.Throttled
 }
 
-// Count returns how many calls of any kind had one of the outcomes.
-func (t *Tally) Count(outcomes ...fabric.Outcome) uint64 {
-	var total uint64
+// Answered sums [Calls.Answered] over every kind of call.
+func (t *Tally) Answered() uint64 { return t.sum((*Calls).Answered) }
+
+// Errors sums [Calls.Errors] over every kind of call.
+func (t *Tally) Errors() uint64 { return t.sum((*Calls).Errors) }
+
+func (t *Tally) sum(count func(*Calls) uint64) (total uint64) {
 	for op := range t.Calls {
-		for _, outcome := range outcomes {
-			total += t.Calls[op].Outcomes[outcome]
-		}
+		total += count(&t.Calls[op])
 	}
 	return total
 }
-
-// Answered counts the calls that the target answered as a working fabric does.
-func (t *Tally) Answered() uint64 { return t.Count(fabric.OK, fabric.Refused, fabric.Empty) }
-
-// Errors counts the calls that failed or whose outcome is unknown.
-func (t *Tally) Errors() uint64 { return t.Count(fabric.Failed, fabric.Unknown) }
 
 // Second is one second of load, merged over all cohorts.
 type Second struct {
