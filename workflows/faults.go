@@ -8,7 +8,7 @@ import (
 	"github.com/leasesoak/leasesoak/internal/cluster/workflowapi"
 )
 
-// runFaults injects one fault after another, from the one given on.
+// runFaults injects one lane's faults, one after another, from the one given on.
 func runFaults(ctx workflow.Context, fault workflowapi.Fault) error {
 	for range turnsPerHistory {
 		var due workflowapi.DueFault
@@ -33,7 +33,7 @@ func injectAndHeal(ctx workflow.Context, fault workflowapi.Fault) error {
 		err = workflow.Sleep(ctx, fault.Planned.For)
 	}
 	healing, _ := workflow.NewDisconnectedContext(ctx)
-	if healErr := control(healing, workflowapi.Heal, fault.SoakID).Get(healing, nil); healErr != nil {
+	if healErr := control(healing, workflowapi.Heal, fault).Get(healing, nil); healErr != nil {
 		return errors.Join(err, healErr)
 	}
 	return err

@@ -55,15 +55,26 @@ func load(ctx workflow.Context, id workflowapi.SoakID, prepared workflowapi.Prep
 		childID := fmt.Sprintf("%s-cohort-%d", id.WorkflowID(), number)
 		cohorts = append(cohorts, child(ctx, cohortWorkflow, childID, workflowapi.Cohort{SoakID: id, Number: number, Among: prepared.Cohorts}))
 	}
+	lanes := prepared.Overlapping
 	if prepared.Faults {
-		faultsCtx, stopFaults := workflow.WithCancel(ctx)
-		faults := child(faultsCtx, faultsWorkflow, id.WorkflowID()+"-faults", workflowapi.Fault{SoakID: id})
-		defer func() {
-			stopFaults()
-			// However it ended, Settle heals whatever it left.
-			_ = faults.Get(ctx, nil)
-		}()
+		lanes = append(lanes, 0)
 	}
+	faultsCtx, stopFaults := workflow.WithCancel(ctx)
+	var faults []workflow.Future
+	for _, lane := range lanes {
+		childID := id.WorkflowID() + "-faults"
+		if lane > 0 {
+			childID += fmt.Sprint("-", lane)
+		}
+		faults = append(faults, child(faultsCtx, faultsWorkflow, childID, workflowapi.Fault{SoakID: id, Lane: lane}))
+	}
+	defer func() {
+		stopFaults()
+		for _, lane := range faults {
+			// However it ended, Settle heals whatever it left.
+			_ = lane.Get(ctx, nil)
+		}
+	}()
 
 	watch := workflowapi.ProgressRequest{SoakID: id, For: max(prepared.Duration/mostWatches, shortestWatch)}
 	for watched := (workflowapi.ProgressReply{}); !watched.Over; *progress = watched.Progress {

@@ -136,20 +136,28 @@ func (n *incidents) stored() storedIncidents {
 	for _, incident := range n.listed {
 		s.Listed = append(s.Listed, storedIncident(incident))
 	}
-	if f := n.fault; f != nil {
-		s.Fault = &storedInjection{storedFault(f.planned), f.incident, f.healing, f.healed, f.working}
+	for _, f := range n.latest() {
+		if injection := (storedInjection{storedFault(f.planned), f.incident, f.healing, f.healed, f.working}); f.planned.Lane == 0 {
+			s.Fault = &injection
+		} else {
+			s.Overlapping = append(s.Overlapping, injection)
+		}
 	}
 	return s
 }
 
 func (s storedIncidents) incidents(notify func(kind, detail string)) *incidents {
-	n := &incidents{notify: notify, totals: map[string]uint64{}}
+	n := &incidents{notify: notify, totals: map[string]uint64{}, faults: map[int]*injectedFault{}}
 	maps.Copy(n.totals, s.Totals)
 	for _, incident := range s.Listed {
 		n.listed = append(n.listed, result.Incident(incident))
 	}
-	if f := s.Fault; f != nil {
-		n.fault = &injectedFault{faults.Planned(f.Fault), f.Incident, f.Healing, f.Healed, f.Working}
+	latest := s.Overlapping
+	if s.Fault != nil {
+		latest = append(latest, *s.Fault)
+	}
+	for _, f := range latest {
+		n.faults[f.Fault.Lane] = &injectedFault{faults.Planned(f.Fault), f.Incident, f.Healing, f.Healed, f.Working}
 	}
 	return n
 }

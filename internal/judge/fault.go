@@ -13,41 +13,63 @@ import (
 	"github.com/leasesoak/leasesoak/internal/target/faults"
 )
 
+// Begun reports whether the fault has been begun before.
+func (j *Judge) Begun(fault faults.Planned) bool {
+	j.mutex.Lock()
+	defer j.mutex.Unlock()
+	return j.incidents.begun(fault)
+}
+
 // BeginFault records a fault, durably, before it is injected, and puts a network
 // fault in force. It reports false if that fault has been begun before.
 func (j *Judge) BeginFault(ctx context.Context, fault faults.Planned) (bool, error) {
 	elapsed, _, _ := j.Elapsed()
 	j.mutex.Lock()
 	defer j.mutex.Unlock()
-	if latest := j.incidents.fault; latest != nil && latest.planned.Index == fault.Index {
+	if j.incidents.begun(fault) {
 		return false, nil
 	}
-	event := history.Fault
-	if fault.Restarts {
-		event = history.Restart
-	}
-	// A cohort records what it does to a consumer.
-	if !fault.OnConsumer() {
-		j.merger.beginEvent(event, j.clock.Now())
+	if len(j.incidents.inForce()) == 0 {
+		j.monitor.health.Excuse(elapsed, fabric.Unbounded)
 	}
 	j.incidents.beginFault(fault, elapsed)
-	j.monitor.health.Excuse(elapsed, fabric.Unbounded)
+	j.recordFaults()
 	if j.brake.fail(j.checkpoint(ctx)); j.brake.broken != nil {
 		return false, j.brake.broken
 	}
 	if fault.ByCohorts() {
-		j.roster.setFault(&fault)
+		j.roster.addFault(fault)
 		protocol.Nudge(j.config.Channel)
 	}
 	return true, nil
 }
 
-// EndFault ends the fault in force, if any, once heal has undone it and no
+// recordFaults keeps one event open for all the faults in force: a restart if any of them is one.
+func (j *Judge) recordFaults() {
+	event := history.NoEvent
+	for _, fault := range j.incidents.inForce() {
+		switch {
+		case fault.OnConsumer():
+			// A cohort records what it does to a consumer.
+		case fault.Restarts:
+			event = history.Restart
+		case event == history.NoEvent:
+			event = history.Fault
+		}
+	}
+	if event == history.NoEvent {
+		j.merger.endEvent(j.clock.Now())
+	} else {
+		j.merger.beginEvent(event, j.clock.Now())
+	}
+}
+
+// EndFault ends the lane's fault in force, if any, once heal has undone it and no
 // cohort can still be under it.
-func (j *Judge) EndFault(ctx context.Context, heal func(faults.Planned) error) error {
+func (j *Judge) EndFault(ctx context.Context, lane int, heal func(faults.Planned) error) error {
 	elapsed, _, _ := j.Elapsed()
 	j.mutex.Lock()
-	fault := j.incidents.fault
+	fault := j.incidents.faults[lane]
 	inForce := fault != nil && !fault.healed
 	if inForce {
 		fault.healing = j.clock.Now()
@@ -62,9 +84,9 @@ func (j *Judge) EndFault(ctx context.Context, heal func(faults.Planned) error) e
 		// However short it is, every cohort must have heard of it.
 		protocol.Nudge(j.config.Channel)
 		err = j.await(ctx, func() bool { return j.roster.allHeardSince(fault.healing) })
-		j.roster.setFault(nil)
+		j.roster.removeFault(lane)
 	} else if fault.planned.OnNetwork() {
-		j.roster.setFault(nil)
+		j.roster.removeFault(lane)
 		lifted := j.clock.Now()
 		protocol.Nudge(j.config.Channel)
 		err = j.await(ctx, func() bool { return j.roster.allHeardSince(lifted) })
@@ -77,9 +99,10 @@ func (j *Judge) EndFault(ctx context.Context, heal func(faults.Planned) error) e
 	healed, _, _ := j.Elapsed()
 	j.mutex.Lock()
 	defer j.mutex.Unlock()
-	j.merger.endEvent(j.clock.Now())
 	j.incidents.endFault(fault, elapsed)
-	j.monitor.health.Excuse(elapsed, healed)
+	if j.recordFaults(); len(j.incidents.inForce()) == 0 {
+		j.monitor.health.Excuse(elapsed, healed)
+	}
 	return nil
 }
 
@@ -88,7 +111,7 @@ func (j *Judge) NoteStarved(length time.Duration) {
 	j.mutex.Lock()
 	defer j.mutex.Unlock()
 	// A process that a fault has stopped looks starved too.
-	if fault := j.incidents.fault; fault == nil || fault.healed || fault.planned.OnConsumer() {
+	if !slices.ContainsFunc(j.incidents.inForce(), func(fault faults.Planned) bool { return !fault.OnConsumer() }) {
 		now := roundUp(j.clock.Now())
 		j.merger.queue.Add(history.Record{Event: history.Starve, Start: max(roundUp(now-length), j.merger.released), End: now})
 	}

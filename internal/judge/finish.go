@@ -38,9 +38,8 @@ func (j *Judge) Finish() *result.Result {
 	if j.settling == nil && len(j.brake.doubts) == 0 {
 		j.brake.doubt("the run ended before it had settled")
 	}
-	fault := j.incidents.fault
-	if fault != nil && !fault.healed {
-		j.brake.doubt("a fault may still be in force: " + fault.planned.String())
+	for _, fault := range j.incidents.inForce() {
+		j.brake.doubt("a fault may still be in force: " + fault.String())
 	}
 	if j.amnesia != nil && j.amnesia.Compared == 0 {
 		j.brake.doubt("no task was read both before and after the target was disturbed")
@@ -48,7 +47,7 @@ func (j *Judge) Finish() *result.Result {
 	found := j.snapshot()
 	if !j.brake.aborted {
 		found.Doubts = append(found.Doubts, j.monitor.health.Doubts(found.Answers)...)
-		if _, due := j.config.Scenario.FaultSchedule(j.terms.Profile.Lease).Next(0, nil); due && fault == nil {
+		if len(j.config.Scenario.FaultSchedule(j.terms.Profile.Lease).Lanes()) > 0 && len(j.incidents.faults) == 0 {
 			found.Doubts = append(found.Doubts, "the load was over before any of its faults struck")
 		}
 		found.Doubts = append(found.Doubts, j.unstruck(found)...)

@@ -1,6 +1,8 @@
 package judge
 
 import (
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/leasesoak/leasesoak/fabric"
@@ -15,10 +17,11 @@ type incidents struct {
 	notify func(kind, detail string)
 	listed []result.Incident
 	totals map[string]uint64
-	fault  *injectedFault
+	// faults has the latest of each lane.
+	faults map[int]*injectedFault
 }
 
-// injectedFault is the latest fault, from its injection until the target has recovered.
+// injectedFault is a fault, from its injection until the target has recovered.
 type injectedFault struct {
 	planned faults.Planned
 	// incident is its place in the list, or -1.
@@ -50,10 +53,32 @@ func (n *incidents) add(incident result.Incident) int {
 	return len(n.listed) - 1
 }
 
+// latest returns each lane's fault, in the order of the lanes.
+func (n *incidents) latest() (list []*injectedFault) {
+	for _, lane := range slices.Sorted(maps.Keys(n.faults)) {
+		list = append(list, n.faults[lane])
+	}
+	return list
+}
+
+func (n *incidents) inForce() (list []faults.Planned) {
+	for _, fault := range n.latest() {
+		if !fault.healed {
+			list = append(list, fault.planned)
+		}
+	}
+	return list
+}
+
+func (n *incidents) begun(fault faults.Planned) bool {
+	latest := n.faults[fault.Lane]
+	return latest != nil && latest.planned.Index == fault.Index
+}
+
 func (n *incidents) beginFault(fault faults.Planned, elapsed time.Duration) {
-	n.noteRecovery()
+	n.noteRecoveries()
 	incident := result.Incident{Kind: string(fault.Kind), Detail: fault.String(), Start: elapsed.Seconds(), End: elapsed.Seconds()}
-	n.fault = &injectedFault{planned: fault, incident: n.add(incident)}
+	n.faults[fault.Lane] = &injectedFault{planned: fault, incident: n.add(incident)}
 }
 
 func (n *incidents) endFault(fault *injectedFault, elapsed time.Duration) {
@@ -63,8 +88,13 @@ func (n *incidents) endFault(fault *injectedFault, elapsed time.Duration) {
 }
 
 func (n *incidents) watchRecovery(records []history.Record) {
-	fault := n.fault
-	if fault == nil || fault.healing == 0 || fault.incident < 0 || n.listed[fault.incident].Recovery != nil {
+	for _, fault := range n.faults {
+		n.watchRecoveryFrom(fault, records)
+	}
+}
+
+func (n *incidents) watchRecoveryFrom(fault *injectedFault, records []history.Record) {
+	if fault.healing == 0 || fault.incident < 0 || n.listed[fault.incident].Recovery != nil {
 		return
 	}
 	for i := range records {
@@ -75,14 +105,20 @@ func (n *incidents) watchRecovery(records []history.Record) {
 		case fault.working == 0:
 			fault.working = call.End
 		case call.Start > fault.working+steadyFor:
-			n.noteRecovery()
+			n.noteRecovery(fault)
 			return
 		}
 	}
 }
 
-func (n *incidents) noteRecovery() {
-	if fault := n.fault; fault != nil && fault.incident >= 0 && fault.working > 0 {
+func (n *incidents) noteRecoveries() {
+	for _, fault := range n.faults {
+		n.noteRecovery(fault)
+	}
+}
+
+func (n *incidents) noteRecovery(fault *injectedFault) {
+	if fault.incident >= 0 && fault.working > 0 {
 		n.listed[fault.incident].Recovery = new((fault.working - fault.healing).Seconds())
 	}
 }

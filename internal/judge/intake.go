@@ -120,7 +120,7 @@ func (j *Judge) endLoad() error {
 	}
 	loaded, _, _ := j.Elapsed()
 	j.roster.stop()
-	j.incidents.noteRecovery()
+	j.incidents.noteRecoveries()
 	if !j.meter.endLoad(loaded) {
 		return nil
 	}

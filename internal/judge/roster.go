@@ -3,6 +3,7 @@ package judge
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -59,7 +60,7 @@ type roster struct {
 	// reached is how much of the load the batches have covered.
 	reached  time.Duration
 	stopping bool
-	fault    *faults.Planned
+	faults   []faults.Planned
 }
 
 func (r *roster) join(applicant protocol.Applicant) (history.Source, error) {
@@ -99,7 +100,7 @@ func (r *roster) renew(source history.Source, ready bool) (protocol.Permit, bool
 	replaced := source.Incarnation < r.joined[source.Cohort]-1
 	return protocol.Permit{
 		Now: now, Until: m.permitEnd, Started: r.started, LoadStart: r.loadStart,
-		Stop: r.stopping || replaced, Fault: r.fault,
+		Stop: r.stopping || replaced, Faults: r.faults,
 	}, opened
 }
 
@@ -247,10 +248,17 @@ func (r *roster) allHeardSince(since time.Duration) bool {
 	return true
 }
 
-func (r *roster) setFault(fault *faults.Planned) {
+func (r *roster) addFault(fault faults.Planned) {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
-	r.fault = fault
+	r.faults = append(slices.Clip(r.faults), fault)
+}
+
+func (r *roster) removeFault(lane int) {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	// Permits that are on their way still have the old list.
+	r.faults = slices.DeleteFunc(slices.Clone(r.faults), func(fault faults.Planned) bool { return fault.Lane == lane })
 }
 
 func (r *roster) stop() {

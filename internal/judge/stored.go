@@ -160,6 +160,8 @@ type storedIncidents struct {
 	Listed []storedIncident  `json:"listed,omitempty"`
 	Totals map[string]uint64 `json:"totals,omitempty"`
 	Fault  *storedInjection  `json:"latest_fault,omitempty"`
+	// Overlapping has the latest fault of each lane but the first.
+	Overlapping []storedInjection `json:"overlapping_faults,omitempty"`
 }
 
 type storedIncident struct {
@@ -179,17 +181,20 @@ type storedInjection struct {
 }
 
 type storedFault struct {
-	Index     int             `json:"index"`
-	Kind      faults.Kind     `json:"kind"`
-	At        time.Duration   `json:"at_ns"`
-	For       time.Duration   `json:"for_ns"`
-	Delay     time.Duration   `json:"delay_ns,omitempty"`
-	Share     float64         `json:"share,omitempty"`
-	Process   string          `json:"process,omitempty"`
-	Spec      int             `json:"spec"`
-	Restarts  bool            `json:"restarts,omitempty"`
-	OfLibrary bool            `json:"of_library,omitempty"`
-	Served    []time.Duration `json:"served_ns,omitempty"`
+	Lane      int              `json:"lane,omitempty"`
+	Index     int              `json:"index"`
+	Kind      faults.Kind      `json:"kind"`
+	At        time.Duration    `json:"at_ns"`
+	For       time.Duration    `json:"for_ns"`
+	Delay     time.Duration    `json:"delay_ns,omitempty"`
+	Share     float64          `json:"share,omitempty"`
+	Process   string           `json:"process,omitempty"`
+	OnLeader  bool             `json:"on_leader,omitempty"`
+	Direction faults.Direction `json:"direction,omitempty"`
+	Spec      int              `json:"spec"`
+	Restarts  bool             `json:"restarts,omitempty"`
+	OfLibrary bool             `json:"of_library,omitempty"`
+	Served    []time.Duration  `json:"served_ns,omitempty"`
 }
 
 type storedSettling struct {

@@ -154,6 +154,7 @@ func TestEveryStoredFieldComesBackFromTheJudgesParts(t *testing.T) {
 	var saved storedJudge
 	fill(reflect.ValueOf(&saved).Elem(), new(int), "Header", "Profile", "Gate", "Timeline", "Offset", "Flood")
 	saved.Format, saved.Merger.OpenEvent = checkpointFormat, "restart"
+	saved.Incidents.Fault.Fault.Lane = 0
 	saved.Merger.Waiting = history.AppendRecords(nil, []history.Record{{Event: history.Gap, End: time.Second}})
 	saved.Terms.Load.Phases = append(saved.Terms.Load.Phases, storedPhase{Flood: true})
 	config := Config{Dir: t.TempDir(), Channel: testnats.Connect(t, 0).Channel("r"), Scenario: new(scenario.Scenario)}

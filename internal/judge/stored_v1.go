@@ -90,7 +90,7 @@ func decodeV1(data []byte) (storedJudge, []byte, error) {
 			Errors: s.Errors, WireFaults: s.WireFaults, LastError: s.LastError, ClockError: s.ClockError, Loaded: s.Loaded, Ended: s.LoadClosed,
 			Log: storedLog{s.Log.Offset, s.Log.Pending.Upgrade(), s.Log.From, s.Log.To}, Gate: old.Gate, Timeline: old.Timeline,
 		},
-		Incidents: storedIncidents{s.Incidents, s.IncidentTotals, s.Strike},
+		Incidents: storedIncidents{Listed: s.Incidents, Totals: s.IncidentTotals, Fault: s.Strike},
 		Health:    s.Health, Alerted: s.Alerted, Doubts: s.Doubts, Notes: s.Notes, Aborted: s.Aborted, Settling: s.Settling, Amnesia: s.Amnesia,
 	}
 	for source, m := range s.Roll.Members {

@@ -29,13 +29,13 @@ func (r *Runner) registerActivities(registry worker.ActivityRegistry) {
 		return true, nil
 	})
 	register(registry, workflowapi.NextFault, func(ctx context.Context, previous workflowapi.Fault) (workflowapi.DueFault, error) {
-		return soak(previous.SoakID).NextFault(ctx, previous.Planned)
+		return soak(previous.SoakID).NextFault(ctx, previous.Lane, previous.Planned)
 	})
 	register(registry, workflowapi.Inject, func(ctx context.Context, fault workflowapi.Fault) (bool, error) {
 		return true, soak(fault.SoakID).Inject(ctx, *fault.Planned)
 	})
-	register(registry, workflowapi.Heal, func(_ context.Context, id workflowapi.SoakID) (bool, error) {
-		soak(id).Heal()
+	register(registry, workflowapi.Heal, func(_ context.Context, fault workflowapi.Fault) (bool, error) {
+		soak(fault.SoakID).Heal(fault.Lane)
 		return true, nil
 	})
 	register(registry, workflowapi.Settle, func(_ context.Context, id workflowapi.SoakID) (bool, error) {

@@ -2,6 +2,7 @@ package scenario
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -12,8 +13,10 @@ import (
 
 var faultKinds = []string{
 	string(faults.Delay), string(faults.LostReply), string(faults.Reset), string(faults.Partition),
-	string(faults.Kill), string(faults.Pause), string(faults.Restart), string(faults.Command), string(faults.Random),
+	string(faults.Kill), string(faults.Pause), string(faults.Restart), string(faults.Isolate), string(faults.Command), string(faults.Random),
 }
+
+var directions = []string{string(faults.Both), string(faults.In), string(faults.Out)}
 
 // targetKeys are those that choose another target than the reference server.
 var targetKeys = []string{"target.url", "target.command"}
@@ -27,7 +30,10 @@ func checkFaults(s *Scenario) *KeyError {
 		if _, err := spelling.Choose("kind", string(f.Kind), faultKinds); err != nil {
 			return &KeyError{Key: key + ".kind", Err: err}
 		}
-		if mistake := cmp.Or(checkFaultKeys(f, key), checkFaultReach(f, key, s.Target), checkFaultTimes(f, key, s)); mistake != nil {
+		if _, err := spelling.Choose("direction", string(f.Direction), directions); f.Direction != "" && err != nil {
+			return &KeyError{Key: key + ".direction", Err: err}
+		}
+		if mistake := cmp.Or(checkFaultKeys(f, key), checkFaultReach(f, key, s.Target), checkFaultVictim(f, key, s), checkFaultTimes(f, key, s)); mistake != nil {
 			return mistake
 		}
 	}
@@ -48,6 +54,8 @@ func checkFaultKeys(f Fault, key string) *KeyError {
 		return wrong(key+".share", "a %s fault affects every agent: remove it", f.Kind)
 	case f.Process != "" && !f.Kind.OnProcess() && !random:
 		return wrong(key+".process", "a %s fault affects no process: remove it", f.Kind)
+	case f.Direction != "" && f.Kind != faults.Isolate:
+		return wrong(key+".direction", "belongs to kind isolate, not %s", f.Kind)
 	case f.Kind != faults.Delay && !random && f.Delay != Span{}:
 		return wrong(key+".delay", "belongs to kind delay, not %s: use at for when a fault begins", f.Kind)
 	case (f.Kind == faults.Delay || random) && f.Delay == Span{}:
@@ -60,10 +68,30 @@ func checkFaultKeys(f Fault, key string) *KeyError {
 func checkFaultReach(f Fault, key string, t Target) *KeyError {
 	hasNetwork := len(t.URL) > 0 || t.IsReference()
 	switch {
+	case f.Kind == faults.Isolate && len(t.Start) < 2:
+		return wrong(key+".kind", "isolate cuts a process off from the others in target.start, so list two or more there; to cut the agents off, use kind partition").given(targetKeys...)
+	case f.Kind == faults.Isolate && f.Process == faults.Consumer && t.IsLibrary():
+		return wrong(key+".process", "a consumer has no peers: to cut it off from its broker, use kind partition")
 	case f.Kind.OnProcess() && !t.hasProcesses():
 		return wrong(key+".kind", "%s needs a process that the run started: add target.start, or use kind command", f.Kind).given(targetKeys...)
 	case f.Kind.OnNetwork() && !hasNetwork, f.Kind == faults.Random && !hasNetwork && !t.hasProcesses():
 		return wrong(key+".kind", "%s needs connections to affect, and the target has no URL", f.Kind).given(targetKeys...)
+	}
+	return nil
+}
+
+// checkFaultVictim refuses a process that cannot be found.
+func checkFaultVictim(f Fault, key string, s *Scenario) *KeyError {
+	t := s.Target
+	switch aims := f.AimsAtLeader(t.Start); {
+	case aims && len(t.Start) == 0:
+		return wrong(key+".process", "the leader is one of the processes in target.start, and there are none").given(targetKeys...)
+	case aims && len(s.LeaderCommand(f)) == 0:
+		return wrong(key+".process", "needs target.leader, a command that prints the name of the process that leads, as in `leader: ./leader.sh`")
+	case aims:
+		return nil
+	case len(f.Leader) > 0:
+		return wrong(key+".leader", "picks the process for `process: leader`, and the fault names another: remove one of them")
 	}
 	var names []string
 	for _, process := range t.Start {
@@ -96,6 +124,16 @@ func checkFaultTimes(f Fault, key string, s *Scenario) *KeyError {
 			s.Duration, Duration(needed)).given(key+".at", key+".every", key+".for", "duration", "lease")
 	case every > 0 && f.For.Of(lease) >= every:
 		return wrong(key+".for", "%s is not under every (%s), so the fault would never heal", f.For, f.Every).given(key+".every", "lease")
+	}
+	return nil
+}
+
+// CheckMachine names the first fault that this machine cannot carry out.
+func (s *Scenario) CheckMachine() error {
+	for i, f := range s.Faults {
+		if err := faults.Possible(f, s.Target.Start); err != nil {
+			return errors.New(s.Locate(join("faults", i) + ": " + err.Error()))
+		}
 	}
 	return nil
 }

@@ -101,6 +101,12 @@ func (d *document) fillInFault(f *Fault, key string) {
 	if kind, err := spelling.Choose("kind", string(f.Kind), faultKinds); err == nil {
 		f.Kind = faults.Kind(kind)
 	}
+	if direction, err := spelling.Choose("direction", string(f.Direction), directions); err == nil {
+		f.Direction = faults.Direction(direction)
+	}
+	if len(f.Leader) > 0 && f.Process == "" {
+		f.Process = faults.Leader
+	}
 	if !d.has(key + ".for") {
 		f.For = Span{Leases: 1}
 	}

@@ -31,6 +31,6 @@ func (t Target) CheckEnvironment() error { return secrets.Environment{}.Check(t.
 
 // dialText is the part of the target that a worker uses, as YAML.
 func (t Target) dialText() string {
-	t.Start = nil
+	t.Start, t.Leader = nil, nil
 	return string(render(encode(reflect.ValueOf(t))))
 }

@@ -23,9 +23,13 @@ func checkUses(mix Mix) *KeyError {
 	return nil
 }
 
-// noteUses remembers where the mix asks for a feature. Whether the target has it
-// shows only once it has been reached.
+// noteUses remembers where the mix asks for a feature, and where each fault is. Whether
+// the target allows them shows only later.
 func (d *document) noteUses(s *Scenario) {
+	for i := range s.Faults {
+		key := join("faults", i)
+		s.places = append(s.places, key+": ", d.locate(wrong(key, "")).Error())
+	}
 	for _, use := range s.Mix.Uses() {
 		if key := join("mix", use.Key); *use.Amount > 0 {
 			s.places = append(s.places, key+": ", d.locate(wrong(key, "")).Error())

@@ -89,6 +89,10 @@ func checkRoundTrip(t interface{ Fatalf(string, ...any) }, s *Scenario) {
 	again, err := Parse("stored", s.YAML(), nil, testDrivers)
 	stored := s.Clone()
 	stored.typed = nil
+	if err == nil {
+		// Its lines are those of another file.
+		again.places = stored.places
+	}
 	if err != nil || !reflect.DeepEqual(again, stored) {
 		t.Fatalf("read back as %+v, %v\nfrom %+v\n%s", again, err, s, s.YAML())
 	}

@@ -17,6 +17,7 @@ func wantError(t *testing.T, err error, place, cause string) {
 
 func TestMistakesNameTheirLine(t *testing.T) {
 	const table = "target:\n  url: postgres://h\n  options:\n    claim: x\n"
+	const pair = "target:\n  url: http://h\n  start: [{command: a, ready: 'h:1'}, {command: b, ready: 'h:2'}]\nfaults:\n"
 	for _, c := range []struct {
 		text  string
 		line  int
@@ -91,6 +92,11 @@ func TestMistakesNameTheirLine(t *testing.T) {
 		{"faults:\n  - {kind: reset, at: 17s}", 2, "needs 21s or more"},
 		{"faults:\n  - {kind: reset, every: 1m}", 2, "never begin"},
 		{"faults:\n  - {kind: reset, every: 1s}", 2, "never heal"},
+		{"faults:\n  - kind: isolate", 2, "list two or more"},
+		{"faults:\n  - {kind: kill, direction: in}", 2, "belongs to kind isolate"},
+		{pair + "  - kind: isolate\n    direction: up", 6, "both, in, out"},
+		{pair + "  - kind: isolate\n    process: leader", 6, "needs target.leader"},
+		{pair + "  - {kind: kill, process: process1, leader: x}", 5, "names another"},
 		{"target: http://h\nfaults:\n  - kind: kill", 3, "add target.start"},
 		{"target: {command: x}\nfaults:\n  - kind: random", 3, "has no URL"},
 		{"target: http://h\nsettle:\n  restart: true", 3, "nothing is started"},

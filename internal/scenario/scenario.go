@@ -55,6 +55,8 @@ type Scenario struct {
 	Races Races `yaml:"races,omitempty"`
 	// Faults are what goes wrong on purpose.
 	Faults []Fault `yaml:"faults,omitempty"`
+	// Overlap lets all the faults coincide.
+	Overlap bool `yaml:"overlap,omitempty"`
 
 	// Timeout is how long an agent waits for an answer.
 	Timeout Duration `yaml:"timeout"`
@@ -104,6 +106,8 @@ type Target struct {
 	Options Options `yaml:"options,omitempty"`
 	// Start lists the processes that the run starts, and faults can kill, pause or restart.
 	Start []Process `yaml:"start,omitempty"`
+	// Leader prints the name of the started process that leads, or the port of its ready address.
+	Leader Command `yaml:"leader,omitempty"`
 	// Reference sets up the built-in target.
 	Reference Reference `yaml:"reference,omitempty"`
 }
@@ -178,6 +182,14 @@ func (s *Scenario) FaultSchedule(lease time.Duration) faults.Schedule {
 	}
 	return faults.Schedule{
 		Faults: s.Faults, Seed: s.Seed, Lease: lease, Duration: s.Duration.Of(lease),
-		HasNetwork: len(s.Target.URL) > 0, Processes: processes, OfLibrary: s.Target.IsLibrary(),
+		HasNetwork: len(s.Target.URL) > 0, Processes: processes, OfLibrary: s.Target.IsLibrary(), Overlap: s.Overlap,
 	}
+}
+
+// LeaderCommand returns the command that finds the leader for a fault, if there is one.
+func (s *Scenario) LeaderCommand(f Fault) Command {
+	if len(f.Leader) > 0 {
+		return f.Leader
+	}
+	return s.Target.Leader
 }

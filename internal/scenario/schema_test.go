@@ -150,6 +150,14 @@ var scalarNames = map[reflect.Type]string{
 	reflect.TypeFor[agents.Amount](): "amount",
 }
 
+func oneOfWords(words []string) *jsonschema.Schema {
+	listed := &jsonschema.Schema{}
+	for _, word := range words {
+		listed.Enum = append(listed.Enum, word)
+	}
+	return anyOf(listed, &jsonschema.Schema{Type: "string", Pattern: anySpelling(words)})
+}
+
 func (w schemaWriter) value(v reflect.Value) *jsonschema.Schema {
 	switch t := v.Type(); {
 	case scalarNames[t] != "":
@@ -157,11 +165,9 @@ func (w schemaWriter) value(v reflect.Value) *jsonschema.Schema {
 	case t == reflect.TypeFor[Options]():
 		return typed(&jsonschema.Schema{}, "object", "null")
 	case t == reflect.TypeFor[faults.Kind]():
-		listed := &jsonschema.Schema{}
-		for _, kind := range faultKinds {
-			listed.Enum = append(listed.Enum, kind)
-		}
-		return anyOf(listed, &jsonschema.Schema{Type: "string", Pattern: anySpelling(faultKinds)})
+		return oneOfWords(faultKinds)
+	case t == reflect.TypeFor[faults.Direction]():
+		return oneOfWords(directions)
 	case t.Kind() == reflect.String:
 		return scalar("text")
 	case t.Kind() == reflect.Bool:

@@ -55,6 +55,7 @@ func (s *Scenario) commands() iter.Seq2[string, *Command] {
 	return func(yield func(string, *Command) bool) {
 		more := yield("target.command", &s.Target.Command) &&
 			yield("target.credentials.command", &s.Target.Credentials.Command) &&
+			yield("target.leader", &s.Target.Leader) &&
 			yield("on_violation", &s.OnViolation)
 		for i := range s.Target.Start {
 			key, process := join("target.start", i), &s.Target.Start[i]
@@ -62,7 +63,7 @@ func (s *Scenario) commands() iter.Seq2[string, *Command] {
 		}
 		for i := range s.Faults {
 			key, fault := join("faults", i), &s.Faults[i]
-			more = more && yield(key+".inject", &fault.Inject) && yield(key+".heal", &fault.Heal)
+			more = more && yield(key+".inject", &fault.Inject) && yield(key+".heal", &fault.Heal) && yield(key+".leader", &fault.Leader)
 		}
 		for i := range s.Settle.Commands {
 			more = more && yield(join("settle.commands", i), &s.Settle.Commands[i])

@@ -61,7 +61,9 @@ func (id SoakID) WorkflowID() string { return "leasesoak-" + id.Run }
 type Prepared struct {
 	Cohorts  int
 	Duration time.Duration
-	Faults   bool
+	// Faults says that there are some in lane 0, and Overlapping lists the other lanes.
+	Faults      bool
+	Overlapping []int `json:",omitempty"`
 }
 
 // ProgressRequest is the input of Judge, which answers after For, or sooner if the load is over.
@@ -101,9 +103,10 @@ type AbortReason struct {
 	Usage bool
 }
 
-// Fault names the fault to Inject, or for NextFault the one before, if any.
+// Fault names the fault to Inject, or for NextFault the one before, if any. Heal goes by the lane.
 type Fault struct {
 	SoakID
+	Lane    int `json:",omitempty"`
 	Planned *faults.Planned
 }
 

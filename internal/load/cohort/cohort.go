@@ -63,9 +63,9 @@ type incarnation struct {
 	recorder *record.Recorder
 	redact   func(string) string
 	workload Workload
-	// strikes passes on the faults on a consumer. Those before the index struck have been.
+	// strikes passes on the faults on a consumer. Those before their lane's index in struck have been.
 	strikes chan faults.Planned
-	struck  int
+	struck  map[int]int
 
 	// ready is closed to step up to the barrier, and started when it has opened.
 	ready, started chan struct{}
@@ -133,7 +133,7 @@ func (h Host) Settle(ctx context.Context, runID string, number int, settle func(
 }
 
 func (h Host) join(ctx context.Context, runID string, number int, loaded bool) (_ *incarnation, err error) {
-	in := &incarnation{host: h, channel: h.Bus.Channel(runID), ready: make(chan struct{}), started: make(chan struct{}), closing: make(chan struct{}), strikes: make(chan faults.Planned, 8)}
+	in := &incarnation{host: h, channel: h.Bus.Channel(runID), ready: make(chan struct{}), started: make(chan struct{}), closing: make(chan struct{}), strikes: make(chan faults.Planned, 8), struck: map[int]int{}}
 	if in.plan, err = protocol.Join(ctx, in.channel, protocol.Applicant{Cohort: number, Worker: h.Name}); errors.Is(err, protocol.ErrOtherFormat) {
 		return nil, UnfitError{fmt.Errorf("%s: %w", h.Name, err)}
 	} else if err != nil {

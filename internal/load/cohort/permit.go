@@ -81,11 +81,13 @@ func (in *incarnation) obey(permit protocol.Permit, ready bool) {
 	// The proxy goes first: no call may start under a permit while a fault that
 	// the permit has lifted is still in force.
 	if in.proxy != nil {
-		in.proxy.Set(permit.Fault)
+		in.proxy.SetAll(permit.Faults)
 	}
-	if fault := permit.Fault; fault != nil && fault.OnConsumer() && fault.Index >= in.struck && len(in.strikes) < cap(in.strikes) {
-		in.struck = fault.Index + 1
-		in.strikes <- *fault
+	for _, fault := range permit.Faults {
+		if fault.OnConsumer() && fault.Index >= in.struck[fault.Lane] && len(in.strikes) < cap(in.strikes) {
+			in.struck[fault.Lane] = fault.Index + 1
+			in.strikes <- fault
+		}
 	}
 	in.recorder.Permit(permit.Until)
 	if permit.Stop {

@@ -18,7 +18,7 @@ func (p *Pool) obey(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case fault := <-p.config.Faults:
-			if fault.Index%min(share.Cohorts, share.Profile.Consumers) == share.Position {
+			if (fault.Index+fault.Lane)%min(share.Cohorts, share.Profile.Consumers) == share.Position {
 				p.strike(ctx, fault)
 			}
 		}

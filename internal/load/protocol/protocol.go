@@ -5,6 +5,7 @@ package protocol
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/leasesoak/leasesoak/internal/cluster/bus"
@@ -36,18 +37,18 @@ type Permit struct {
 	LoadStart time.Duration `json:"load_start_ns"`
 	// Stop asks the cohort to finish what it holds and close.
 	Stop bool `json:"stop,omitempty"`
-	// Fault is the one in force, if the cohorts carry it out.
-	Fault *faults.Planned `json:"fault,omitempty"`
+	// Faults are those in force that the cohorts carry out.
+	Faults []faults.Planned `json:"faults,omitempty"`
 }
 
 // ServeCohorts answers [Join] and [Renew] until the returned function is called.
 func ServeCohorts(channel bus.Channel, plan Plan, admit func(Applicant) (history.Source, error), renew func(source history.Source, ready bool) Permit) (func(), error) {
 	renewals, renewErr := bus.Serve(channel, "permit", func(asked renewal) (Permit, error) {
 		permit := renew(history.Source(asked.Source), asked.Ready)
-		if permit.Fault != nil {
+		permit.Faults = slices.Clone(permit.Faults)
+		for i := range permit.Faults {
 			// Served grows with the scenario, and only the scheduler reads it.
-			permit.Fault = new(*permit.Fault)
-			permit.Fault.Served = nil
+			permit.Faults[i].Served = nil
 		}
 		return permit, nil
 	})

@@ -37,15 +37,15 @@ func TestAPlanOfAnySizeArrives(t *testing.T) {
 	for i := range 12_000 {
 		want.Profile.Items = append(want.Profile.Items, fmt.Sprintf("<item>-%036d", i))
 	}
-	fault := &faults.Planned{Index: 7, Served: make([]time.Duration, 50_000)}
-	defer must(ServeCohorts(channel, want, func(Applicant) (history.Source, error) { return want.Source, nil }, func(history.Source, bool) Permit { return Permit{Fault: fault} }))()
+	inForce := []faults.Planned{{Index: 7, Served: make([]time.Duration, 50_000)}}
+	defer must(ServeCohorts(channel, want, func(Applicant) (history.Source, error) { return want.Source, nil }, func(history.Source, bool) Permit { return Permit{Faults: inForce} }))()
 
 	got := must(Join(t.Context(), channel, Applicant{Cohort: 3}))
 	if got.Source != want.Source || !bytes.Equal(got.Scenario, want.Scenario) || !reflect.DeepEqual(got.Profile.Items, want.Profile.Items) {
 		t.Error("the plan changed on its way")
 	}
-	if permit := must(Renew(t.Context(), channel, want.Source, true)); permit.Fault.Index != 7 || len(fault.Served) == 0 {
-		t.Errorf("got %+v", permit.Fault)
+	if permit := must(Renew(t.Context(), channel, want.Source, true)); permit.Faults[0].Index != 7 || len(inForce[0].Served) == 0 {
+		t.Errorf("got %+v", permit.Faults)
 	}
 }
 

@@ -27,7 +27,7 @@ func CheckSetup(s *scenario.Scenario, access cluster.Access) error {
 	if s.Cohorts > maxEmbeddedCohorts && access.Temporal == "" {
 		return fmt.Errorf("cohorts: %d is past the %d that the embedded Temporal can keep up with: lower it, or give --temporal", s.Cohorts, maxEmbeddedCohorts)
 	}
-	return errors.Join(s.CheckEnvironment(), access.Check())
+	return errors.Join(s.CheckEnvironment(), s.CheckMachine(), access.Check())
 }
 
 // TestsMemory reports whether settling is to disturb the target and see what it remembers.

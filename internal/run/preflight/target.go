@@ -49,7 +49,7 @@ func StartTarget(ctx context.Context, s *scenario.Scenario, dir string, drivers 
 	}
 	t := &Target{Scenario: live}
 	if len(live.Target.Start) > 0 {
-		t.Fleet, err = faults.StartFleet(ctx, dir, live.Target.Start)
+		t.Fleet, err = faults.StartFleet(ctx, dir, live.Target.Start, live.Faults...)
 	}
 	if err == nil {
 		t.driver, err = live.Target.NewDriver(drivers, nil)

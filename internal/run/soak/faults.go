@@ -2,7 +2,10 @@ package soak
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"io"
+	"sync"
 	"time"
 
 	"github.com/leasesoak/leasesoak/internal/cluster/workflowapi"
@@ -28,8 +31,8 @@ func (s *Soak) awaitLoad(ctx context.Context, at time.Duration) (elapsed time.Du
 	return elapsed, on && err == nil, err
 }
 
-// NextFault returns the fault that follows the previous one, once the load has begun.
-func (s *Soak) NextFault(ctx context.Context, previous *faults.Planned) (workflowapi.DueFault, error) {
+// NextFault returns the lane's fault that follows the previous one, once the load has begun.
+func (s *Soak) NextFault(ctx context.Context, lane int, previous *faults.Planned) (workflowapi.DueFault, error) {
 	elapsed, on, err := s.awaitLoad(ctx, 0)
 	if !on {
 		return workflowapi.DueFault{}, err
@@ -38,7 +41,9 @@ func (s *Soak) NextFault(ctx context.Context, previous *faults.Planned) (workflo
 		// The first fault is not skipped because this activity came a little late.
 		elapsed = 0
 	}
-	fault, found := s.live().FaultSchedule(s.judge.Load().Terms().Profile.Lease).Next(elapsed, previous)
+	schedule := s.live().FaultSchedule(s.judge.Load().Terms().Profile.Lease)
+	schedule.Lane = lane
+	fault, found := schedule.Next(elapsed, previous)
 	if !found {
 		return workflowapi.DueFault{}, nil
 	}
@@ -50,16 +55,24 @@ func (s *Soak) Inject(ctx context.Context, fault faults.Planned) error {
 	if _, on, err := s.awaitLoad(ctx, fault.At); !on {
 		return err
 	}
-	s.faulting.Lock()
-	defer s.faulting.Unlock()
+	j := s.judge.Load()
+	if fault.OnLeader && !j.Begun(fault) {
+		var err error
+		if fault.Process, err = s.findLeader(ctx, fault); ctx.Err() != nil {
+			return ctx.Err()
+		} else if err != nil {
+			s.abort(fmt.Sprintf("cannot aim faults[%d]: %s", fault.Spec, s.redact(err.Error())))
+			return nil
+		}
+	}
+	s.faulting[fault.Lane].Lock()
+	defer s.faulting[fault.Lane].Unlock()
 	if s.over() {
 		return nil
 	}
-	fresh, err := s.judge.Load().BeginFault(s.group.life, fault)
+	fresh, err := j.BeginFault(s.group.life, fault)
 	if fresh && !fault.ByCohorts() {
-		err = s.logged(s.group.life, "faults.log", func(ctx context.Context, log io.Writer) error {
-			return faults.Inject(ctx, s.live().Faults, s.target.Load().Fleet, fault, log)
-		})
+		err = s.carryOut(s.group.life, faults.Inject, fault)
 	}
 	if err != nil {
 		s.abort("cannot inject a fault: " + s.redact(err.Error()))
@@ -67,21 +80,54 @@ func (s *Soak) Inject(ctx context.Context, fault faults.Planned) error {
 	return nil
 }
 
-// Heal ends the fault in force, if there is one.
-func (s *Soak) Heal() {
+func (s *Soak) findLeader(ctx context.Context, fault faults.Planned) (name string, err error) {
+	err = s.logged(ctx, faultLog, func(ctx context.Context, log io.Writer) error {
+		name, err = s.target.Load().Fleet.FindLeader(ctx, s.live().LeaderCommand(s.live().Faults[fault.Spec]), []string{"LEASESOAK_RUN=" + s.id.Run}, log)
+		return err
+	})
+	return name, err
+}
+
+const faultLog = "faults.log"
+
+// step is [faults.Inject] or [faults.Heal].
+type step func(context.Context, []faults.Fault, *faults.Fleet, faults.Planned, io.Writer) error
+
+// carryOut takes a step. A fault that did not take hold keeps the run from passing, but does not end it.
+func (s *Soak) carryOut(ctx context.Context, take step, fault faults.Planned) error {
+	err := s.logged(ctx, faultLog, func(ctx context.Context, log io.Writer) error {
+		return take(ctx, s.live().Faults, s.target.Load().Fleet, fault, log)
+	})
+	if !errors.Is(err, faults.ErrNoHold) {
+		return err
+	}
+	// One that the user has cut short had no time to.
+	if !s.group.Stopped() {
+		s.judge.Load().Doubt(s.redact(err.Error()))
+	}
+	return nil
+}
+
+// Heal ends the lane's fault in force, if there is one.
+func (s *Soak) Heal(lane int) {
 	if s.open() != nil {
-		s.heal(s.group.life)
+		s.healLane(s.group.life, lane)
 	}
 }
 
+// heal ends all faults in force at once, since a process may need another to be ready.
 func (s *Soak) heal(ctx context.Context) {
-	s.faulting.Lock()
-	defer s.faulting.Unlock()
-	err := s.judge.Load().EndFault(ctx, func(fault faults.Planned) error {
-		return s.logged(ctx, "faults.log", func(ctx context.Context, log io.Writer) error {
-			return faults.Heal(ctx, s.live().Faults, s.target.Load().Fleet, fault, log)
-		})
-	})
+	var lanes sync.WaitGroup
+	for lane := range s.faulting {
+		lanes.Go(func() { s.healLane(ctx, lane) })
+	}
+	lanes.Wait()
+}
+
+func (s *Soak) healLane(ctx context.Context, lane int) {
+	s.faulting[lane].Lock()
+	defer s.faulting[lane].Unlock()
+	err := s.judge.Load().EndFault(ctx, lane, func(fault faults.Planned) error { return s.carryOut(ctx, faults.Heal, fault) })
 	if err != nil {
 		s.abort("a fault may still be in force, as healing it failed: " + s.redact(err.Error()))
 	}

@@ -34,8 +34,8 @@ type Soak struct {
 	whyNoJudge atomic.Pointer[string]
 
 	opening, settling, concluding sync.Once
-	// faulting keeps a heal from overtaking its inject.
-	faulting sync.Mutex
+	// faulting has a lock for each lane of faults, which keeps a heal from overtaking its inject.
+	faulting []sync.Mutex
 	// saving guards concluded, and keeps an interim result from overwriting the final one.
 	saving    sync.Mutex
 	concluded bool
@@ -52,7 +52,15 @@ func (s *Soak) Prepare() workflowapi.Prepared {
 		return workflowapi.Prepared{}
 	}
 	terms := j.Terms()
-	return workflowapi.Prepared{Cohorts: terms.Cohorts, Duration: terms.Load.Duration(), Faults: len(s.live().Faults) > 0}
+	prepared := workflowapi.Prepared{Cohorts: terms.Cohorts, Duration: terms.Load.Duration()}
+	for _, lane := range s.live().FaultSchedule(terms.Profile.Lease).Lanes() {
+		if lane == 0 {
+			prepared.Faults = true
+		} else {
+			prepared.Overlapping = append(prepared.Overlapping, lane)
+		}
+	}
+	return prepared
 }
 
 // open prepares the soak or resumes it, and returns its judge; nil if it has
@@ -81,6 +89,7 @@ func (s *Soak) start() error {
 		return err
 	}
 	s.stored.Store(stored)
+	s.faulting = make([]sync.Mutex, len(stored.Faults)+1)
 	target, err := preflight.StartTarget(g.life, stored, runfolder.TargetDir(s.dir), g.config.Drivers, g.config.Reference)
 	if err != nil {
 		return err
@@ -108,7 +117,7 @@ func (s *Soak) start() error {
 			return err
 		}
 	}
-	// The process before this one may have died with a fault in force.
+	// The process before this one may have died with faults in force.
 	s.heal(g.life)
 	return nil
 }

@@ -126,7 +126,7 @@ func TestRepeatedStepsHappenOnceAndAStopHealsTheFault(t *testing.T) {
 		return strings.Join(strings.Fields(string(text)), " ")
 	}
 	wait := h.startLoad()
-	due, err := h.NextFault(t.Context(), nil)
+	due, err := h.NextFault(t.Context(), 0, nil)
 	h.must(err)
 	thrice(func() {
 		if err := h.Inject(t.Context(), *due.Planned); err != nil {
@@ -136,7 +136,7 @@ func TestRepeatedStepsHappenOnceAndAStopHealsTheFault(t *testing.T) {
 	thrice(func() { h.group.Stop("enough") })
 	h.await(func() bool { return strings.Contains(logged(), "heal") })
 	wait()
-	thrice(h.Heal)
+	thrice(func() { h.Heal(0) })
 	thrice(h.Settle)
 	thrice(func() { h.Conclude() })
 

@@ -7,14 +7,18 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/leasesoak/leasesoak/internal/target/mesh"
 )
 
 // Fleet is the processes of target.start. It is safe for concurrent use, and a
 // nil Fleet is one with no processes.
 type Fleet struct {
 	members []*member
-	// busy lets one start, fault or stop happen at a time.
-	busy    sync.Mutex
+	// mesh is nil unless a process is to be isolated.
+	mesh *mesh.Mesh
+	// busy is shared by faults, and keeps them out of a restart or a stop of the whole fleet.
+	busy    sync.RWMutex
 	stopped bool
 }
 
@@ -23,7 +27,9 @@ var errStopped = errors.New("the target's processes have been stopped")
 // StartFleet starts the processes in order, and returns once all are ready.
 // Each has the folder dir/NAME and the log dir/NAME.log. They outlive the
 // context, until [Fleet.Stop] or the end of this process.
-func StartFleet(ctx context.Context, dir string, processes []Process) (*Fleet, error) {
+//
+// Coming are the faults that they will meet, since some need a process to start in a special way.
+func StartFleet(ctx context.Context, dir string, processes []Process, coming ...Fault) (*Fleet, error) {
 	fleet := &Fleet{}
 	for _, spec := range processes {
 		m, err := newMember(dir, spec)
@@ -32,11 +38,27 @@ func StartFleet(ctx context.Context, dir string, processes []Process) (*Fleet, e
 		}
 		fleet.members = append(fleet.members, m)
 	}
-	if err := fleet.start(ctx); err != nil {
+	err := fleet.prepareFor(coming)
+	if err == nil {
+		err = fleet.start(ctx)
+	}
+	if err != nil {
 		fleet.Stop()
 		return nil, err
 	}
 	return fleet, nil
+}
+
+func (f *Fleet) prepareFor(coming []Fault) (err error) {
+	if slices.ContainsFunc(coming, func(fault Fault) bool { return fault.Kind == Isolate }) {
+		if f.mesh, err = mesh.New(len(f.members)); err != nil {
+			return fmt.Errorf("isolate cannot work here: %w", err)
+		}
+		for i, m := range f.members {
+			m.mesh, m.network = f.mesh, i
+		}
+	}
+	return nil
 }
 
 // start waits for each process to listen before it starts the next, since a server may
@@ -88,6 +110,9 @@ func (f *Fleet) Stop() {
 	for _, m := range f.members {
 		m.log.Close()
 	}
+	if f.mesh != nil {
+		f.mesh.Close()
+	}
 }
 
 func (f *Fleet) terminate() {
@@ -121,6 +146,9 @@ func (f *Fleet) Exited() error {
 
 func (f *Fleet) exitedBesides(skipped *member) error {
 	var all error
+	if f.mesh != nil {
+		all = f.mesh.Broken()
+	}
 	for _, m := range f.members {
 		if m != skipped {
 			all = errors.Join(all, m.exited())
@@ -137,12 +165,46 @@ func (f *Fleet) with(name string, action func(*member) error) error {
 	if index < 0 {
 		return fmt.Errorf("target.start has no process named %q", name)
 	}
-	f.busy.Lock()
-	defer f.busy.Unlock()
+	f.busy.RLock()
+	defer f.busy.RUnlock()
 	if f.stopped {
 		return errStopped
 	}
-	return action(f.members[index])
+	m := f.members[index]
+	m.busy.Lock()
+	defer m.busy.Unlock()
+	return action(m)
+}
+
+// heal ends a fault, and waits for its process to be ready if that was stopped.
+func (f *Fleet) heal(ctx context.Context, fault Planned) error {
+	var revived *member
+	err := f.with(fault.Process, func(m *member) error {
+		if err := m.lift(fault); err != nil || !fault.Kind.stops() || m.held(Kind.stops) {
+			return err
+		}
+		revived = m
+		return m.ensureRunning(ctx)
+	})
+	if err != nil || revived == nil {
+		return err
+	}
+	for {
+		// It may need a peer that an overlapping fault still holds.
+		excused := f.harmed()
+		if err = revived.awaitReady(ctx); err == nil || ctx.Err() != nil || revived.exited() != nil || !excused && !f.harmed() {
+			return err
+		}
+	}
+}
+
+// harmed reports whether a fault is in force on any process.
+func (f *Fleet) harmed() bool {
+	return slices.ContainsFunc(f.members, func(m *member) bool {
+		m.busy.Lock()
+		defer m.busy.Unlock()
+		return len(m.harms) > 0
+	})
 }
 
 // Starved reports whether the machine has kept a process from running for longer than

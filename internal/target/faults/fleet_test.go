@@ -3,13 +3,13 @@ package faults
 import (
 	"context"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"os"
 	"os/signal"
 	"path/filepath"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -34,10 +34,25 @@ func TestMain(m *testing.M) {
 		fmt.Println("graceful end")
 		os.Exit(0)
 	}()
+	var peers, words sync.Map
 	panic(http.ListenAndServe(address, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.URL.Path == "/crash" {
+		switch word, to := r.FormValue("word"), r.FormValue("to"); r.URL.Path {
+		case "/crash":
 			fmt.Println("out of memory")
 			os.Exit(9)
+		case "/tell":
+			if _, known := peers.Load(to); !known {
+				conn, _ := net.Dial("tcp", to)
+				peers.Store(to, conn)
+			}
+			conn, _ := peers.Load(to)
+			fmt.Fprintf(conn.(net.Conn), "GET /hear?word=%s HTTP/1.1\r\nHost: peer\r\n\r\n", word)
+		case "/hear":
+			words.Store(word, true)
+		case "/heard":
+			for _, heard := words.Load(word); !heard && r.Context().Err() == nil; _, heard = words.Load(word) {
+				time.Sleep(time.Millisecond)
+			}
 		}
 		if peer := os.Getenv("FAULTS_TEST_PEER"); peer != "" && pidAt(peer, patience) == "" {
 			w.WriteHeader(http.StatusServiceUnavailable)
@@ -56,16 +71,7 @@ func server(t *testing.T, name string) (Process, string) {
 	}, address
 }
 
-func pidAt(address string, timeout time.Duration) string {
-	client := http.Client{Timeout: timeout, Transport: &http.Transport{DisableKeepAlives: true}}
-	reply, err := client.Get("http://" + address)
-	if err != nil {
-		return ""
-	}
-	defer reply.Body.Close()
-	body, _ := io.ReadAll(reply.Body)
-	return string(body)
-}
+func pidAt(address string, timeout time.Duration) string { return fetch("http://"+address, timeout) }
 
 func mustStart(t *testing.T, dir string, processes ...Process) *Fleet {
 	t.Helper()

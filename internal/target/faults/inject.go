@@ -2,6 +2,7 @@ package faults
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"time"
@@ -14,6 +15,10 @@ import (
 // commandTimeout bounds a user's setup, inject or heal command.
 const commandTimeout = 10 * time.Minute
 
+// ErrNoHold marks the error of a fault that harmed nothing, so that the run has not
+// tested it. Nothing is left to heal once [Heal] has returned it.
+var ErrNoHold = errors.New("did not take hold")
+
 // Inject begins a process or command fault; a network fault is the proxy's.
 // A command's output goes to log, which may be nil. Injecting twice affects a
 // process once, and runs a command twice.
@@ -24,12 +29,9 @@ func Inject(ctx context.Context, written []Fault, fleet *Fleet, fault Planned, l
 	case fault.Kind == Command:
 		err = runCommand(ctx, written[fault.Spec].Inject, log)
 	default:
-		err = fleet.with(fault.Process, func(m *member) error { return m.inject(fault.Kind) })
+		err = fleet.with(fault.Process, func(m *member) error { return m.inject(fault) })
 	}
-	if err != nil {
-		return fmt.Errorf("inject %q: %w", fault, err)
-	}
-	return nil
+	return explain("inject", fault, err)
 }
 
 // Heal ends a process or command fault, and returns once the process is ready.
@@ -41,17 +43,19 @@ func Heal(ctx context.Context, written []Fault, fleet *Fleet, fault Planned, log
 	case fault.Kind == Command:
 		err = runCommand(ctx, written[fault.Spec].Heal, log)
 	default:
-		err = fleet.with(fault.Process, func(m *member) error {
-			if err := m.ensureRunning(ctx); err != nil {
-				return err
-			}
-			return m.awaitReady(ctx)
-		})
+		err = fleet.heal(ctx, fault)
 	}
-	if err != nil {
-		return fmt.Errorf("heal %q: %w", fault, err)
+	return explain("heal", fault, err)
+}
+
+func explain(step string, fault Planned, err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, ErrNoHold):
+		return fmt.Errorf("the fault %q %w", fault, err)
 	}
-	return nil
+	return fmt.Errorf("%s %q: %w", step, fault, err)
 }
 
 func runCommand(ctx context.Context, command target.Command, log io.Writer) error {

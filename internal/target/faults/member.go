@@ -6,15 +6,18 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
 
 	"github.com/leasesoak/leasesoak/internal/sys/process"
 	"github.com/leasesoak/leasesoak/internal/sys/secrets"
+	"github.com/leasesoak/leasesoak/internal/target/mesh"
 )
 
 // stopGrace is how long a process has between SIGTERM and SIGKILL.
@@ -28,6 +31,13 @@ type member struct {
 	log                 *logFile
 	incarnation         atomic.Pointer[incarnation]
 	starvation          process.Starvation
+	// mesh is nil unless the process has a network of its own there.
+	mesh    *mesh.Mesh
+	network int
+
+	// busy lets one fault at a time begin or end, and guards harms, which are those in force.
+	busy  sync.Mutex
+	harms map[ID]harm
 }
 
 // incarnation is one start of a member.
@@ -59,7 +69,7 @@ func newMember(parent string, spec Process) (*member, error) {
 	for name, value := range spec.Env {
 		env = append(env, name+"="+value)
 	}
-	m := &member{name: spec.Name, dir: dir, setup: resolve(spec.Setup), command: resolve(spec.Command), env: resolve(env)}
+	m := &member{name: spec.Name, dir: dir, harms: map[ID]harm{}, setup: resolve(spec.Setup), command: resolve(spec.Command), env: resolve(env)}
 	written := strings.Join(slices.Concat(spec.Setup, spec.Command, env, []string{spec.Ready}), " ")
 	m.log = &logFile{path: dir + ".log", limit: maxLogSize, redact: secrets.Environment{}.Redactor(written)}
 	m.probe, err = newProbe(spec.Ready)
@@ -81,6 +91,7 @@ func (m *member) ensureRunning(ctx context.Context) error {
 }
 
 func (m *member) launch(ctx context.Context) error {
+	m.refreshMesh()
 	if err := m.probe.awaitFree(ctx); err != nil {
 		return err
 	}
@@ -88,7 +99,17 @@ func (m *member) launch(ctx context.Context) error {
 		return fmt.Errorf("setup: %w", err)
 	}
 	next := &incarnation{}
-	cmd := process.Command(context.WithoutCancel(ctx), m.command)
+	argv := m.command
+	if m.mesh != nil {
+		program, err := exec.LookPath(argv[0])
+		if err != nil {
+			return err
+		}
+		// The setup may have had a server on the same port.
+		m.refreshMesh()
+		argv = m.mesh.Inside(m.network, append([]string{program}, argv[1:]...))
+	}
+	cmd := process.Command(context.WithoutCancel(ctx), argv)
 	cmd.Env = append(os.Environ(), m.env...)
 	cmd.Stdout = io.MultiWriter(&next.tail, m.log)
 	cmd.Stderr = cmd.Stdout
@@ -121,23 +142,6 @@ func (m *member) setUp(ctx context.Context) error {
 	return os.WriteFile(marker, nil, 0o644)
 }
 
-func (m *member) inject(kind Kind) error {
-	if err := m.exited(); err != nil {
-		return err
-	}
-	switch kind {
-	case Pause:
-		m.log.note("pausing")
-		return m.incarnation.Load().child.SignalTree(syscall.SIGSTOP)
-	case Kill:
-		return m.kill()
-	case Restart:
-		m.terminate()
-		return nil
-	}
-	return fmt.Errorf("%q is not a fault of a process", kind)
-}
-
 func (m *member) kill() error {
 	current := m.incarnation.Load()
 	current.endedByUs.Store(true)
@@ -147,6 +151,13 @@ func (m *member) kill() error {
 	}
 	current.child.Kill()
 	return nil
+}
+
+// refreshMesh closes the ports of a process that has ended, without the usual delay.
+func (m *member) refreshMesh() {
+	if m.mesh != nil {
+		_ = m.mesh.Refresh() // Fleet.Exited reports it
+	}
 }
 
 // terminate asks the process to end, and kills it if it has not in time.

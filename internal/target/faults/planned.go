@@ -14,7 +14,9 @@ import (
 
 // Planned is one fault with every choice made. It holds no secret.
 type Planned struct {
-	// Index counts the run's faults from 0.
+	// Lane is 0 for the faults that take turns. One that may overlap has a lane of its own.
+	Lane int `json:"lane,omitempty"`
+	// Index counts the lane's faults from 0.
 	Index int  `json:"index"`
 	Kind  Kind `json:"kind"`
 	// At is a time under load.
@@ -25,6 +27,9 @@ type Planned struct {
 	// Share is the part of the agents that a network fault affects.
 	Share   float64 `json:"share,omitempty"`
 	Process string  `json:"process,omitempty"`
+	// OnLeader says that Process is to be, or has been, set to what [Fleet.FindLeader] finds.
+	OnLeader  bool      `json:"on_leader,omitempty"`
+	Direction Direction `json:"direction,omitempty"`
 	// Spec is the index in the scenario's faults.
 	Spec int `json:"spec"`
 	// Restarts says that on_restart applies.
@@ -35,6 +40,12 @@ type Planned struct {
 	// time before which it is no longer due.
 	Served []time.Duration `json:"served_ns,omitempty"`
 }
+
+// ID tells a run's faults apart.
+type ID struct{ Lane, Index int }
+
+// ID returns the fault's.
+func (p Planned) ID() ID { return ID{p.Lane, p.Index} }
 
 // OnNetwork reports whether a [Proxy] carries the fault out, rather than [Inject].
 func (p Planned) OnNetwork() bool { return p.Kind.OnNetwork() }
@@ -55,7 +66,7 @@ func (p Planned) Affects(agent int) bool {
 	}
 	// Irrational steps spread any run of numbers evenly, so that even a few
 	// agents are affected in about the right proportion.
-	_, place := math.Modf(float64(float64(agent)*math.Phi) + float64(float64(p.Index)*math.Sqrt2))
+	_, place := math.Modf(float64(float64(agent)*math.Phi) + float64(float64(p.Index+p.Lane)*math.Sqrt2))
 	return place < p.Share
 }
 
@@ -63,6 +74,10 @@ func (p Planned) String() string {
 	who := "all agents"
 	if p.Share > 0 && p.Share < 1 {
 		who = fmt.Sprintf("%.3g%% of agents", 100*p.Share)
+	}
+	victim := p.Process
+	if p.OnLeader && victim != Leader {
+		victim += " (the leader)"
 	}
 	var what string
 	switch p.Kind {
@@ -74,8 +89,10 @@ func (p Planned) String() string {
 		what = fmt.Sprintf("%s %s", p.Kind, who)
 	case Command:
 		what = fmt.Sprintf("command of faults[%d]", p.Spec)
+	case Isolate:
+		what = "isolate " + victim + map[Direction]string{In: " from what its peers send", Out: " from being heard by its peers"}[p.Direction]
 	default:
-		what = fmt.Sprintf("%s %s", p.Kind, p.Process)
+		what = fmt.Sprintf("%s %s", p.Kind, victim)
 	}
 	if p.OnConsumer() {
 		what = map[Kind]string{Kill: "SIGKILL a consumer, and leave it out", Pause: "pause a consumer", Restart: "SIGTERM a consumer, and leave it out"}[p.Kind]

@@ -1,10 +1,12 @@
 package faults
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"sync"
 	"syscall"
 
@@ -23,8 +25,8 @@ type Proxy struct {
 	carriers sync.WaitGroup
 
 	mu      sync.Mutex
-	fault   *Planned
-	changed chan struct{} // closed and replaced when fault or closed changes
+	faults  []Planned
+	changed chan struct{} // closed and replaced when faults or closed changes
 	links   map[*link]struct{}
 	closed  bool
 }
@@ -63,7 +65,7 @@ func (p *Proxy) Dial(ctx context.Context, agent fabric.Agent, address string) (n
 func (p *Proxy) admit(ctx context.Context, agent fabric.Agent) error {
 	for {
 		p.mu.Lock()
-		kind, changed, closed := p.effectOn(agent.Number).kind, p.changed, p.closed
+		kind, changed, closed := effectOf(p.faults, agent.Number).kind, p.changed, p.closed
 		p.mu.Unlock()
 		switch {
 		case closed:
@@ -106,7 +108,7 @@ func (p *Proxy) carry(l *link) error {
 	if p.closed {
 		return net.ErrClosed
 	}
-	l.apply(p.effectOn(l.agent))
+	l.apply(effectOf(p.faults, l.agent))
 	p.links[l] = struct{}{}
 	p.carriers.Go(func() {
 		l.run()
@@ -118,21 +120,32 @@ func (p *Proxy) carry(l *link) error {
 }
 
 // Set puts a network fault in force, or heals with nil or any other fault.
-// Setting the same fault again changes nothing. Once it returns, nothing that
-// the previous fault held back can reach the target.
 func (p *Proxy) Set(fault *Planned) {
-	var next *Planned
-	if fault != nil && fault.OnNetwork() {
-		next = new(*fault)
-	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if next == p.fault || next != nil && p.fault != nil && next.Index == p.fault.Index && next.Kind == p.fault.Kind {
+	if fault == nil {
+		p.SetAll(nil)
 		return
 	}
-	p.fault = next
+	p.SetAll([]Planned{*fault})
+}
+
+// SetAll puts the network faults among these in force, and heals any other. Setting
+// the same again changes nothing. Once it returns, nothing that a healed fault held
+// back can reach the target, unless another fault has the same effect.
+func (p *Proxy) SetAll(faults []Planned) {
+	next := slices.DeleteFunc(slices.Clone(faults), func(fault Planned) bool { return !fault.OnNetwork() })
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if slices.EqualFunc(next, p.faults, func(a, b Planned) bool { return a.ID() == b.ID() && a.Kind == b.Kind }) {
+		return
+	}
+	lasting := slices.DeleteFunc(p.faults, func(old Planned) bool {
+		return !slices.ContainsFunc(next, func(fault Planned) bool { return fault.ID() == old.ID() && fault.Kind == old.Kind })
+	})
+	p.faults = next
 	for l := range p.links {
-		l.apply(p.effectOn(l.agent))
+		if effect := effectOf(next, l.agent); effect != l.effect || effect != effectOf(lasting, l.agent) {
+			l.apply(effect)
+		}
 	}
 	p.announce()
 }
@@ -155,9 +168,15 @@ func (p *Proxy) announce() {
 	p.changed = make(chan struct{})
 }
 
-func (p *Proxy) effectOn(agent int) effect {
-	if p.fault == nil || !p.fault.Affects(agent) {
-		return effect{}
+// harshness orders the kinds, since an agent under several faults feels only the worst.
+var harshness = []Kind{Delay, LostReply, Partition, Reset}
+
+func effectOf(faults []Planned, agent int) (worst effect) {
+	for _, fault := range faults {
+		harsher := cmp.Or(slices.Index(harshness, fault.Kind)-slices.Index(harshness, worst.kind), cmp.Compare(fault.Delay, worst.delay))
+		if fault.Affects(agent) && harsher > 0 {
+			worst = effect{fault.Kind, fault.Delay}
+		}
 	}
-	return effect{p.fault.Kind, p.fault.Delay}
+	return worst
 }

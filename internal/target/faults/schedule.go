@@ -17,12 +17,33 @@ type Schedule struct {
 	Processes  []Process
 	// OfLibrary says that [Consumer] is among the processes.
 	OfLibrary bool
+	// Overlap lets every fault coincide with the others.
+	Overlap bool
+	// Lane is the one whose faults [Schedule.Next] returns.
+	Lane int
+}
+
+func (s Schedule) laneOf(spec int) int {
+	if s.Overlap || s.Faults[spec].Overlap {
+		return spec + 1
+	}
+	return 0
+}
+
+// Lanes returns those that have a fault to come, in order. Each goes its own way.
+func (s Schedule) Lanes() (lanes []int) {
+	for s.Lane = range len(s.Faults) + 1 {
+		if _, due := s.Next(0, nil); due {
+			lanes = append(lanes, s.Lane)
+		}
+	}
+	return lanes
 }
 
 // Next returns the fault that follows previous (nil at first), at or after a
 // time under load. It is a pure function of its arguments.
 //
-// Faults run one at a time. One that falls due while another is in force or
+// A lane's faults run one at a time. One that falls due while another is in force or
 // healing is put off, not dropped; a repeating one does not pile up. All end a
 // lease before the load does.
 func (s Schedule) Next(after time.Duration, previous *Planned) (Planned, bool) {
@@ -36,6 +57,9 @@ func (s Schedule) Next(after time.Duration, previous *Planned) (Planned, bool) {
 	var nextDue time.Duration
 	found := false
 	for spec := range s.Faults {
+		if s.laneOf(spec) != s.Lane {
+			continue
+		}
 		due, isDue := s.due(spec, served[spec])
 		if !isDue || found && due >= nextDue {
 			continue
@@ -88,7 +112,7 @@ func (s Schedule) due(spec int, from time.Duration) (time.Duration, bool) {
 // draw makes the choices that a spec leaves open.
 func (s Schedule) draw(spec, index int) (Planned, bool) {
 	given, random := s.Faults[spec], s.random(forDetail, spec, int64(index))
-	fault := Planned{Index: index, Spec: spec, Kind: given.Kind, For: given.For.Of(s.Lease), OfLibrary: s.OfLibrary}
+	fault := Planned{Lane: s.Lane, Index: index, Spec: spec, Kind: given.Kind, Direction: given.Direction, For: given.For.Of(s.Lease), OfLibrary: s.OfLibrary}
 	if given.Kind == Random {
 		kinds := s.allowedKinds()
 		if len(kinds) == 0 {
@@ -107,9 +131,14 @@ func (s Schedule) draw(spec, index int) (Planned, bool) {
 		fault.Delay = given.Delay.Of(s.Lease)
 	}
 	if fault.Kind.OnProcess() {
-		if fault.Process = given.Process; fault.Process == "" && len(s.Processes) > 0 {
-			fault.Process = s.Processes[random.IntN(len(s.Processes))].Name
+		victims := s.Processes
+		if fault.Kind == Isolate && s.OfLibrary {
+			victims = slices.DeleteFunc(slices.Clone(victims), func(p Process) bool { return p.Name == Consumer })
 		}
+		if fault.Process = given.Process; fault.Process == "" && len(victims) > 0 {
+			fault.Process = victims[random.IntN(len(victims))].Name
+		}
+		fault.OnLeader = given.AimsAtLeader(s.Processes)
 	}
 	return fault, true
 }

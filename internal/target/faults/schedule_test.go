@@ -33,6 +33,24 @@ func plan(s Schedule, healing time.Duration) []Planned {
 	return all
 }
 
+func TestAnOverlappingFaultNeitherWaitsNorIsWaitedFor(t *testing.T) {
+	s := scheduleOf(10, Fault{Kind: Pause, At: leases(1), For: leases(3), Overlap: true}, Fault{Kind: Reset, At: leases(2), For: leases(1)}, Fault{Kind: Kill, At: leases(2)})
+	starts := func() (all []string) {
+		for _, s.Lane = range s.Lanes() {
+			for _, fault := range plan(s, 0) {
+				all = append(all, fmt.Sprint(fault.Kind, " ", fault.At))
+			}
+		}
+		return all
+	}
+	if got := starts(); !slices.Equal(got, []string{"reset 2s", "kill 4s", "pause 1s"}) {
+		t.Errorf("with one that may overlap: %q", got)
+	}
+	if s.Overlap = true; !slices.Equal(starts(), []string{"pause 1s", "reset 2s", "kill 2s"}) {
+		t.Errorf("with all: %q", starts())
+	}
+}
+
 func TestSchedule(t *testing.T) {
 	reset := Fault{Kind: Reset, At: leases(2), For: leases(1), Share: 0.5}
 	kill := Fault{Kind: Kill, At: leases(2), Process: "b"}

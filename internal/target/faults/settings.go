@@ -38,8 +38,9 @@ const (
 	Kill      Kind = "kill"
 	Pause     Kind = "pause"
 	Restart   Kind = "restart"
+	Isolate   Kind = "isolate"
 	Command   Kind = "command"
-	// Random draws, each time, one of the kinds that the target allows.
+	// Random draws, each time, one of the kinds that need no more than a URL or a process.
 	Random Kind = "random"
 )
 
@@ -52,7 +53,21 @@ var (
 func (k Kind) OnNetwork() bool { return slices.Contains(networkKinds, k) }
 
 // OnProcess says whether the kind acts on a process that the run started.
-func (k Kind) OnProcess() bool { return slices.Contains(processKinds, k) }
+func (k Kind) OnProcess() bool { return k.stops() || k == Isolate }
+
+// stops says whether the kind keeps its process from running.
+func (k Kind) stops() bool { return slices.Contains(processKinds, k) }
+
+// Direction is which of its traffic an isolated process loses. Empty is both.
+type Direction string
+
+// The directions.
+const (
+	Both Direction = "both"
+	// In leaves the process deaf, and Out mute.
+	In  Direction = "in"
+	Out Direction = "out"
+)
 
 // Fault is something that goes wrong on purpose, at a time under load.
 type Fault struct {
@@ -68,8 +83,14 @@ type Fault struct {
 	Share float64 `yaml:"share,omitempty"`
 	// Delay is what a delay fault adds in each direction.
 	Delay units.Span `yaml:"delay,omitempty"`
-	// Process names what to kill, pause or restart; the seed picks otherwise.
+	// Process names what to strike, or is leader; the seed picks otherwise.
 	Process string `yaml:"process,omitempty"`
+	// Leader takes the place of target.leader for this fault.
+	Leader target.Command `yaml:"leader,omitempty"`
+	// Direction is what an isolated process loses: in, out or both.
+	Direction Direction `yaml:"direction,omitempty"`
+	// Overlap lets the fault coincide with others.
+	Overlap bool `yaml:"overlap,omitempty"`
 	// Inject causes a command fault.
 	Inject target.Command `yaml:"inject,omitempty"`
 	// Heal ends a command fault.
