@@ -19,7 +19,7 @@ import (
 
 // dryRun checks the target and this machine, and says what the run would take.
 func (f *startFlags) dryRun(command *cobra.Command, s *scenario.Scenario) error {
-	access, err := f.serversFor(s)
+	access, err := f.serversFor(command.Context(), s)
 	if err != nil {
 		return err
 	}

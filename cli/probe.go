@@ -72,13 +72,8 @@ func probeTarget(command *cobra.Command, s *scenario.Scenario, drivers *driverSe
 	if err != nil {
 		return nil, err
 	}
-	dir, err := os.MkdirTemp("", "leasesoak-")
-	if err != nil {
-		return nil, err
-	}
-	defer os.RemoveAll(dir)
 	began := time.Now()
-	started, err := preflight.StartTarget(ctx, s, dir, drivers.all, serve)
+	started, err := preflight.Borrow(ctx, s, drivers.all, serve)
 	if err != nil {
 		return nil, err
 	}

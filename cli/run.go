@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -71,8 +72,8 @@ func newRunCommand(drivers *driverSet) *cobra.Command {
 	return command
 }
 
-// serversFor returns the servers that the flags name, if the scenario can run with them.
-func (f *startFlags) serversFor(s *scenario.Scenario) (cluster.Access, error) {
+// serversFor returns the servers that the flags name, if the scenario can run with them and on its target.
+func (f *startFlags) serversFor(ctx context.Context, s *scenario.Scenario) (cluster.Access, error) {
 	access, err := f.servers.resolve()
 	if err != nil {
 		return access, err
@@ -85,12 +86,19 @@ func (f *startFlags) serversFor(s *scenario.Scenario) (cluster.Access, error) {
 	if err := preflight.CheckSetup(s, access); err != nil {
 		return access, usageError{err}
 	}
+	serve, err := referenceCommand()
+	if err != nil {
+		return access, err
+	}
+	if err := preflight.CheckFeatures(ctx, s, f.scenario.drivers.all, serve); err != nil {
+		return access, usageError{errors.New(s.Locate(err.Error()))}
+	}
 	return access, nil
 }
 
 // start makes the run folder and carries the run out.
 func (f *startFlags) start(command *cobra.Command, s *scenario.Scenario, manifest runfolder.Manifest) (err error) {
-	if manifest.Cluster, err = f.serversFor(s); err != nil {
+	if manifest.Cluster, err = f.serversFor(command.Context(), s); err != nil {
 		return err
 	}
 	if s.Seed == 0 {

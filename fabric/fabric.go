@@ -24,6 +24,14 @@ type Driver interface {
 	Close() error
 }
 
+// Outliner is a [Driver] whose options show what it offers, so that a scenario which
+// asks for more is refused without reaching the target.
+type Outliner interface {
+	// Outline returns the most that Prepare may. Only its Features, whether it Lacks
+	// fail, and its guarantees on attempts are read.
+	Outline() Profile
+}
+
 // Client makes one agent's calls, one at a time. It never retries a call, and
 // returns by the context's deadline. The error decides the call's [Outcome];
 // the Answer is read even beside an error, for its request number and replica.

@@ -87,6 +87,8 @@ func (d *driver) Prepare(ctx context.Context, run fabric.Run) (fabric.Profile, e
 	return d.profile(driverkit.RoundUp(run.Lease, time.Second), server), nil
 }
 
+func (d *driver) Outline() fabric.Profile { return d.profile(0, nil) }
+
 func (d *driver) profile(lease time.Duration, server map[string]string) fabric.Profile {
 	profile := fabric.Profile{
 		Lease: lease, TimeStep: time.Second, HolderPerClient: true, ConnectionPerClient: true,

@@ -36,6 +36,8 @@ func (d perCallDriver) Prepare(ctx context.Context, run fabric.Run) (fabric.Prof
 	return profile, d.callIfDefined(ctx, run, templated.Setup)
 }
 
+func (d perCallDriver) Outline() fabric.Profile { return d.fabric.Profile(fabric.Run{}, false) }
+
 func (d perCallDriver) Open(ctx context.Context, run fabric.Run, _ fabric.Profile, agent fabric.Agent) (fabric.Client, error) {
 	c, err := d.caller(ctx, run, agent)
 	if err != nil {

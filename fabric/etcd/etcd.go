@@ -113,6 +113,8 @@ func (d *driver) Prepare(ctx context.Context, run fabric.Run) (fabric.Profile, e
 	}, nil
 }
 
+func (*driver) Outline() fabric.Profile { return fabric.Profile{Lacks: []fabric.Op{fabric.OpFail}} }
+
 func (d *driver) Open(ctx context.Context, run fabric.Run, profile fabric.Profile, agent fabric.Agent) (fabric.Client, error) {
 	root := d.root(run)
 	opened := &client{

@@ -59,6 +59,8 @@ func (d *driver) Prepare(ctx context.Context, run fabric.Run) (fabric.Profile, e
 }
 
 // reach only connects, since no request is known to be harmless.
+func (d *driver) Outline() fabric.Profile { return d.fabric.Profile(fabric.Run{}, false) }
+
 func (d *driver) reach(ctx context.Context, endpoint string) error {
 	parsed, _ := url.Parse(endpoint) // the pool has checked it
 	address := net.JoinHostPort(parsed.Hostname(), cmp.Or(parsed.Port(), parsed.Scheme))

@@ -94,6 +94,8 @@ func (d *driver) Prepare(ctx context.Context, run fabric.Run) (fabric.Profile, e
 	return d.options.profileOf(consumer.CachedInfo().Config, api.Conn().ConnectedServerVersion()), nil
 }
 
+func (d *driver) Outline() fabric.Profile { return d.options.profileOf(natsjs.ConsumerConfig{}, "") }
+
 func (o Options) profileOf(granted natsjs.ConsumerConfig, version string) fabric.Profile {
 	profile := fabric.Profile{
 		Lease: granted.AckWait, Tokens: true, ConnectionPerClient: true,

@@ -121,6 +121,8 @@ func (d *driver) Prepare(ctx context.Context, run fabric.Run) (profile fabric.Pr
 	return profile, err
 }
 
+func (d *driver) Outline() fabric.Profile { return d.profile(0, "") }
+
 func (d *driver) profile(lease time.Duration, server version) fabric.Profile {
 	profile := fabric.Profile{
 		Lease: lease, HolderPerClient: true, ConnectionPerClient: true,

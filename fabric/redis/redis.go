@@ -100,14 +100,13 @@ func (d *driver) Prepare(ctx context.Context, run fabric.Run) (fabric.Profile, e
 	if len(d.scripts) > 0 {
 		prepare = d.prepareScripts
 	}
-	profile, err := prepare(ctx, conn, run)
-	if err != nil {
+	if err := prepare(ctx, conn, run); err != nil {
 		return fabric.Profile{}, err
 	}
+	profile := d.Outline()
 	profile.Lease, profile.ConnectionPerClient = driverkit.RoundUp(run.Lease, time.Millisecond), true
 	// Redis cuts both the start of a lease and the present time to milliseconds.
 	profile.Guarantees.Tolerance = driverkit.Tolerance(2*time.Millisecond, profile.Lease)
-	profile.Features = d.options.features()
 	if len(nodes) > 0 {
 		profile.Learned = map[string]string{learnedNodes: strings.Join(nodes, " ")}
 		profile.Notes = append(profile.Notes, "Redis replicates asynchronously, so a failover may lose acknowledged calls. What is lost is reported as a violation.")
@@ -120,6 +119,15 @@ func (d *driver) Prepare(ctx context.Context, run fabric.Run) (fabric.Profile, e
 		}
 	}
 	return profile, nil
+}
+
+func (d *driver) Outline() fabric.Profile {
+	profile := d.streamProfile()
+	if len(d.scripts) > 0 {
+		profile = d.scriptProfile()
+	}
+	profile.Features = d.options.features()
+	return profile
 }
 
 func (d *driver) Open(ctx context.Context, run fabric.Run, profile fabric.Profile, agent fabric.Agent) (fabric.Client, error) {

@@ -21,19 +21,27 @@ type loadedScript struct {
 
 // prepareScripts has the server compile every script, so that a mistake stops
 // the run before it starts.
-func (d *driver) prepareScripts(ctx context.Context, conn *goredis.Client, _ fabric.Run) (fabric.Profile, error) {
+func (d *driver) prepareScripts(ctx context.Context, conn *goredis.Client, _ fabric.Run) error {
+	for op := range fabric.Ops() {
+		if given, configured := d.scripts[op]; configured {
+			if err := conn.ScriptLoad(ctx, given.Script).Err(); err != nil {
+				return fmt.Errorf("%v: %w", op, err)
+			}
+		}
+	}
+	return nil
+}
+
+func (d *driver) scriptProfile() fabric.Profile {
 	guarantees, note := driverkit.UserGuarantees(0)
 	_, guarantees.Admission = d.scripts[fabric.OpAdmit]
 	profile := fabric.Profile{Guarantees: guarantees, Notes: []string{note}, Tokens: d.scripts[fabric.OpClaimNext].returns("token"), FixedBatch: d.options.Batch}
 	for op := range fabric.Ops() {
-		given, configured := d.scripts[op]
-		if !configured {
+		if _, configured := d.scripts[op]; !configured {
 			profile.Lacks = append(profile.Lacks, op)
-		} else if err := conn.ScriptLoad(ctx, given.Script).Err(); err != nil {
-			return fabric.Profile{}, fmt.Errorf("%v: %w", op, err)
 		}
 	}
-	return profile, nil
+	return profile
 }
 
 // scriptClient makes each call with one of the user's scripts.

@@ -22,13 +22,17 @@ var (
 
 func streamOf(run fabric.Run) string { return prefixOf(run) + "tasks" }
 
-func (d *driver) prepareStream(ctx context.Context, conn *goredis.Client, run fabric.Run) (fabric.Profile, error) {
+func (d *driver) prepareStream(ctx context.Context, conn *goredis.Client, run fabric.Run) error {
 	if err := conn.XGroupCreateMkStream(ctx, streamOf(run), group, "0").Err(); err != nil && codeOf(err) != "BUSYGROUP" {
-		return fabric.Profile{}, fmt.Errorf("create the consumer group: %w", err)
+		return fmt.Errorf("create the consumer group: %w", err)
 	}
 	if err := conn.XPendingExt(ctx, lapsedEntries(streamOf(run), run.Lease, 1)).Err(); err != nil {
-		return fabric.Profile{}, fmt.Errorf("XPENDING IDLE, which needs Redis 6.2: %w", err)
+		return fmt.Errorf("XPENDING IDLE, which needs Redis 6.2: %w", err)
 	}
+	return nil
+}
+
+func (d *driver) streamProfile() fabric.Profile {
 	profile := fabric.Profile{
 		Tokens:     d.options.Stream.Tokens,
 		Guarantees: fabric.Guarantees{StaleAccepted: true, LateAccepted: true},
@@ -39,7 +43,7 @@ func (d *driver) prepareStream(ctx context.Context, conn *goredis.Client, run fa
 	} else {
 		profile.Lacks = []fabric.Op{fabric.OpFail}
 	}
-	return profile, nil
+	return profile
 }
 
 // streamClient is a consumer. A lease is an entry's idle time: nothing expires,

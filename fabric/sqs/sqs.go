@@ -163,6 +163,8 @@ const (
 	leastOffer  = 20 * time.Second
 )
 
+func (d *driver) Outline() fabric.Profile { return d.profile("", 0) }
+
 func (d *driver) profile(queue string, lease time.Duration) fabric.Profile {
 	profile := fabric.Profile{
 		Lease: lease, TimeStep: time.Second, Tokens: true, ConnectionPerClient: true,

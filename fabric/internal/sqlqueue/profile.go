@@ -30,7 +30,7 @@ func (q *Queue) Profile(ctx context.Context, conn Conn, run fabric.Run, ownTable
 	granted := shapes["claim_next"]
 	profile := fabric.Profile{
 		Lease: driverkit.RoundUp(run.Lease, time.Millisecond), Tokens: granted.has("token") || granted.hidden && q.presentsTokens(),
-		Features: shapes["create"].features | granted.features, FixedBatch: q.options.Batch,
+		Features: shapes["create"].features | granted.features, FixedBatch: q.options.Batch, Lacks: q.Outline().Lacks,
 	}
 	if profile.FixedBatch > 0 {
 		profile.Features |= fabric.FeatureBatch
@@ -41,11 +41,6 @@ func (q *Queue) Profile(ctx context.Context, conn Conn, run fabric.Run, ownTable
 		profile.Learned = map[string]string{learnedInsertIDs: certain}
 	case granted.hidden:
 		profile.Learned = map[string]string{learnedInsertIDs: likely}
-	}
-	for op := range fabric.Ops() {
-		if q.calls[op] == nil {
-			profile.Lacks = append(profile.Lacks, op)
-		}
 	}
 	tolerance := driverkit.Tolerance(time.Millisecond, profile.Lease)
 	if ownTable {
@@ -73,6 +68,24 @@ func (q *Queue) Profile(ctx context.Context, conn Conn, run fabric.Run, ownTable
 		}
 	}
 	return profile, nil
+}
+
+// Outline implements [fabric.Outliner]. Only the server can tell whether a parameter
+// is hidden by a column of its name, so Profile may have fewer features.
+func (q *Queue) Outline() (outline fabric.Profile) {
+	for op := range fabric.Ops() {
+		if q.calls[op] == nil {
+			outline.Lacks = append(outline.Lacks, op)
+			continue
+		}
+		for _, parameter := range q.calls[op].parameters() {
+			outline.Features |= featureParameters[parameter]
+		}
+	}
+	if q.options.Batch > 0 {
+		outline.Features |= fabric.FeatureBatch
+	}
+	return outline
 }
 
 func (q *Queue) presentsTokens() bool {

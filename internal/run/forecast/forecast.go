@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"os"
 	"path/filepath"
 	"syscall"
 	"time"
@@ -17,11 +16,9 @@ import (
 	"github.com/leasesoak/leasesoak/agents"
 	"github.com/leasesoak/leasesoak/fabric"
 	"github.com/leasesoak/leasesoak/internal/cluster"
-	"github.com/leasesoak/leasesoak/internal/judge"
 	"github.com/leasesoak/leasesoak/internal/load/cohort"
 	"github.com/leasesoak/leasesoak/internal/run/placement"
 	"github.com/leasesoak/leasesoak/internal/run/preflight"
-	"github.com/leasesoak/leasesoak/internal/run/runfolder"
 	"github.com/leasesoak/leasesoak/internal/scenario"
 )
 
@@ -63,7 +60,7 @@ func Make(ctx context.Context, s *scenario.Scenario, access cluster.Access, out 
 	if err != nil {
 		return nil, err
 	}
-	terms, err := tryTarget(ctx, s, drivers, serve)
+	terms, err := preflight.TryTarget(ctx, s, drivers, serve)
 	if err != nil {
 		return nil, fmt.Errorf("cannot prepare %v: %s", s.Target, s.Redactor()(err.Error()))
 	}
@@ -110,24 +107,6 @@ func countWorkers(ctx context.Context, access cluster.Access, needed int) (int, 
 	}
 	found := len(connection.Workers(access.Namespace))
 	return found, placement.CheckCount(found, needed)
-}
-
-func tryTarget(ctx context.Context, s *scenario.Scenario, drivers []scenario.Driver, serve []string) (terms judge.Terms, err error) {
-	dir, err := os.MkdirTemp("", "leasesoak-")
-	if err != nil {
-		return terms, err
-	}
-	defer os.RemoveAll(dir)
-	started, err := preflight.StartTarget(ctx, s, dir, drivers, serve)
-	if err != nil {
-		return terms, err
-	}
-	defer started.Close()
-	id := runfolder.NewID()
-	if terms, err = started.Prepare(ctx, id); err != nil {
-		return terms, err
-	}
-	return terms, started.Cleanup(ctx, id, terms.Profile)
 }
 
 // expectedCalls assumes a target that answers at once.

@@ -42,11 +42,7 @@ func CheckFitness(s *scenario.Scenario, terms judge.Terms, processes int) error 
 	if TestsMemory(s) && (!terms.Header.Has(fabric.OpGet) || terms.Header.Guarantees.StaleReads) {
 		problems = append(problems, errors.New("settle.commands and settle.restart need a driver whose reads of a task are current"))
 	}
-	for _, use := range s.Mix.Uses() {
-		if *use.Amount > 0 && !use.Possible(terms.Header.Features, terms.Header.Has(fabric.OpFail), terms.Header.Guarantees) {
-			problems = append(problems, s.Lacking(use))
-		}
-	}
+	problems = append(problems, lacking(s, terms.Header.Features, terms.Header.Has(fabric.OpFail), terms.Header.Guarantees))
 	if processes > 0 {
 		problems = append(problems, cohort.FilesFor(s, terms.Profile, processes).Check())
 	}

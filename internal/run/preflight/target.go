@@ -2,6 +2,7 @@ package preflight
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"net"
@@ -15,6 +16,7 @@ import (
 	"github.com/leasesoak/leasesoak/fabric"
 	"github.com/leasesoak/leasesoak/internal/judge"
 	"github.com/leasesoak/leasesoak/internal/load/record"
+	"github.com/leasesoak/leasesoak/internal/run/runfolder"
 	"github.com/leasesoak/leasesoak/internal/scenario"
 	"github.com/leasesoak/leasesoak/internal/sys/freeport"
 	"github.com/leasesoak/leasesoak/internal/target/faults"
@@ -30,6 +32,8 @@ type Target struct {
 	// Fleet is nil if the scenario starts no process.
 	Fleet  *faults.Fleet
 	driver fabric.Driver
+	// temporary is the folder of a borrowed target.
+	temporary string
 }
 
 // StartTarget starts the scenario's processes, with their files in dir. The
@@ -71,6 +75,10 @@ func (t *Target) Close() {
 	// Nothing further is asked of the driver.
 	_ = t.driver.Close()
 	t.Fleet.Stop()
+	if t.temporary != "" {
+		// What cannot be removed is only clutter.
+		_ = os.RemoveAll(t.temporary)
+	}
 }
 
 // RemoveReferenceData removes what the reference server kept in dir, which served
@@ -153,14 +161,8 @@ func (t *Target) Prepare(ctx context.Context, id string) (judge.Terms, error) {
 		// carry out the requests that it was sent.
 		profile.Guarantees.RequestLifetime = max(profile.Guarantees.Lifetime(), time.Duration(s.MaxOutage)+timeout)
 	}
-	for _, key := range slices.Sorted(maps.Keys(s.Target.Guarantees)) {
-		declared := profile.Guarantees.Values()[key]
-		if err := profile.Guarantees.Set(key, s.Target.Guarantees[key]); err != nil {
-			return judge.Terms{}, err
-		}
-		if asked := profile.Guarantees.Values()[key]; asked != declared && profile.Consumers == 0 {
-			profile.Notes = append(profile.Notes, fmt.Sprintf("the scenario sets %s to %s, where the driver declares %s", key, asked, declared))
-		}
+	if err := overrideGuarantees(&profile, s.Target.Guarantees); err != nil {
+		return judge.Terms{}, err
 	}
 	if profile.Consumers > 0 {
 		return judge.Terms{Profile: profile, Header: record.LibraryHeader(profile, s.Mix, s.Agents, timeout)}, nil
@@ -168,4 +170,46 @@ func (t *Target) Prepare(ctx context.Context, id string) (judge.Terms, error) {
 	run.Lease = profile.Lease
 	header, err := record.Preflight(ctx, driver, run, profile, s.Mix, timeout)
 	return judge.Terms{Profile: profile, Header: header}, err
+}
+
+// overrideGuarantees puts a scenario's guarantees in place of the driver's, and notes where they differ.
+func overrideGuarantees(profile *fabric.Profile, written map[string]string) error {
+	for _, key := range slices.Sorted(maps.Keys(written)) {
+		declared := profile.Guarantees.Values()[key]
+		if err := profile.Guarantees.Set(key, written[key]); err != nil {
+			return err
+		}
+		if asked := profile.Guarantees.Values()[key]; asked != declared && profile.Consumers == 0 {
+			profile.Notes = append(profile.Notes, fmt.Sprintf("the scenario sets %s to %s, where the driver declares %s", key, asked, declared))
+		}
+	}
+	return nil
+}
+
+// Borrow starts the target with its files in a temporary folder, which Close removes.
+func Borrow(ctx context.Context, s *scenario.Scenario, drivers []scenario.Driver, serve []string) (*Target, error) {
+	dir, err := os.MkdirTemp("", "leasesoak-")
+	if err != nil {
+		return nil, err
+	}
+	started, err := StartTarget(ctx, s, dir, drivers, serve)
+	if err != nil {
+		return nil, errors.Join(err, os.RemoveAll(dir))
+	}
+	started.temporary = dir
+	return started, nil
+}
+
+// TryTarget starts and prepares the target as a run would, and leaves nothing behind.
+func TryTarget(ctx context.Context, s *scenario.Scenario, drivers []scenario.Driver, serve []string) (terms judge.Terms, err error) {
+	started, err := Borrow(ctx, s, drivers, serve)
+	if err != nil {
+		return terms, err
+	}
+	defer started.Close()
+	id := runfolder.NewID()
+	if terms, err = started.Prepare(ctx, id); err != nil {
+		return terms, err
+	}
+	return terms, started.Cleanup(ctx, id, terms.Profile)
 }
