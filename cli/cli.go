@@ -47,7 +47,7 @@ func newRootCommand(drivers *driverSet) *cobra.Command {
 		SilenceErrors: true,
 	}
 	root.AddCommand(
-		newInitCommand(drivers), newProbeCommand(drivers), newRunCommand(drivers), newHuntCommand(drivers), newCapacityCommand(drivers),
+		newInitCommand(drivers), newProbeCommand(drivers), newRunCommand(drivers), newHuntCommand(drivers), newReplayCommand(drivers), newCapacityCommand(drivers),
 		newStatusCommand(), newStopCommand(), newResumeCommand(drivers),
 		newCheckCommand(), newReportCommand(), newCompareCommand(),
 		newWorkerCommand(drivers), newServeCommand(), newConformCommand(),

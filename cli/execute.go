@@ -112,7 +112,9 @@ func (f *outputFlags) print(command *cobra.Command, found *result.Result, dir st
 	if err != nil {
 		return err
 	}
-	fmt.Fprintln(command.ErrOrStderr(), "The report and the evidence are in", dir)
+	if dir != "" {
+		fmt.Fprintln(command.ErrOrStderr(), "The report and the evidence are in", dir)
+	}
 	switch found.Verdict {
 	case result.Pass:
 		return nil

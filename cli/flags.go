@@ -3,6 +3,7 @@ package cli
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -61,6 +62,31 @@ func (f *scenarioFlags) bind(command *cobra.Command, drivers *driverSet) {
 	offer(command, "flaw", reference.Flaws()...)
 }
 
+// hideLoadFlags is for a command that makes no load. It still takes them, so that a run's command line can be reused.
+func (f *scenarioFlags) hideLoadFlags() {
+	for _, flag := range plainFlags {
+		f.command.Flags().Lookup(flag.name).Hidden = flag.name != "lease"
+	}
+}
+
+// takeDuration returns --duration for a command that has a use of its own for it, which
+// then does not override the scenario's.
+func (f *scenarioFlags) takeDuration(usual time.Duration) (time.Duration, error) {
+	flag := f.command.Flags().Lookup("duration")
+	if !flag.Changed {
+		return usual, nil
+	}
+	flag.Changed = false
+	length, err := scenario.ParseDuration(flag.Value.String())
+	if err == nil && length == 0 {
+		err = errors.New("must be more than 0")
+	}
+	if err != nil {
+		return 0, usageError{fmt.Errorf("--duration: %w", err)}
+	}
+	return length, nil
+}
+
 // load reads the scenario that args name, with the flags applied and every reference set.
 func (f *scenarioFlags) load(args []string, defaultName string) (*scenario.Scenario, error) {
 	name := defaultName
@@ -73,7 +99,7 @@ func (f *scenarioFlags) load(args []string, defaultName string) (*scenario.Scena
 	if err != nil {
 		return nil, usageError{err}
 	}
-	s, err := scenario.Load(name, overrides, f.drivers.all, checkReference)
+	s, err := scenario.Load(name, overrides, f.drivers.all, checkReference, f.checkSteps)
 	if err == nil {
 		err = s.ExportSecrets()
 	}
@@ -122,6 +148,16 @@ func (f *scenarioFlags) overrides() ([]scenario.Override, error) {
 func literal[T string | []string](value T) string {
 	quoted, _ := json.Marshal(value)
 	return string(quoted)
+}
+
+func (f *scenarioFlags) checkSteps(s *scenario.Scenario) *scenario.KeyError {
+	switch name := f.command.Name(); {
+	case name == "replay" && len(s.Steps) == 0:
+		return &scenario.KeyError{Key: "steps", Err: errors.New("there are none to replay: give a hunt's repro.calls.yaml, or use `leasesoak run` for a scenario")}
+	case name != "replay" && name != "probe" && len(s.Steps) > 0:
+		return &scenario.KeyError{Key: "steps", Err: errors.New("they make this file a script, which is for `leasesoak replay`")}
+	}
+	return nil
 }
 
 func checkReference(s *scenario.Scenario) *scenario.KeyError {

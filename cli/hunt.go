@@ -1,9 +1,6 @@
 package cli
 
 import (
-	"errors"
-	"fmt"
-
 	"github.com/spf13/cobra"
 
 	"github.com/leasesoak/leasesoak/internal/cluster/workflowapi"
@@ -17,30 +14,24 @@ func newHuntCommand(drivers *driverSet) *cobra.Command {
 	var flags startFlags
 	command := &cobra.Command{
 		Use:   "hunt [SCENARIO]",
-		Short: "Look for a violation, and shrink it to a small scenario",
+		Short: "Look for a violation, and shrink it to a few calls",
 		Long: "Look for a violation with short trials over seeds, mixes, races and faults. On finding\n" +
-			"one, shrink its scenario, write repro.yaml and measure how often that fails.\n" +
+			"one, write the few calls that show it to repro.calls.yaml and a smaller scenario to\n" +
+			"repro.yaml, and measure how often each fails.\n" +
 			"SCENARIO gives the target, the agents, the lease and the rate; the default is races.",
 		Example: "  leasesoak hunt --flaw expiry-race\n" +
 			"  leasesoak hunt queue.yaml --duration 10m --out runs/hunt\n" +
-			"  leasesoak run runs/hunt/repro.yaml",
+			"  leasesoak replay runs/hunt/repro.calls.yaml",
 		Args: cobra.MaximumNArgs(1),
 	}
 	flags.bind(command, drivers)
 	duration := command.Flags().Lookup("duration")
 	duration.Usage = "look for a violation for `D`; shrinking comes on top"
 	duration.DefValue = scenario.Duration(hunt.DefaultBudget).String()
-	command.RunE = func(command *cobra.Command, args []string) (err error) {
-		budget := hunt.DefaultBudget
-		if duration.Changed {
-			if budget, err = scenario.ParseDuration(duration.Value.String()); err == nil && budget == 0 {
-				err = errors.New("must be more than 0")
-			}
-			if err != nil {
-				return usageError{fmt.Errorf("--duration: %w", err)}
-			}
-			// It is the hunt's time, and must not override the scenario's.
-			duration.Changed = false
+	command.RunE = func(command *cobra.Command, args []string) error {
+		budget, err := flags.scenario.takeDuration(hunt.DefaultBudget)
+		if err != nil {
+			return err
 		}
 		s, err := flags.scenario.load(args, "races")
 		if err != nil {

@@ -57,10 +57,7 @@ func newProbeCommand(drivers *driverSet) *cobra.Command {
 		},
 	}
 	flags.bind(command, drivers)
-	// The probe makes no load, but takes these so that a run's command line can be reused.
-	for _, flag := range plainFlags {
-		command.Flags().Lookup(flag.name).Hidden = flag.name != "lease"
-	}
+	flags.hideLoadFlags()
 	command.Flags().BoolVar(&asJSON, "json", false, "print the result as JSON")
 	return command
 }

@@ -22,6 +22,8 @@ import (
 // runsFolder is where run folders go unless --out says otherwise.
 const runsFolder = "runs"
 
+const takeOverUsage = "clear away the tasks that an earlier leasesoak run left in the queue"
+
 // startFlags are shared by the commands that start a run.
 type startFlags struct {
 	scenario scenarioFlags
@@ -36,7 +38,7 @@ func (f *startFlags) bind(command *cobra.Command, drivers *driverSet) {
 	f.servers.bind(command)
 	f.output.bind(command)
 	command.Flags().StringVar(&f.out, "out", "", "the run folder `DIR` (default: a new one under "+runsFolder+")")
-	command.Flags().BoolVar(&f.takeOver, "take-over", false, "clear away the tasks that an earlier leasesoak run left in the queue")
+	command.Flags().BoolVar(&f.takeOver, "take-over", false, takeOverUsage)
 }
 
 func newRunCommand(drivers *driverSet) *cobra.Command {

@@ -40,7 +40,7 @@ var mayImport = map[string][]string{
 	"judge":    slices.Concat(shared, []string{"scenario", "history", "load", "check", "result"}),
 	"report":   slices.Concat(shared, []string{"check", "result"}),
 	"run":      slices.Concat(shared, []string{"scenario", "history", "load", "check", "result", "judge", "report", "workflows"}),
-	"search":   slices.Concat(shared, []string{"scenario", "history", "load", "check", "result", "run"}),
+	"search":   slices.Concat(shared, []string{"scenario", "history", "load", "check", "result", "judge", "run"}),
 	"conform":  slices.Concat(shared, []string{"result", "report"}),
 	"probe":    {"fabric"},
 	"cmd":      {"cli"},

@@ -28,7 +28,8 @@ func invariantState(invariant check.Invariant) cell {
 }
 
 func invariants(r *result.Result, d depth) section {
-	if r.Calls == 0 {
+	// A replay aims at one bug, and says nothing of the rules at large.
+	if r.Calls == 0 || r.Replay != nil {
 		return section{}
 	}
 	var rows [][]cell

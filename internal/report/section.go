@@ -59,7 +59,7 @@ const (
 func sections(r *result.Result, d depth) []section {
 	var present []section
 	for _, build := range []func(*result.Result, depth) section{
-		capacity, invariants, hazards, jobs, thresholds, witnesses, reproducer, hunt, latencies, overTimeSection, trends,
+		capacity, invariants, hazards, jobs, thresholds, witnesses, script, reproducer, hunt, latencies, overTimeSection, trends,
 		incidents, answers, wireFaults, assumptions, evidence,
 	} {
 		if s := build(r, d); !s.empty() {

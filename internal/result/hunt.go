@@ -15,6 +15,10 @@ type Hunt struct {
 	// that a threshold forbids.
 	Found string `json:"found,omitempty"`
 	Repro *Repro `json:"repro,omitempty"`
+	// Script is the finding as a few calls, and Replay how those fared. NoScript says why there is none.
+	Script   *Script `json:"script,omitempty"`
+	Replay   *Replay `json:"replay,omitempty"`
+	NoScript string  `json:"no_script,omitempty"`
 }
 
 // HuntStage is what a trial was for.
@@ -23,6 +27,7 @@ type HuntStage string
 // The stages of a hunt, in their order.
 const (
 	HuntSearch  HuntStage = "search"
+	HuntScript  HuntStage = "script"
 	HuntShrink  HuntStage = "shrink"
 	HuntMeasure HuntStage = "measure"
 )

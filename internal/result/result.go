@@ -44,9 +44,10 @@ type Result struct {
 	Errors     []Counted `json:"errors,omitempty"`
 	WireFaults []Counted `json:"wire_faults,omitempty"`
 	Timeline   []Point   `json:"timeline,omitempty"`
-	// Capacity and Hunt are set by those commands.
+	// Capacity, Hunt and Replay are set by those commands.
 	Capacity *Capacity `json:"capacity,omitempty"`
 	Hunt     *Hunt     `json:"hunt,omitempty"`
+	Replay   *Replay   `json:"replay,omitempty"`
 }
 
 // RunInfo says what was run.

@@ -59,7 +59,7 @@ func New(folder *runfolder.Folder, config Config) *Runner {
 	r.life, r.endLife = context.WithCancel(context.Background())
 	r.soaks = soak.NewGroup(r.life, folder, config.Config)
 	if config.Search != nil {
-		r.series = series.New(folder, r.soaks, series.Config{Strategy: config.Search, Drivers: config.Drivers, Version: config.Version, Log: config.Log})
+		r.series = series.New(folder, r.soaks, series.Config{Strategy: config.Search, Drivers: config.Drivers, Reference: config.Reference, Version: config.Version, Log: config.Log})
 	}
 	return r
 }

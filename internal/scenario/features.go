@@ -37,6 +37,14 @@ func (d *document) noteUses(s *Scenario) {
 	}
 }
 
+// noteSteps remembers where each step is, for the same reason.
+func (d *document) noteSteps(s *Scenario) {
+	for i := range s.Steps {
+		key := join("steps", i)
+		s.places = append(s.places, key+": ", d.locate(wrong(key, "")).Error())
+	}
+}
+
 // Lacking is the refusal of a use that the target does not allow.
 func (s *Scenario) Lacking(use agents.Use) error {
 	lack := "has no " + use.Key
@@ -49,6 +57,6 @@ func (s *Scenario) Lacking(use agents.Use) error {
 	return fmt.Errorf("mix.%s: the %s driver, as it is set up, %s: set it to auto or 0, or see what `leasesoak init %[2]s -` turns on", use.Key, s.Target.Driver, lack)
 }
 
-// Locate puts the file and line, or the flag, before each error of Lacking in a
-// text. A run gives those from its stored scenario, whose lines are not the user's.
+// Locate puts the file and line, or the flag, before each error about a use or a
+// step in a text. A run gives those from its stored scenario, whose lines are not the user's.
 func (s *Scenario) Locate(text string) string { return strings.NewReplacer(s.places...).Replace(text) }

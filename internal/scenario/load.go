@@ -1,6 +1,7 @@
 package scenario
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -36,6 +37,7 @@ func Load(nameOrPath string, overrides []Override, drivers []Driver, checks ...C
 		return nil, err
 	}
 	d.noteUses(s)
+	d.noteSteps(s)
 	if err := d.resolvePaths(s); err != nil {
 		return nil, err
 	}
@@ -97,7 +99,7 @@ func (d *document) scenario(overrides []Override, drivers []Driver, checks []Che
 		return nil, err
 	}
 	d.fillIn(s)
-	if err := d.fillInLibrary(s); err != nil {
+	if err := cmp.Or(d.fillInLibrary(s), d.fillInScript(s)); err != nil {
 		return nil, err
 	}
 	options := find(d.root, "target", "options")
@@ -106,7 +108,7 @@ func (d *document) scenario(overrides []Override, drivers []Driver, checks []Che
 	}
 	builtIn := []Check{
 		func(s *Scenario) *KeyError { return s.Target.chooseDriver(drivers, s.typed) },
-		checkTarget, checkLibrary, checkLoad, checkSpans, checkPhases, checkRaces, checkFaults, checkJudging,
+		checkTarget, checkLibrary, checkLoad, checkSpans, checkPhases, checkRaces, checkFaults, checkJudging, checkScript,
 	}
 	for _, check := range append(builtIn, checks...) {
 		if mistake := check(s); mistake != nil {

@@ -75,6 +75,13 @@ type Scenario struct {
 	// Capacity shapes the search of the capacity command.
 	Capacity Capacity `yaml:"capacity,omitempty"`
 
+	// Steps make the file a script for `leasesoak replay`, which has no load.
+	Steps Script `yaml:"steps,omitempty"`
+	// Breaks names the invariant, or the hazard, that the steps were seen to break.
+	Breaks string `yaml:"breaks,omitempty"`
+	// Seen is how often they did, which sets how many tries a replay needs to pass.
+	Seen Seen `yaml:"seen,omitempty"`
+
 	// typed holds the secrets that were typed into the scenario. The fields above refer to them by name.
 	typed secrets.Environment
 	// places has pairs of a key and the same with where it was written.

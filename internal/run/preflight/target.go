@@ -65,6 +65,21 @@ func StartTarget(ctx context.Context, s *scenario.Scenario, dir string, drivers 
 	return t, nil
 }
 
+// Dialer stands between agents and their target.
+type Dialer = func(context.Context, fabric.Agent, string) (net.Conn, error)
+
+// WithNewDriver returns the same target behind a driver of its own, which dials
+// directly if dial is nil. Closing it leaves the processes running.
+func (t *Target) WithNewDriver(drivers []scenario.Driver, dial Dialer) (*Target, error) {
+	driver, err := t.Scenario.Target.NewDriver(drivers, dial)
+	return &Target{Scenario: t.Scenario, driver: driver}, err
+}
+
+// Open gives an agent a client of what Prepare made.
+func (t *Target) Open(ctx context.Context, runID string, profile fabric.Profile, agent fabric.Agent) (fabric.Client, error) {
+	return t.driver.Open(ctx, fabric.Run{ID: runID, Lease: profile.Lease}, profile, agent)
+}
+
 // Cleanup removes from the target what Prepare made there.
 func (t *Target) Cleanup(ctx context.Context, runID string, profile fabric.Profile) error {
 	return t.driver.Cleanup(ctx, fabric.Run{ID: runID, Lease: profile.Lease}, profile)

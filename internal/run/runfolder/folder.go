@@ -60,13 +60,8 @@ type Folder struct {
 // Create makes a run folder, or takes an existing folder that holds nothing
 // which the run would overwrite.
 func Create(dir string, manifest Manifest, s *scenario.Scenario) (*Folder, error) {
-	for _, name := range []string{
-		manifestName, scenarioName, ServersDir, targetName, trialsName, result.FileName,
-		"history", "witnesses", "checkpoint", "report.html", "junit.xml", "latency.hlog", "repro.yaml",
-	} {
-		if _, err := os.Lstat(filepath.Join(dir, name)); err == nil {
-			return nil, fmt.Errorf("%s already holds %s: choose another --out, or resume the run that is there", dir, name)
-		}
+	if err := CheckUnused(dir); err != nil {
+		return nil, err
 	}
 	manifest.Format, manifest.Started = manifestFormat, time.Now().UTC()
 	manifest.ID = NewID()
@@ -75,6 +70,19 @@ func Create(dir string, manifest Manifest, s *scenario.Scenario) (*Folder, error
 		return nil, err
 	}
 	return folder, folder.save()
+}
+
+// CheckUnused refuses a folder that holds something which a run would overwrite.
+func CheckUnused(dir string) error {
+	for _, name := range []string{
+		manifestName, scenarioName, ServersDir, targetName, trialsName, result.FileName,
+		"history", "witnesses", "checkpoint", "report.html", "junit.xml", "latency.hlog", "repro.yaml", "repro.calls.yaml",
+	} {
+		if _, err := os.Lstat(filepath.Join(dir, name)); err == nil {
+			return fmt.Errorf("%s already holds %s: choose another --out, or resume the run that is there", dir, name)
+		}
+	}
+	return nil
 }
 
 // NewID returns a run's id. It has twelve random digits, to keep apart the runs that share a cluster or a target.

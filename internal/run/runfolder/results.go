@@ -34,7 +34,9 @@ func (f *Folder) SaveResult(id workflowapi.SoakID, version string, s *scenario.S
 	}
 	if s != nil {
 		info.Scenario, info.Driver, info.Target = s.Name, s.Target.Driver, s.Target.String()
-		info.Seed, info.Agents = s.Seed, s.Agents
+		if found.Replay == nil {
+			info.Seed, info.Agents = s.Seed, s.Agents
+		}
 	}
 	return report.Save(dir, found)
 }

@@ -4,6 +4,7 @@
 package series
 
 import (
+	"context"
 	"math"
 	"os"
 	"sync"
@@ -19,16 +20,19 @@ import (
 
 // Config is what a series needs of the command.
 type Config struct {
-	Strategy Strategy
-	Drivers  []scenario.Driver
-	Version  string
-	Log      hclog.Logger
+	Strategy  Strategy
+	Drivers   []scenario.Driver
+	Reference []string
+	Version   string
+	Log       hclog.Logger
 }
 
 // Soaks is what carries the trials out.
 type Soaks interface {
 	// Stopped reports whether the user has ended the run early.
 	Stopped() bool
+	// UntilStopped returns a context that ends when that happens.
+	UntilStopped() context.Context
 	// UsageProblem is a mistake in the user's setup that every further trial would meet too.
 	UsageProblem() string
 	// Forget is told of a trial whose result has been read.
@@ -80,7 +84,30 @@ func (s *Series) NextRound(number int) []workflowapi.SoakID {
 		_ = s.save(false, nil)
 	}
 	s.round.Store(int64(number) + 1)
+	if scripter, is := s.config.Strategy.(Scripter); is && scripter.Scripts(s.done) {
+		if err := s.script(scripter, trials[0]); err != nil {
+			s.saveErr = s.save(true, err)
+			return nil
+		}
+	}
 	return trials
+}
+
+// script gives a trial its result, so that its soak has nothing left to do.
+func (s *Series) script(scripter Scripter, id workflowapi.SoakID) error {
+	dir := s.folder.DirOf(id)
+	if _, done := runfolder.FinalResult(dir); done {
+		return nil
+	}
+	planned, err := runfolder.ReadScenario(dir, s.config.Drivers)
+	if err != nil {
+		return err
+	}
+	s.config.Log.Info("looking for the few calls that show it")
+	found := scripter.Script(s.soaks.UntilStopped(), s.done, Setting{
+		Dir: s.folder.Dir, TrialDir: dir, Drivers: s.config.Drivers, Reference: s.config.Reference, TakeOver: s.folder.TakeOver,
+	})
+	return s.folder.SaveResult(id, s.config.Version, planned, found)
 }
 
 // ConcludeNow writes the result of a search that was stopped, from all the trials that it has.

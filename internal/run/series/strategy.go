@@ -1,6 +1,8 @@
 package series
 
 import (
+	"context"
+
 	"github.com/leasesoak/leasesoak/internal/result"
 	"github.com/leasesoak/leasesoak/internal/scenario"
 )
@@ -11,6 +13,24 @@ type Trial struct {
 	Folder   string
 	Scenario *scenario.Scenario
 	Result   *result.Result
+}
+
+// Scripter is a [Strategy] that has a round of one trial which is no soak, and carries that out itself.
+type Scripter interface {
+	// Scripts reports whether the next round is such a one.
+	Scripts(rounds [][]Trial) bool
+	// Script returns its result. It soon gives up once ctx has ended.
+	Script(ctx context.Context, rounds [][]Trial, setting Setting) *result.Result
+}
+
+// Setting is what a [Scripter] needs to reach the target.
+type Setting struct {
+	// Dir is the search's folder, and TrialDir that of the trial.
+	Dir, TrialDir string
+	Drivers       []scenario.Driver
+	// Reference is the command that serves the built-in target.
+	Reference []string
+	TakeOver  bool
 }
 
 // Strategy must depend on nothing but its settings and the rounds that it is

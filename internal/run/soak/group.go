@@ -43,7 +43,10 @@ type Group struct {
 	// there is no time left to settle in full.
 	life, hurried context.Context
 	hurry         context.CancelFunc
-	broken        chan error
+	// running ends with life, or when the run is stopped.
+	running context.Context
+	stop    context.CancelFunc
+	broken  chan error
 
 	// Connect sets these.
 	host         cohort.Host
@@ -62,6 +65,7 @@ type CohortCheck func(id workflowapi.SoakID, abort func(reason string))
 func NewGroup(life context.Context, folder *runfolder.Folder, config Config) *Group {
 	g := &Group{config: config, folder: folder, life: life, broken: make(chan error, 1), soaks: map[workflowapi.SoakID]*Soak{}}
 	g.hurried, g.hurry = context.WithCancel(context.Background())
+	g.running, g.stop = context.WithCancel(life)
 	return g
 }
 
@@ -116,6 +120,7 @@ func (g *Group) Stop(reason string) {
 	g.mutex.Lock()
 	g.stopReason = reason
 	g.mutex.Unlock()
+	g.stop()
 	for _, s := range g.all() {
 		if j := s.judge.Load(); j != nil {
 			j.Stop(reason)
@@ -133,6 +138,9 @@ func (g *Group) whyStopped() string {
 
 // Stopped reports whether Stop or Hurry has been called.
 func (g *Group) Stopped() bool { return g.whyStopped() != "" }
+
+// UntilStopped returns a context that ends when Stop or Hurry is called.
+func (g *Group) UntilStopped() context.Context { return g.running }
 
 // Hurry is Stop with only seconds left for settling. No result is then a pass.
 func (g *Group) Hurry() {

@@ -53,6 +53,9 @@ func (s *Strategy) Conclude(dir string, rounds [][]series.Trial, stopped bool) (
 	}
 	file := filepath.Join(dir, reproFile)
 	r.Hunt.Found = found.name
+	if p.scripting != nil {
+		p.scripting.report(dir, r.Hunt)
+	}
 	r.Hunt.Repro = &result.Repro{
 		File: reproFile, Command: []string{"leasesoak", "run", file},
 		Summary: summarize(best.scenario, found.Result), Runs: best.runs, Reproduced: best.hits, FailedOn: best.failedOn,
@@ -118,31 +121,7 @@ func (p *progress) doubts(stopped bool) []string {
 func total(trials []series.Trial) check.Report {
 	sum := check.Report{Hazards: []check.Hazard{}}
 	for _, trial := range trials {
-		r := trial.Result
-		sum.Calls += r.Calls
-		sum.Tasks += r.Tasks
-		sum.ViolatingTasks += r.ViolatingTasks
-		sum.Voided += r.Voided
-		for i, invariant := range r.Invariants {
-			if i == len(sum.Invariants) {
-				sum.Invariants = append(sum.Invariants, check.Invariant{Name: invariant.Name, NotApplicable: invariant.NotApplicable})
-			}
-			into := &sum.Invariants[i]
-			into.Checked += invariant.Checked
-			into.Violations += invariant.Violations
-			into.Undecided += invariant.Undecided
-			// A trial that made no call did not learn what applies.
-			if r.Calls > 0 && (invariant.NotApplicable == "" || sum.Calls == r.Calls) {
-				into.NotApplicable = invariant.NotApplicable
-			}
-		}
-		for _, hazard := range r.Hazards {
-			if i := slices.IndexFunc(sum.Hazards, func(h check.Hazard) bool { return h.Name == hazard.Name }); i >= 0 {
-				sum.Hazards[i].Count += hazard.Count
-			} else {
-				sum.Hazards = append(sum.Hazards, hazard)
-			}
-		}
+		result.AddCounts(&sum, trial.Result.Report)
 	}
 	return sum
 }

@@ -1,8 +1,9 @@
-// Package hunt picks the trials that look for a violation, shrink the scenario
-// that found one, and measure how often what is left reproduces it.
+// Package hunt picks the trials that look for a violation, turn it into a script of
+// a few calls, shrink the scenario that found it, and measure how often what is
+// left reproduces it.
 //
-// It reads results and writes scenarios. It starts nothing and reads no clock,
-// so a resumed hunt goes on as the first would have.
+// It reads results and writes scenarios. To pick a trial it starts nothing and reads
+// no clock, so a resumed hunt goes on as the first would have.
 package hunt
 
 import (
@@ -42,6 +43,7 @@ type stage interface {
 type progress struct {
 	*Strategy
 	searching *searching
+	scripting *scripting
 	shrinking *shrinking
 	measuring *measuring
 	trials    []result.HuntTrial
@@ -65,8 +67,14 @@ func (s *Strategy) replay(rounds [][]series.Trial) *progress {
 	p := &progress{Strategy: shared, searching: newSearching(shared)}
 	for _, round := range rounds {
 		current, name := p.stage()
-		current.learn(round)
-		p.width, p.obstacle = p.widthAfter(round), obstacle(round)
+		if name == result.HuntScript && round[0].Scenario.Name != scriptTrial {
+			// An earlier version began this hunt, and went straight on to shrinking.
+			p.scripting.over = true
+			current, name = p.stage()
+		}
+		if current.learn(round); name != result.HuntScript {
+			p.width, p.obstacle = p.widthAfter(round), obstacle(round)
+		}
 		for _, trial := range round {
 			p.trials = append(p.trials, result.HuntTrial{
 				Folder: trial.Folder, Stage: name, Tried: trial.Scenario.Name, Calls: trial.Result.Calls,
@@ -83,14 +91,26 @@ func (p *progress) stage() (stage, result.HuntStage) {
 	if found == nil {
 		return p.searching, result.HuntSearch
 	}
+	if p.scripting == nil {
+		p.scripting = newScripting(*found)
+	}
+	if !p.scripting.over {
+		return p.scripting, result.HuntScript
+	}
 	if p.shrinking == nil {
 		p.shrinking = newShrinking(p.Strategy, *found)
+		if left, hurried := p.scripting.timeLeft(); hurried {
+			p.shrinking.hurry(left)
+		}
 	}
 	if p.measuring == nil && len(p.shrinking.plan()) > 0 {
 		return p.shrinking, result.HuntShrink
 	}
 	if p.measuring == nil {
 		p.measuring = newMeasuring(p.Strategy, *found, p.shrinking.smallest)
+		if left, hurried := p.scripting.timeLeft(); hurried {
+			p.measuring.haste = max(left-p.shrinking.elapsed.spent, 1)
+		}
 	}
 	return p.measuring, result.HuntMeasure
 }

@@ -19,6 +19,8 @@ type measuring struct {
 	repros  []repro
 	current int
 	elapsed stopwatch
+	// haste, if set, is the time after which a reproducer that has not missed is measured no further.
+	haste time.Duration
 }
 
 // repro is a scenario and how it fared.
@@ -68,6 +70,9 @@ func (m *measuring) plan() []*scenario.Scenario {
 		return nil
 	}
 	r := m.repros[m.current]
+	if m.haste > 0 && r.runs > 0 && r.hits == r.runs && !m.elapsed.hasRoom(m.haste) {
+		return nil
+	}
 	round := make([]*scenario.Scenario, min(m.width, measuredRuns-r.runs))
 	for i := range round {
 		round[i] = r.scenario.Clone()

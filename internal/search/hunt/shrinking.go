@@ -55,6 +55,9 @@ func newShrinking(strategy *Strategy, found finding) *shrinking {
 	return &shrinking{Strategy: strategy, failure: found.name, smallest: sample{start, count}, cuts: cutsFor(start, found.Result), limit: limit}
 }
 
+// hurry gives shrinking half of the time that the hunt has left.
+func (s *shrinking) hurry(left time.Duration) { s.limit = min(s.limit, left/2) }
+
 func (s *shrinking) plan() []*scenario.Scenario {
 	if s.tried >= mostShrinks || !s.elapsed.hasRoom(s.limit) {
 		return nil

@@ -18,6 +18,9 @@ func failures(trial series.Trial) map[string]uint64 {
 	if r.Verdict != result.Fail {
 		return nil
 	}
+	if r.Replay != nil {
+		return map[string]uint64{r.Replay.Broke: uint64(r.Replay.Failed)}
+	}
 	counts := map[string]uint64{}
 	for _, invariant := range r.Invariants {
 		if invariant.Violations > 0 {

@@ -1,0 +1,105 @@
+package replay
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/leasesoak/leasesoak/internal/history"
+	"github.com/leasesoak/leasesoak/internal/scenario"
+	"github.com/leasesoak/leasesoak/internal/target/faults"
+)
+
+// wave is the faults of tries that run together, by step. A fault strikes the whole
+// target, so it waits until each of the tries has come to it.
+type wave map[int]*gate
+
+type gate struct {
+	arrivals sync.WaitGroup
+	// begun closes once the fault is in force, and ended once it has healed.
+	begun, ended chan struct{}
+	from         time.Duration
+	event        history.Record
+}
+
+// meet is a try's part in a fault.
+func (g *gate) meet(p *progress) {
+	g.arrivals.Done()
+	<-g.begun
+	p.due, p.sent = g.from, g.from
+	close(p.planned)
+	<-g.ended
+	p.accepted, p.records = true, []history.Record{g.event}
+}
+
+// bearsOn reports whether a step is sent while a fault is in force, or else after one.
+func (w wave) bearsOn(script scenario.Script, index int) (under, after bool) {
+	first, last := index, index
+	for script[first].Race {
+		first--
+	}
+	for last+1 < len(script) && script[last+1].Race {
+		last++
+	}
+	for at := range w {
+		under, after = under || first <= at && at <= last, after || at < first
+	}
+	return under, after && !under
+}
+
+// playWave makes a try on each lane.
+func (s *Stage) playWave(ctx context.Context, script scenario.Script, lanes []*lane) ([]*try, error) {
+	s.waves++
+	w := wave{}
+	tries, errs := make([]*try, len(lanes)), make([]error, len(script))
+	var playing sync.WaitGroup
+	for index, step := range script {
+		if step.Fault != "" {
+			g := &gate{begun: make(chan struct{}), ended: make(chan struct{})}
+			g.arrivals.Add(len(lanes))
+			w[index] = g
+			playing.Go(func() { errs[index] = s.strike(ctx, step.Fault, s.waves*len(script)+index, g) })
+		}
+	}
+	for index, l := range lanes {
+		playing.Go(func() { tries[index] = l.play(ctx, script, w) })
+	}
+	playing.Wait()
+	return tries, errors.Join(errs...)
+}
+
+// strike injects a fault once every try has come to it, and heals it whatever happens.
+func (s *Stage) strike(ctx context.Context, kind faults.Kind, number int, g *gate) (err error) {
+	live := s.target.Scenario
+	schedule := live.FaultSchedule(s.Terms().Profile.Lease)
+	written := live.Faults[slices.IndexFunc(live.Faults, func(f scenario.Fault) bool { return f.Kind == kind })]
+	schedule.Faults, schedule.Seed = []scenario.Fault{written}, uint64(number)
+	// A script's scenario leaves time for any fault.
+	fault, _ := schedule.Next(0, nil)
+	fault.Index = number
+
+	g.arrivals.Wait()
+	g.event = history.Record{Event: history.Fault, Start: s.clock.Now().Truncate(time.Microsecond)}
+	if fault.Restarts {
+		g.event.Event = history.Restart
+	}
+	defer close(g.ended)
+	defer func() { g.event.End = s.clock.Now().Truncate(time.Microsecond) + time.Microsecond }()
+	if ctx.Err() != nil {
+		close(g.begun)
+		return nil
+	}
+	whole := context.WithoutCancel(ctx)
+	if fault.OnNetwork() {
+		s.proxy.Set(&fault)
+		defer s.proxy.Set(nil)
+	}
+	err = faults.Inject(whole, schedule.Faults, s.target.Fleet, fault, s.config.FaultLog)
+	g.from = s.clock.Now()
+	if close(g.begun); err == nil {
+		s.sleepUntil(ctx, g.from+fault.For)
+	}
+	return errors.Join(err, faults.Heal(whole, schedule.Faults, s.target.Fleet, fault, s.config.FaultLog))
+}

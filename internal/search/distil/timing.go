@@ -1,0 +1,109 @@
+package distil
+
+import (
+	"slices"
+	"time"
+
+	"github.com/leasesoak/leasesoak/fabric"
+)
+
+// retimed returns the draft with each wait as the function has it.
+func (d draft) retimed(wait func(index int, old time.Duration) time.Duration) draft {
+	waits := d.waits()
+	for index, old := range waits {
+		if old > 0 {
+			waits[index] = wait(index, old)
+		}
+	}
+	return d.withWaits(waits)
+}
+
+// rushed has no waits but those within a fault or a blocked claim.
+func (d draft) rushed() draft {
+	return d.retimed(func(index int, old time.Duration) time.Duration {
+		if d.races(index) && (d.moves[index-1].fault != "" || d.moves[index-1].saw[0].Asked().Wait > 0) {
+			return old
+		}
+		return 0
+	})
+}
+
+// brisk keeps the waits that a timer may explain. It ends the others' leases at once,
+// and shortens a wait for a lapse to just past it.
+func (d draft) brisk() draft {
+	lapsed := d.lease + d.lease/10 + 2*d.header.Guarantees.Tolerance
+	if slack := d.header.Guarantees.ExpirySlack; slack != fabric.Unbounded {
+		lapsed += slack
+	}
+	return d.retimed(func(index int, old time.Duration) time.Duration {
+		m := d.moves[index]
+		ends := m.has(fabric.RoleHolder) && !m.is(fabric.OpHeartbeat) && m.accepted() && index < len(d.moves)-1 && old < d.lease*9/10
+		switch {
+		case d.races(index):
+			return old
+		case ends, d.moves[index-1].is(fabric.OpRelease) && m.has(fabric.RoleGrant):
+			return 0
+		}
+		return min(old, lapsed)
+	})
+}
+
+// quicker returns the draft without each of its waits in turn.
+func (d draft) quicker() (all []draft) {
+	for dropped, wait := range d.waits() {
+		if wait > 0 {
+			all = append(all, d.retimed(func(index int, old time.Duration) time.Duration {
+				if index == dropped {
+					return 0
+				}
+				return old
+			}))
+		}
+	}
+	return all
+}
+
+// calmer returns the draft without each of its races in turn.
+func (d draft) calmer() (all []draft) {
+	for index := range d.moves {
+		if d.races(index) {
+			calm := d.keeping(func(int) bool { return true })
+			calm.moves[index].patient, calm.moves[index].spread = true, 0
+			all = append(all, calm.regrouped())
+		}
+	}
+	return all
+}
+
+// raceWidths are the spreads that a race is tried with, since its window is not known.
+var raceWidths = []time.Duration{400 * time.Microsecond, 2 * time.Millisecond, 20 * time.Millisecond}
+
+// swept returns the draft with its last race spread over each width. The times that were
+// recorded carry the noise of a loaded run, so a race near a deadline is aimed at that.
+func (d draft) swept() (all []draft) {
+	last := len(d.moves) - 1
+	for last > 0 && !d.races(last) {
+		last--
+	}
+	first := d.moves[last].group
+	if last == 0 || slices.ContainsFunc(d.moves[first:last+1], func(m move) bool { return m.fault != "" || m.saw[0].Asked().Wait > 0 }) {
+		return nil
+	}
+	for _, width := range raceWidths {
+		waits := d.waits()
+		clear(waits[first+1 : last+1])
+		aimed := waits[first] > 0 && (waits[first]-d.lease).Abs() < d.lease/20
+		if aimed {
+			waits[first] = d.lease - width*3/4
+		}
+		spread := d.withWaits(waits)
+		if aimed {
+			spread.moves[first].spread = width
+		}
+		for index := first + 1; index <= last; index++ {
+			spread.moves[index].spread = width * 3 / 4
+		}
+		all = append(all, spread)
+	}
+	return all
+}
