@@ -11,7 +11,7 @@ import (
 
 // None of these targets exists, and starting one would leave a mark.
 func TestALackingFeatureIsRefusedBeforeAnythingStarts(t *testing.T) {
-	const perCall = "driver: command, command: [queue], options: {create: {args: [a, '{key}'], answer: {id: i}}, claim_next: {args: [b], answer: {id: i, key: k}, empty: 3}, complete: {args: [c, '{key}'], refused: 4}}"
+	const perCall = "driver: command, command: [queue], options: {create: {args: [a, '{key}'], answer: {id: i}}, claim_next: {args: [b, '{lease_ms}'], answer: {id: i, key: k}, empty: 3}, complete: {args: [c, '{key}'], refused: 4}}"
 	for _, c := range []struct{ target, lacks, has string }{
 		{"url: 'etcd://127.0.0.1:1'", "delay", ""},
 		{"url: 'etcd://127.0.0.1:1'", "fail", ""},

@@ -78,6 +78,9 @@ func (f *replayFlags) run(command *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
+	if err := s.CheckMachine(); err != nil {
+		return usageError{err}
+	}
 	if f.out != "" {
 		if err := cmp.Or(runfolder.CheckUnused(f.out), os.MkdirAll(f.out, 0o755)); err != nil {
 			return usageError{err}

@@ -38,6 +38,30 @@ func (u *user) assertReproduced(found *result.Result) {
 	}
 }
 
+// assertScripted wants a hunt in "out" to have left a short script that fails with the flaw alone.
+func (u *user) assertScripted(found *result.Result, flaw string) {
+	script := found.Hunt.Script
+	if script == nil || script.Calls > 10 || script.Agents > 3 {
+		u.Fatalf("the script is %+v: %s", script, found.Hunt.NoScript)
+	}
+	replays, needed, failed := 2, 1, 0
+	if testenv.Full() {
+		replays, needed = 10, 9
+	}
+	file := u.path("out", script.File)
+	for range replays {
+		if u.start("replay", file, "--flaw", flaw).status() == 1 {
+			failed++
+		}
+	}
+	u.Logf("%d calls by %d agents; %d of %d replays fail\n%s", script.Calls, script.Agents, failed, replays, u.read("out", script.File))
+	if failed < needed {
+		u.Error("too few replays fail")
+	}
+	u.start("replay", file).exits(0, "certainty")
+	u.start("report", "out").exits(0, "A creates task t1.", "leasesoak replay out/repro.calls.yaml --flaw "+flaw)
+}
+
 func TestHuntFindsEachFlawAndReproducesIt(t *testing.T) {
 	testenv.OnlyInFull(t, "each flaw takes minutes, and the killed hunt stands for them")
 	// These break no invariant.
@@ -46,9 +70,23 @@ func TestHuntFindsEachFlawAndReproducesIt(t *testing.T) {
 		t.Run(flaw, func(t *testing.T) {
 			// Not in parallel: a hunt's own trials already run side by side.
 			u := &user{TB: t, dir: t.TempDir()}
-			u.assertReproduced(u.start("hunt", "--flaw", flaw, "--json", "--out", "out").exits(1).result())
+			found := u.start("hunt", "--flaw", flaw, "--json", "--out", "out").exits(1).result()
+			t.Logf("it ended %.0f s after the violation", time.Since(firstViolation(found)).Seconds())
+			t.Run("script", func(t *testing.T) { (&user{TB: t, dir: u.dir}).assertScripted(found, flaw) })
+			t.Run("scenario", func(t *testing.T) { (&user{TB: t, dir: u.dir}).assertReproduced(found) })
 		})
 	}
+}
+
+// firstViolation returns when the earliest of the witnesses was complete.
+func firstViolation(found *result.Result) time.Time {
+	first := time.Now()
+	for _, witness := range found.Witnesses {
+		if last := witness.Calls[len(witness.Calls)-1].SentAt; witness.Invariant != "" && last.Before(first) {
+			first = last
+		}
+	}
+	return first
 }
 
 func TestAKilledHuntKeepsItsFindingAndResumes(t *testing.T) {
@@ -66,6 +104,7 @@ func TestAKilledHuntKeepsItsFindingAndResumes(t *testing.T) {
 		t.Errorf("the reproducer is %+v", repro)
 	}
 	u.assertReproduced(found)
+	u.assertScripted(found, "token-rewind")
 }
 
 func TestHuntPassesACorrectServerThatItDidNotStart(t *testing.T) {

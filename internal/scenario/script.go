@@ -231,7 +231,7 @@ func (s *Scenario) AsScript() *Scenario {
 	script.Name, script.Duration, script.typed = "script", Span{Fixed: maxSpan}, own.typed
 	script.Target, script.Lease, script.Payload, script.Timeout, script.MaxOutage = own.Target, own.Lease, own.Payload, own.Timeout, own.MaxOutage
 	for _, fault := range own.Faults {
-		fault.At, fault.Every, fault.Share = Span{}, Span{}, 1
+		fault.At, fault.Every, fault.Share, fault.Overlap = Span{}, Span{}, 1, false
 		script.Faults = append(script.Faults, fault)
 	}
 	return script

@@ -30,6 +30,14 @@ type Config struct {
 	Load func(lease time.Duration) agents.Load
 	// Restart, if set, restarts the target halfway through the load, within restartLimit.
 	Restart func()
+	// Keep, if set, is given the history.
+	Keep *History
+}
+
+// History is all that a soak recorded.
+type History struct {
+	Header  history.Header
+	Records []history.Record
 }
 
 // UsualLoad is ten leases of every behaviour, by the given number of agents.
@@ -72,6 +80,9 @@ func Soak(ctx context.Context, driver fabric.Driver, config Config) (*result.Res
 	working, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	j := &judge{checker: check.New(header), recorder: record.New(record.Config{Source: source, Header: header, Clock: now, Timeout: load.Timeout, OnFull: stop})}
+	if j.kept = config.Keep; j.kept != nil {
+		j.kept.Header = header
+	}
 	j.seconds = make([]latency.Second, (load.Duration()-1)/time.Second+1)
 	j.recorder.Permit(record.Forever)
 	j.recorder.Measure(0)
@@ -121,6 +132,7 @@ type judge struct {
 	checker *check.Checker
 	queue   merge.Queue
 	seconds []latency.Second
+	kept    *History
 }
 
 func (j *judge) health(profile fabric.Profile, load agents.Load) *health.Health {
@@ -166,7 +178,9 @@ func (j *judge) catchUp(last bool) {
 	}
 	j.queue.Add(batch.Records...)
 	for _, entry := range j.queue.Release(batch.Watermark) {
-		j.checker.Add(&entry)
+		if j.checker.Add(&entry); j.kept != nil {
+			j.kept.Records = append(j.kept.Records, entry)
+		}
 	}
 	j.checker.Advance(batch.Watermark)
 }

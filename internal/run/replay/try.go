@@ -219,7 +219,7 @@ func (t *try) call(ctx context.Context, index int) {
 	t.note(step, answered, a)
 	outcome := fabric.OutcomeOf(answered.Err)
 	switch p.accepted = outcome == fabric.OK; {
-	case p.accepted && op == fabric.OpCreate && t.needsAdmit() && !t.admits(step.Task):
+	case p.accepted && op == fabric.OpCreate && t.needsAdmit() && t.leavesOutAdmits():
 		a.Send(agents.Call{Op: fabric.OpAdmit, Task: answered.Task})
 	case p.accepted, underFault:
 	case outcome == fabric.Failed || outcome == fabric.Unknown:
@@ -229,10 +229,15 @@ func (t *try) call(ctx context.Context, index int) {
 	}
 }
 
-// admits reports whether a script sees to admitting its tasks. One that was
-// written for a target without admission leaves that to each create.
-func (t *try) admits(task string) bool {
-	return slices.ContainsFunc(t.script, func(step scenario.Step) bool { return step.Call == fabric.OpAdmit.String() && step.Task == task })
+// leavesOutAdmits reports whether a script was written for a target without admission.
+func (t *try) leavesOutAdmits() bool {
+	has := func(ops ...fabric.Op) bool {
+		return slices.ContainsFunc(t.script, func(step scenario.Step) bool {
+			op, isCall := step.Op()
+			return isCall && slices.Contains(ops, op)
+		})
+	}
+	return has(fabric.OpClaim, fabric.OpClaimNext) && !has(fabric.OpAdmit)
 }
 
 // callOf is impossible if the step's task was not created, or its agent not granted it.

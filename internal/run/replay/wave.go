@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -67,7 +68,18 @@ func (s *Stage) playWave(ctx context.Context, script scenario.Script, lanes []*l
 		playing.Go(func() { tries[index] = l.play(ctx, script, w) })
 	}
 	playing.Wait()
-	return tries, errors.Join(errs...)
+	var fatal error
+	for _, err := range errs {
+		if err != nil && !errors.Is(err, faults.ErrNoHold) && ctx.Err() == nil {
+			fatal = errors.Join(fatal, err)
+		}
+		for _, t := range tries {
+			if err != nil {
+				t.spoil("%s", s.target.Scenario.Redactor()(err.Error()))
+			}
+		}
+	}
+	return tries, fatal
 }
 
 // strike injects a fault once every try has come to it, and heals it whatever happens.
@@ -75,21 +87,25 @@ func (s *Stage) strike(ctx context.Context, kind faults.Kind, number int, g *gat
 	live := s.target.Scenario
 	schedule := live.FaultSchedule(s.Terms().Profile.Lease)
 	written := live.Faults[slices.IndexFunc(live.Faults, func(f scenario.Fault) bool { return f.Kind == kind })]
+	written.Overlap = false
 	schedule.Faults, schedule.Seed = []scenario.Fault{written}, uint64(number)
 	// A script's scenario leaves time for any fault.
 	fault, _ := schedule.Next(0, nil)
 	fault.Index = number
 
 	g.arrivals.Wait()
+	if fault.OnLeader {
+		fault.Process, err = s.target.Fleet.FindLeader(ctx, live.LeaderCommand(written), []string{"LEASESOAK_RUN=" + s.queues[0].id}, s.config.FaultLog)
+	}
 	g.event = history.Record{Event: history.Fault, Start: s.clock.Now().Truncate(time.Microsecond)}
 	if fault.Restarts {
 		g.event.Event = history.Restart
 	}
 	defer close(g.ended)
 	defer func() { g.event.End = s.clock.Now().Truncate(time.Microsecond) + time.Microsecond }()
-	if ctx.Err() != nil {
+	if ctx.Err() != nil || err != nil {
 		close(g.begun)
-		return nil
+		return cmp.Or(ctx.Err(), err)
 	}
 	whole := context.WithoutCancel(ctx)
 	if fault.OnNetwork() {

@@ -24,7 +24,7 @@ var deeds = map[string]string{
 var faultDeeds = map[faults.Kind]string{
 	faults.Kill: "the server is killed, and started again", faults.Restart: "the server is stopped gracefully, and started again",
 	faults.Pause: "the server is paused", faults.Delay: "the network is slowed", faults.LostReply: "replies are lost",
-	faults.Reset: "connections are reset", faults.Partition: "the agents are cut off",
+	faults.Reset: "connections are reset", faults.Partition: "the agents are cut off", faults.Isolate: "a node is cut off from its peers",
 }
 
 // Describe puts a scenario's steps into words, with the answers of one try if it is given.

@@ -12,14 +12,15 @@ import (
 type boldness int
 
 const (
-	keepGrants boldness = iota
+	// keepChanges drops only refusals, reads and renewals.
+	keepChanges boldness = iota
 	keepFaults
 	keepNothing
 )
 
 // cuts returns each draft that has one part fewer, larger parts first.
 func (d draft) cuts(bold boldness) (all []draft) {
-	careful := bold == keepGrants
+	careful := bold == keepChanges
 	for index, m := range d.moves {
 		if m.is(fabric.OpCreate) && !careful {
 			all = append(all, d.withoutTask(m.task))
@@ -29,7 +30,7 @@ func (d draft) cuts(bold boldness) (all []draft) {
 		}
 	}
 	for index, m := range d.moves {
-		if m.fault != "" && bold != keepNothing || careful && m.accepted() && m.has(fabric.RoleGrant) {
+		if m.fault != "" && bold != keepNothing || careful && m.accepted() && !m.has(fabric.RoleRead) && !m.is(fabric.OpHeartbeat) {
 			continue
 		}
 		all = append(all, d.keeping(func(other int) bool { return other != index }))

@@ -59,7 +59,7 @@ func (c candidate) size() []int {
 			}
 		}
 	}
-	return []int{len(c.steps) - c.steps.Calls(), len(c.steps), len(c.steps.Agents()), extras, int(c.length() * 4 / c.lease)}
+	return []int{len(c.steps) - c.steps.Calls(), len(c.steps), len(c.steps.Agents()), extras + len(c.closeCalls()), int(c.length() * 4 / c.lease)}
 }
 
 func (d draft) length() time.Duration { return d.moves[len(d.moves)-1].at - d.moves[0].at }
@@ -121,7 +121,7 @@ func kinds(witnesses []draft) [][]candidate {
 			forms = append(forms, named)
 		}
 		for _, form := range forms {
-			for _, bold := range []boldness{keepNothing, keepFaults, keepGrants} {
+			for _, bold := range []boldness{keepNothing, keepFaults, keepChanges} {
 				small := form.smallest(bold)
 				drafts = append(append(drafts, small.rushed(), small.brisk(), small), small.brisk().swept()...)
 			}
@@ -220,7 +220,7 @@ func (s *search) improve(ctx context.Context, best candidate) candidate {
 	known := []candidate{best}
 	for began := time.Now(); time.Since(began) < improveFor*s.unit && ctx.Err() == nil; {
 		drafts := slices.DeleteFunc(append(best.cuts(keepNothing), best.smallest(keepNothing)), func(d draft) bool { return !d.shows() })
-		drafts = slices.Concat(drafts, []draft{best.rushed(), best.brisk()}, best.quicker(), best.calmer(), best.swept())
+		drafts = slices.Concat(drafts, []draft{best.rushed(), best.brisk(), best.roomy()}, best.quicker(), best.calmer(), best.swept())
 		if named, possible := best.byID(); possible {
 			drafts = append(drafts, named)
 		}

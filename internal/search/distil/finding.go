@@ -46,16 +46,19 @@ func NewFinding(header history.Header, visit func(history.Visit) error, s *scena
 			cases = append(cases, newTranscript(w))
 		}
 	}
-	err := visit(func(records []history.Record, _ time.Duration) error {
-		for i := range records {
-			for _, c := range cases {
-				c.take(&records[i])
+	// Each pass needs what the one before it has learned.
+	for _, pass := range []func(*transcript, *history.Record){(*transcript).noteUnique, (*transcript).notePredecessor, (*transcript).take} {
+		err := visit(func(records []history.Record, _ time.Duration) error {
+			for i := range records {
+				for _, c := range cases {
+					pass(c, &records[i])
+				}
 			}
+			return nil
+		})
+		if err != nil {
+			return f, err
 		}
-		return nil
-	})
-	if err != nil {
-		return f, err
 	}
 	for _, c := range cases {
 		d := draft{setting: &setting{header: header, lease: time.Duration(f.Scenario.Lease), breaks: cmp.Or(c.Invariant, c.Hazard)}}
@@ -79,6 +82,9 @@ type transcript struct {
 	tasks   map[string]bool
 	until   time.Duration
 	records []history.Record
+	// refused is the create of the witness's task if that was refused, and predecessor the last task to have had its unique value.
+	refused     history.Record
+	predecessor string
 }
 
 // longestTranscript bounds the work of cutting one down.
@@ -94,6 +100,18 @@ func newTranscript(w check.Witness) *transcript {
 	return t
 }
 
+func (t *transcript) noteUnique(r *history.Record) {
+	if r.Asked().Unique != "" && r.Outcome == fabric.Refused && r.TaskName() == t.Task {
+		t.refused = *r
+	}
+}
+
+func (t *transcript) notePredecessor(r *history.Record) {
+	if value := r.Asked().Unique; value != "" && value == t.refused.Asked().Unique && r.Outcome == fabric.OK && r.Start < t.refused.End {
+		t.predecessor = r.TaskName()
+	}
+}
+
 func (t *transcript) take(r *history.Record) {
 	shown := func(call check.WitnessCall) bool {
 		return seconds(call.Start) == r.Start && call.Agent == r.AgentName()
@@ -107,7 +125,7 @@ func (t *transcript) take(r *history.Record) {
 			t.records = append(t.records, *r)
 		}
 	case r.Event != history.NoEvent, r.Outcome == fabric.Failed:
-	case t.tasks[r.TaskName()], r.Outcome == fabric.Empty && slices.ContainsFunc(t.Calls, shown):
+	case t.tasks[r.TaskName()], r.Task != 0 && r.TaskName() == t.predecessor, r.Outcome == fabric.Empty && slices.ContainsFunc(t.Calls, shown):
 		t.records = append(t.records, *r)
 	}
 }

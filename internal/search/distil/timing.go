@@ -48,6 +48,40 @@ func (d draft) brisk() draft {
 	})
 }
 
+// closeCalls returns, for each move that waits until nearly a deadline, that deadline.
+// Only a race should depend on so exact a time.
+func (d draft) closeCalls() map[int]time.Duration {
+	deadlines := map[int]time.Duration{}
+	for index, wait := range d.waits() {
+		racing := d.races(index) || index+1 < len(d.moves) && d.races(index+1)
+		for _, earlier := range d.moves[:index] {
+			if deadline := earlier.at + d.lease; wait > 0 && !racing && earlier.startsTimer() && (d.moves[index].at-deadline).Abs() < d.lease/15 {
+				deadlines[index] = deadline
+			}
+		}
+	}
+	return deadlines
+}
+
+// roomy takes those moves a tenth of a lease away from their deadlines, on the side that they were on.
+func (d draft) roomy() draft {
+	deadlines := d.closeCalls()
+	waits := d.waits()
+	d.moves = slices.Clone(d.moves)
+	for index := 1; index < len(d.moves); index++ {
+		m, before := &d.moves[index], d.moves[index-1].at
+		if deadline, isClose := deadlines[index]; isClose && m.at < deadline {
+			m.at = deadline - d.lease/10
+		} else if isClose {
+			m.at = deadline + d.lease/10
+		}
+		if waits[index] == 0 || m.at < before {
+			m.at = before
+		}
+	}
+	return d
+}
+
 // quicker returns the draft without each of its waits in turn.
 func (d draft) quicker() (all []draft) {
 	for dropped, wait := range d.waits() {
@@ -63,13 +97,17 @@ func (d draft) quicker() (all []draft) {
 	return all
 }
 
-// calmer returns the draft without each of its races in turn.
+// calmer returns the draft with each of its races in turn run in either order.
 func (d draft) calmer() (all []draft) {
 	for index := range d.moves {
 		if d.races(index) {
 			calm := d.keeping(func(int) bool { return true })
 			calm.moves[index].patient, calm.moves[index].spread = true, 0
-			all = append(all, calm.regrouped())
+			swapped := draft{d.setting, slices.Clone(calm.moves)}
+			first, second := &swapped.moves[index-1], &swapped.moves[index]
+			*first, *second = *second, *first
+			first.at, second.patient, second.spread = second.at, true, 0
+			all = append(all, slices.DeleteFunc([]draft{calm.regrouped(), swapped.regrouped()}, func(d draft) bool { return !d.playable() })...)
 		}
 	}
 	return all
