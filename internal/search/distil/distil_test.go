@@ -2,7 +2,6 @@ package distil
 
 import (
 	"context"
-	"net/http"
 	"slices"
 	"testing"
 	"testing/synctest"
@@ -10,10 +9,9 @@ import (
 
 	"github.com/leasesoak/leasesoak/agents"
 	"github.com/leasesoak/leasesoak/fabric"
-	"github.com/leasesoak/leasesoak/fabric/mcp"
 	"github.com/leasesoak/leasesoak/fabric/reference"
 	"github.com/leasesoak/leasesoak/internal/dev/testenv"
-	"github.com/leasesoak/leasesoak/internal/dev/testnet"
+	"github.com/leasesoak/leasesoak/internal/dev/testtarget"
 	"github.com/leasesoak/leasesoak/internal/history"
 	"github.com/leasesoak/leasesoak/internal/result"
 	"github.com/leasesoak/leasesoak/internal/run/inprocess"
@@ -30,24 +28,6 @@ func must[T any](value T, err error) func(*testing.T) T {
 		}
 		return value
 	}
-}
-
-// serve starts a reference server in the bubble, and returns the drivers that reach it.
-func serve(t *testing.T, options reference.Options) []scenario.Driver {
-	// A call takes time, or no two could overlap.
-	options.ServiceTime = 100 * time.Microsecond
-	server, network := must(reference.New(options))(t), testnet.Listen()
-	front := &http.Server{Handler: server.Handler()}
-	go func() { _ = front.Serve(network) }()
-	t.Cleanup(func() {
-		front.Close()
-		server.Close()
-		time.Sleep(time.Minute)
-	})
-	return []scenario.Driver{scenario.NewDriver("mcp", func(target fabric.Target, _ mcp.Options) (fabric.Driver, error) {
-		target.Dialer = network.Dial
-		return mcp.New(target, mcp.Options{Protocol: "legacy"})
-	})}
 }
 
 func onStage[T any](t *testing.T, s *scenario.Scenario, drivers []scenario.Driver, play func(*replay.Stage) T) T {
@@ -94,8 +74,8 @@ func TestEachFlawBecomesAShortScriptThatFailsOnlyWithIt(t *testing.T) {
 		t.Run(flaw, func(t *testing.T) {
 			t.Parallel()
 			synctest.Test(t, func(t *testing.T) {
-				flawed := serve(t, reference.Options{Flaws: []string{flaw}})
-				finding := find(t, must(scenario.Parse("test", []byte("{lease: 1s, target: http://127.0.0.1/mcp}"), nil, flawed))(t), flawed)
+				flawed := testtarget.Serve(t, reference.Options{Flaws: []string{flaw}})
+				finding := find(t, must(scenario.Parse("test", []byte("{lease: 1s, target: "+testtarget.URL+"}"), nil, flawed))(t), flawed)
 				var features bool
 				file := onStage(t, finding.Scenario, flawed, func(stage *replay.Stage) []byte {
 					began := time.Now()
@@ -123,7 +103,7 @@ func TestEachFlawBecomesAShortScriptThatFailsOnlyWithIt(t *testing.T) {
 				if failed < needed {
 					t.Errorf("%d of %d replays failed", failed, replays)
 				}
-				if fixed := onStage(t, script, serve(t, reference.Options{Features: features}), again); fixed.Verdict != result.Pass {
+				if fixed := onStage(t, script, testtarget.Serve(t, reference.Options{Features: features}), again); fixed.Verdict != result.Pass {
 					t.Errorf("on the correct server: %v", fixed.Reasons)
 				}
 			})

@@ -10,6 +10,7 @@ import (
 	"github.com/leasesoak/leasesoak/internal/check"
 	"github.com/leasesoak/leasesoak/internal/history"
 	"github.com/leasesoak/leasesoak/internal/result"
+	"github.com/leasesoak/leasesoak/internal/run/runfolder"
 	"github.com/leasesoak/leasesoak/internal/run/series"
 	"github.com/leasesoak/leasesoak/internal/scenario"
 )
@@ -22,6 +23,8 @@ type simulated struct {
 	spoil func(number int, r *result.Result)
 	// throughYAML writes and loads each trial, as a run does.
 	throughYAML bool
+	// scriptTakes is the seconds in which a script is found. At zero none is.
+	scriptTakes float64
 	random      *rand.Rand
 	now         time.Time
 	trials      int
@@ -35,7 +38,20 @@ var untested = check.New(history.Header{}).Report().Invariants
 
 func correct(*scenario.Scenario) float64 { return 0 }
 
+func (target *simulated) script() *result.Result {
+	r := runfolder.ResultWithoutCalls("the calls did not show it again")
+	r.Run = &result.RunInfo{Started: target.now, Agents: 2}
+	if target.scriptTakes > 0 {
+		r.Verdict, r.Replay = result.Fail, &result.Replay{Seconds: target.scriptTakes, Calls: 4, Tries: 20, Failed: 12, Broke: "exclusive"}
+		target.now = target.now.Add(time.Duration(target.scriptTakes) * time.Second)
+	}
+	return r
+}
+
 func (target *simulated) soak(s *scenario.Scenario) *result.Result {
+	if s.Name == scriptTrial {
+		return target.script()
+	}
 	lease := time.Duration(s.Lease).Seconds()
 	leases := s.Duration.Of(time.Duration(s.Lease)).Seconds() / lease
 	var violations uint64
