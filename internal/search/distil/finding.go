@@ -30,7 +30,7 @@ func ReadFinding(dir string, s *scenario.Scenario, r *result.Result, failure str
 	if err != nil {
 		return Finding{}, err
 	}
-	return NewFinding(stored.Opening().Header, stored.Replay, s, r, failure)
+	return NewFinding(stored.Opening().Header, func(visit history.Visit) error { return store.Replay(dir, visit) }, s, r, failure)
 }
 
 // NewFinding is [ReadFinding] for a history that the function visits.
