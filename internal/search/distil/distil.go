@@ -105,8 +105,8 @@ func Script(ctx context.Context, stage *replay.Stage, finding Finding) (*scenari
 	return script, best.Tally, nil
 }
 
-// kinds returns the first scripts to try, in lists that are each played together: the
-// cheapest to play comes first.
+// kinds returns the first scripts to try, in lists that are each played together. The
+// likeliest to be short, and the cheapest to play, come first.
 func kinds(witnesses []draft) [][]candidate {
 	type pair struct{ whole, small draft }
 	var pairs []pair
@@ -114,24 +114,33 @@ func kinds(witnesses []draft) [][]candidate {
 		pairs = append(pairs, pair{whole, whole.smallest(keepFaults)})
 	}
 	slices.SortStableFunc(pairs, func(a, b pair) int { return cmp.Compare(len(a.small.moves), len(b.small.moves)) })
-	var drafts []draft
+	var tidied, asRecorded []draft
 	for _, p := range pairs[:min(len(pairs), mostWitnesses)] {
 		forms := []draft{p.whole}
 		if named, possible := p.whole.byID(); possible {
 			forms = append(forms, named)
 		}
 		for _, form := range forms {
-			for _, bold := range []boldness{keepNothing, keepFaults, keepChanges} {
+			for _, bold := range []boldness{keepNothing, keepFaults} {
 				small := form.smallest(bold)
-				drafts = append(append(drafts, small.rushed(), small.brisk(), small), small.brisk().swept()...)
+				brisk := small.orderly().brisk()
+				tidied, asRecorded = slices.Concat(tidied, []draft{brisk.rushed(), brisk}, brisk.swept()), append(asRecorded, small)
 			}
+			fuller := form.smallest(keepChanges)
+			tidied, asRecorded = append(tidied, fuller.orderly().brisk()), append(asRecorded, fuller)
 		}
-		small := p.small.smallest(keepNothing)
-		drafts = slices.Concat(drafts, small.rushed().withSpares(), small.brisk().withSpares())
+		brisk := p.small.smallest(keepNothing).orderly().brisk()
+		tidied = slices.Concat(tidied, brisk.rushed().withSpares(), brisk.withSpares())
 	}
+	first := candidates(tidied, nil)
+	return append(byCost(first), byCost(candidates(asRecorded, first))...)
+}
+
+// byCost keeps apart the scripts that would slow each other down.
+func byCost(all []candidate) [][]candidate {
 	const byID, quick, faulty, slow, faultyPolls = 0, 1, 2, 3, 4
 	lists := make([][]candidate, faultyPolls+1)
-	for _, c := range candidates(drafts, nil) {
+	for _, c := range all {
 		polls := slices.ContainsFunc(c.moves, func(m move) bool { return m.is(fabric.OpClaimNext) })
 		kind := slow
 		switch hasFault := c.steps.Calls() < len(c.steps); {

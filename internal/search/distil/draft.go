@@ -51,6 +51,9 @@ func (m move) touches(task history.TaskID) bool {
 	return slices.ContainsFunc(m.saw, func(r history.Record) bool { return r.Task == task })
 }
 
+// lingers reports whether the move lasts long enough for others to be meant to overlap it.
+func (m move) lingers() bool { return m.fault != "" || m.saw[0].Asked().Wait > 0 }
+
 // startsTimer reports whether a lease, a backoff or a delay counts from the move.
 func (m move) startsTimer() bool {
 	return m.fault != "" || m.accepted() && (m.has(fabric.RoleGrant) || m.is(fabric.OpHeartbeat) || m.is(fabric.OpFail) || m.saw[0].Asked().Delay > 0)
@@ -111,8 +114,8 @@ func (d draft) withWaits(waits []time.Duration) draft {
 	d.moves = slices.Clone(d.moves)
 	var at time.Duration
 	for index := range d.moves {
-		if waits[index] > 0 {
-			at = max(at, d.moves[d.anchor(index)].at+waits[index])
+		if anchor := d.anchor(index); waits[index] > 0 && anchor >= 0 {
+			at = max(at, d.moves[anchor].at+waits[index])
 		}
 		d.moves[index].at = at
 	}

@@ -1,6 +1,7 @@
 package distil
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -21,7 +22,7 @@ func (d draft) retimed(wait func(index int, old time.Duration) time.Duration) dr
 // rushed has no waits but those within a fault or a blocked claim.
 func (d draft) rushed() draft {
 	return d.retimed(func(index int, old time.Duration) time.Duration {
-		if d.races(index) && (d.moves[index-1].fault != "" || d.moves[index-1].saw[0].Asked().Wait > 0) {
+		if d.races(index) && d.moves[index-1].lingers() {
 			return old
 		}
 		return 0
@@ -97,6 +98,35 @@ func (d draft) quicker() (all []draft) {
 	return all
 }
 
+// orderly keeps only the last race, and those with a fault or a blocked claim. Under load
+// most calls that overlap do so by chance.
+func (d draft) orderly() draft {
+	waits := d.waits()
+	d.moves = slices.Clone(d.moves)
+	for first, end := 0, 0; first < len(d.moves); first = end {
+		end = first + 1
+		for end < len(d.moves) && d.races(end) {
+			end++
+		}
+		group := d.moves[first:end]
+		if end == len(d.moves) || slices.ContainsFunc(group, move.lingers) {
+			continue
+		}
+		// A task is made free before it is granted, and granted before its new holder acts.
+		granted := slices.DeleteFunc(slices.Clone(group), func(m move) bool { return !m.has(fabric.RoleGrant) })
+		rank := func(m move) int {
+			anew := slices.ContainsFunc(granted, func(grant move) bool { return grant.agent == m.agent })
+			return slices.Index([]bool{m.is(fabric.OpCreate), m.is(fabric.OpAdmit), m.has(fabric.RoleHolder) && !anew, true}, true)
+		}
+		slices.SortStableFunc(group, func(a, b move) int { return cmp.Compare(rank(a), rank(b)) })
+		for index := range group {
+			group[index].patient = true
+		}
+		clear(waits[first+1 : end])
+	}
+	return d.regrouped().withWaits(waits)
+}
+
 // calmer returns the draft with each of its races in turn run in either order.
 func (d draft) calmer() (all []draft) {
 	for index := range d.moves {
@@ -124,7 +154,7 @@ func (d draft) swept() (all []draft) {
 		last--
 	}
 	first := d.moves[last].group
-	if last == 0 || slices.ContainsFunc(d.moves[first:last+1], func(m move) bool { return m.fault != "" || m.saw[0].Asked().Wait > 0 }) {
+	if last == 0 || slices.ContainsFunc(d.moves[first:last+1], move.lingers) {
 		return nil
 	}
 	for _, width := range raceWidths {
