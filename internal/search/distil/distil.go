@@ -138,7 +138,7 @@ func kinds(witnesses []draft) [][]candidate {
 
 // byCost keeps apart the scripts that would slow each other down.
 func byCost(all []candidate) [][]candidate {
-	const byID, quick, faulty, slow, faultyPolls = 0, 1, 2, 3, 4
+	const byID, faulty, quick, slow, faultyPolls = 0, 1, 2, 3, 4
 	lists := make([][]candidate, faultyPolls+1)
 	for _, c := range all {
 		polls := slices.ContainsFunc(c.moves, func(m move) bool { return m.is(fabric.OpClaimNext) })

@@ -146,8 +146,8 @@ func (d draft) calmer() (all []draft) {
 // raceWidths are the spreads that a race is tried with, since its window is not known.
 var raceWidths = []time.Duration{400 * time.Microsecond, 2 * time.Millisecond, 20 * time.Millisecond}
 
-// swept returns the draft with its last race spread over each width. The times that were
-// recorded carry the noise of a loaded run, so a race near a deadline is aimed at that.
+// swept returns the draft with its last race spread over each width. A call of a loaded run
+// may have taken effect long after it was sent, so a race that a deadline fell in is aimed at that.
 func (d draft) swept() (all []draft) {
 	last := len(d.moves) - 1
 	for last > 0 && !d.races(last) {
@@ -157,10 +157,17 @@ func (d draft) swept() (all []draft) {
 	if last == 0 || slices.ContainsFunc(d.moves[first:last+1], move.lingers) {
 		return nil
 	}
+	waits := d.waits()
+	clear(waits[first+1 : last+1])
+	aimed := d.spansDeadline(first, last)
+	if aimed {
+		// The holder has to be in time, and its rivals not to be early.
+		d.moves = slices.Clone(d.moves)
+		race := d.moves[first : last+1]
+		holder := max(slices.IndexFunc(race, func(m move) bool { return m.has(fabric.RoleHolder) }), 0)
+		race[0], race[holder] = race[holder], race[0]
+	}
 	for _, width := range raceWidths {
-		waits := d.waits()
-		clear(waits[first+1 : last+1])
-		aimed := waits[first] > 0 && (waits[first]-d.lease).Abs() < d.lease/20
 		if aimed {
 			waits[first] = d.lease - width*3/4
 		}
@@ -174,4 +181,15 @@ func (d draft) swept() (all []draft) {
 		all = append(all, spread)
 	}
 	return all
+}
+
+// spansDeadline reports whether a lease ended while the moves of a race were under way, or nearly.
+func (d draft) spansDeadline(first, last int) bool {
+	anchor, near := d.anchor(first), d.lease/20
+	if anchor < 0 || d.moves[anchor].madeUp {
+		return false
+	}
+	began, race := d.moves[anchor].saw[0], d.moves[first:last+1]
+	return slices.ContainsFunc(race, func(m move) bool { return m.saw[0].Start < began.End+d.lease+near }) &&
+		slices.ContainsFunc(race, func(m move) bool { return m.saw[0].End > began.Start+d.lease-near })
 }
