@@ -38,7 +38,7 @@ func TestKeysAreRecognisedAndNothingElseIs(t *testing.T) {
 
 func TestGuaranteesSurviveJSON(t *testing.T) {
 	loose := Guarantees{true, true, true, true, true, true, Unbounded, time.Minute, true, time.Millisecond, 2 * time.Second, true, RestartRefills,
-		3, CountMixed, time.Second, time.Minute, DuplicatesAllowed, LibraryGuarantees{true, time.Second, false, anyRecoveries - 1, time.Second}}
+		3, CountMixed, time.Second, time.Minute, DuplicatesAllowed, true, LibraryGuarantees{true, time.Second, false, anyRecoveries - 1, time.Second}}
 	for _, want := range []Guarantees{{}, loose, {Library: LibraryGuarantees{Drops: true, FurtherRecoveries: -1}}} {
 		data, err := json.Marshal(want)
 		var got Guarantees

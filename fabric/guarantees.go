@@ -17,7 +17,7 @@ const Unbounded = time.Duration(math.MaxInt64)
 const defaultRequestLifetime = time.Minute
 
 // Guarantees is what a fabric promises. The zero value is the default,
-// which makes every promise.
+// which makes every promise but that of a monotonic clock.
 type Guarantees struct {
 	// StaleAccepted: a past holder's call may be answered ok (stale_holder).
 	StaleAccepted bool
@@ -59,6 +59,8 @@ type Guarantees struct {
 	MaxBackoff time.Duration
 	// Duplicates is when a task may be granted again although it is not free (duplicates).
 	Duplicates Duplication
+	// MonotonicClock: a step of a wall clock changes no lease or wait (clock).
+	MonotonicClock bool
 	// Library is what only a job library promises.
 	Library LibraryGuarantees
 }
@@ -144,7 +146,7 @@ func (g Guarantees) Values() map[string]string {
 }
 
 // rareKeys mean nothing to most fabrics, so they are written only where they are set.
-var rareKeys = append([]string{"attempts", "attempts_count", "backoff", "max_backoff", "duplicates"}, LibraryKeys()...)
+var rareKeys = append([]string{"attempts", "attempts_count", "backoff", "max_backoff", "duplicates", "clock"}, LibraryKeys()...)
 
 // MarshalJSON writes the object that opens a history file.
 func (g Guarantees) MarshalJSON() ([]byte, error) {
@@ -188,6 +190,7 @@ func (g *Guarantees) settings() map[string]setting {
 		"tokens":           either(&g.OpaqueTokens, "increasing", "opaque"),
 		"reads":            either(&g.StaleReads, "current", "stale"),
 		"on_disconnect":    either(&g.DisconnectDrops, "keeps", "drops"),
+		"clock":            either(&g.MonotonicClock, "wall", "monotonic"),
 		"expiry_slack":     length(&g.ExpirySlack, "0s", true),
 		"offer_within":     length(&g.OfferWithin, "two leases", true),
 		"tolerance":        length(&g.Tolerance, "0s", false),

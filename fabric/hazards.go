@@ -8,9 +8,10 @@ const (
 	HazardOvertaken      = "overtaken"
 	HazardDeliveredTwice = "delivered_twice"
 	HazardJobDropped     = "job_dropped"
+	HazardClockMoved     = "clock_moved"
 )
 
 // Hazards returns the name of every hazard.
 func Hazards() []string {
-	return []string{HazardStaleAccepted, HazardLateAccepted, HazardWorkTwice, HazardOvertaken, HazardDeliveredTwice, HazardJobDropped}
+	return []string{HazardStaleAccepted, HazardLateAccepted, HazardWorkTwice, HazardOvertaken, HazardDeliveredTwice, HazardJobDropped, HazardClockMoved}
 }

@@ -50,6 +50,8 @@ func (c *Checker) admitEvent(r *history.Record) {
 		c.groups.prolong(r)
 		c.values.prolong(r)
 		c.remember(r, 0)
+	case r.Event == history.Clock:
+		c.admitSkew(r)
 	case r.Event == history.Disconnect && c.model.Promised.DisconnectDrops:
 		c.model.NoteDisconnect(r)
 		c.remember(r, 0)
@@ -144,8 +146,10 @@ func own(r *history.Record) history.Record {
 }
 
 func (c *Checker) schedule(k *call, at time.Duration) {
-	if k.task != nil {
-		k.task.pending++
+	if t := k.task; t != nil {
+		if t.pending++; t.pending == 1 || k.Start < t.BusySince {
+			t.BusySince = k.Start
+		}
 	}
 	c.inFlight.push(max(at, c.model.Now), k.Number, k)
 }

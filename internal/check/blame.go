@@ -31,7 +31,7 @@ func (c *Checker) blame(e *ending) {
 	if e.Excused {
 		c.findExcused(e)
 	}
-	if e.succeeded() && c.jobs == nil {
+	if c.findSkewed(e); e.succeeded() && c.jobs == nil {
 		c.countChange(e)
 	}
 }
@@ -151,7 +151,7 @@ func (c *Checker) countChange(e *ending) {
 			c.findings.tally(conserved, true)
 		}
 	case lapsed:
-		c.findings.tally(reclaimable, wouldShow && mustLapse)
+		c.findings.tally(reclaimable, wouldShow && mustLapse && !c.model.SkewedBetween(model.Minus(t.earlyExpiry, t.Longest), k.End))
 	case t.expiry == model.Never && !mustLapse:
 		// Where no lease has to lapse, only a release frees a task for certain.
 		c.findings.tally(reclaimable, wouldShow)

@@ -86,7 +86,7 @@ func (w *excuseWatcher) outnumbering(c *Checker, t *task) (crowd []*task, claims
 	}
 	slices.SortStableFunc(crowd, func(a, b *task) int { return cmp.Compare(b.excuse.from, a.excuse.from) })
 	for i := slices.Index(crowd, t); i < len(crowd); i++ {
-		if claims = c.model.Around.Lost.Holding(crowd[i].excuse.from); claims <= i {
+		if claims = c.model.LostHolding(crowd[i].excuse.from); claims <= i {
 			return crowd[:i+1], claims
 		}
 	}

@@ -18,6 +18,7 @@ var hazards = [kindCount - invariantCount]struct{ name, explanation string }{
 	overtaken - invariantCount:      {fabric.HazardOvertaken, "A task was granted while one of greater priority was free."},
 	deliveredTwice - invariantCount: {fabric.HazardDeliveredTwice, "A task was granted again while it was held or finished, so its work must be safe to repeat."},
 	jobDropped - invariantCount:     {fabric.HazardJobDropped, "A job went down with its consumer and never ran again, which the library does not promise to prevent."},
+	clockMoved - invariantCount:     {fabric.HazardClockMoved, "A lease or a wait ended early or late because a wall clock was off, so two agents may have held one task. To forbid that, set clock: monotonic."},
 }
 
 // findExcused reports a call that, in every possible order, was accepted only

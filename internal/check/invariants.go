@@ -34,6 +34,7 @@ const (
 	overtaken
 	deliveredTwice
 	jobDropped
+	clockMoved
 
 	kindCount
 )

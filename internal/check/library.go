@@ -22,7 +22,7 @@ func (c *Checker) followLibrary() {
 	g := c.header.Guarantees
 	c.model.Promised = fabric.Guarantees{
 		ExpirySlack: fabric.Unbounded, OfferWithin: fabric.Unbounded, Tolerance: g.Tolerance, RequestLifetime: g.RequestLifetime,
-		Attempts: g.Attempts, AttemptsCount: g.AttemptsCount, Backoff: g.Backoff, MaxBackoff: g.MaxBackoff,
+		Attempts: g.Attempts, AttemptsCount: g.AttemptsCount, Backoff: g.Backoff, MaxBackoff: g.MaxBackoff, MonotonicClock: g.MonotonicClock,
 	}
 }
 

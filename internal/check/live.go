@@ -65,7 +65,8 @@ func (c *Checker) Unfinished() []Task {
 	}
 	for _, t := range c.tasks.live {
 		if c.awaited(t) {
-			doubtful := c.mayBeGone(t) || c.model.Around.GapEnd >= t.Seen
+			_, awaited := c.delayedUntil(t)
+			doubtful := !awaited || c.mayBeGone(t) || c.model.Around.GapEnd >= t.Seen
 			tasks = append(tasks, Task{t.id, t.targetID, doubtful, !doubtful && t.DueBy() == model.Forever, t.Statuses().Has(fabric.StatusProposed)})
 		}
 	}
@@ -87,6 +88,9 @@ func (c *Checker) Unresolved() time.Duration {
 			until = max(until, around.ChangesUntil, around.FaultEnd, t.changed, c.model.UnresolvedUntil(&t.Task))
 			if due := t.DueBy(); due != model.Forever {
 				until = max(until, due)
+			}
+			if delayed, awaited := c.delayedUntil(t); awaited {
+				until = max(until, delayed)
 			}
 		}
 	}

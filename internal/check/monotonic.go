@@ -5,6 +5,7 @@ package check
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	"github.com/leasesoak/leasesoak/internal/check/model"
 	"github.com/leasesoak/leasesoak/internal/history"
@@ -27,10 +28,18 @@ func (tokenWatcher) started(*Checker, *task, *model.Call) {}
 func (tokenWatcher) forget(*task)                         {}
 
 func (tokenWatcher) ended(c *Checker, e *ending) {
-	if e.task != nil && e.task.SettleTokens() {
-		c.find(monotonic, e.task, e.call, explainFallenToken(e.task, e.call))
+	t, broken := e.task, monotonic
+	if t == nil || !t.SettleTokens() {
+		return
 	}
+	if slices.ContainsFunc(t.Claimants, func(past model.Claimant) bool { return past.Token >= leastTimeStamp }) {
+		broken = c.unlessSkewed(monotonic, t.First, e.call.End)
+	}
+	c.find(broken, t, e.call, explainFallenToken(t, e.call))
 }
+
+// leastTimeStamp is the year 2001 in seconds. A smaller token is no reading of a wall clock.
+const leastTimeStamp = 1_000_000_000
 
 func explainFallenToken(t *task, k *model.Call) account {
 	var earlier *history.Record

@@ -49,6 +49,8 @@ type offerState struct {
 	// reported says that it has been reported as unoffered, and excused that it
 	// would have been, had no lost claim been there to explain it.
 	reported, excused bool
+	// delayed says that it has been reported as held up by a clock that was off.
+	delayed bool
 	// place is where it is in the queue of free tasks.
 	place int
 }
@@ -65,6 +67,14 @@ func (c *Checker) freeFrom(t *task) time.Duration {
 		return max(free, c.groups.clearFrom(c, t))
 	}
 	return free
+}
+
+// dueFrom is when a task that is not offered is next worth a look: at first, when a steady clock would have freed it.
+func (c *Checker) dueFrom(t *task) time.Duration {
+	if len(c.model.Around.Skews) == 0 || t.offer.delayed {
+		return c.freeFrom(t)
+	}
+	return c.model.Unskewed(func() time.Duration { return c.freeFrom(t) })
 }
 
 func (w *offerWatcher) started(c *Checker, t *task, k *model.Call) {
@@ -92,7 +102,7 @@ func (w *offerWatcher) ended(c *Checker, e *ending) {
 		return
 	}
 	if e.succeeded() {
-		t.offer.reported, t.offer.excused = false, false
+		t.offer.reported, t.offer.excused, t.offer.delayed = false, false, false
 	}
 	w.follow(c, t)
 }
@@ -102,7 +112,7 @@ func (w *offerWatcher) follow(c *Checker, t *task) {
 	if c.model.Promised.OfferWithin == model.Forever {
 		return
 	}
-	free := c.freeFrom(t)
+	free := c.dueFrom(t)
 	if free == model.Forever || t.offer.place > 0 && w.free[t.offer.place-1].at > free {
 		w.forget(t)
 	}
@@ -150,9 +160,15 @@ func (w *offerWatcher) noteEmptyPoll(c *Checker, k *model.Call) {
 // a run of empty polls, but for as many as lost claims can be holding. Those are undecided.
 func (w *offerWatcher) judgeUnoffered(c *Checker, first *poll, middle witness.Entry, last *model.Call) {
 	from, lost := first.call.Record.Start, &c.model.Around.Lost
-	overdue := w.takeOverdue(c, from)
+	overdue, delayed := w.takeOverdue(c, from)
+	for _, t := range delayed[min(c.model.LostHolding(from), len(delayed)):] {
+		free := c.dueFrom(t)
+		t.offer.delayed = true
+		c.find(clockMoved, t, last, account{from: free, to: last.Start, polls: []witness.Entry{first.call, middle}, sentence: fmt.Sprintf(
+			"%s would have been free from %s by a steady clock, but claims between %s and %s found nothing.", t.name(), seconds(free), seconds(from), seconds(last.End))})
+	}
 	// A lost claim soon gives its task back, so the latest to go missing are excused.
-	split := len(overdue) - min(lost.Holding(from), len(overdue))
+	split := len(overdue) - min(c.model.LostHolding(from), len(overdue))
 	excused := overdue[split:]
 	for _, t := range overdue[:split] {
 		free, crowd := max(c.freeFrom(t), t.offer.locked), ""
@@ -178,8 +194,9 @@ func (w *offerWatcher) judgeUnoffered(c *Checker, first *poll, middle witness.En
 }
 
 // takeOverdue removes from the queue the tasks that have been free since before
-// a time, and returns them with the longest free first.
-func (w *offerWatcher) takeOverdue(c *Checker, from time.Duration) (overdue []*task) {
+// a time, and returns them with the longest free first. Delayed are those that would have
+// been, but for a clock that was off.
+func (w *offerWatcher) takeOverdue(c *Checker, from time.Duration) (overdue, delayed []*task) {
 	for w.free.due(from) {
 		t := w.free.remove(0)
 		c.catchUp(t)
@@ -190,12 +207,17 @@ func (w *offerWatcher) takeOverdue(c *Checker, from time.Duration) (overdue []*t
 			overdue = append(overdue, t)
 			continue
 		case free != model.Forever:
+			if steady := max(c.dueFrom(t), t.offer.locked); steady < from {
+				delayed = append(delayed, t)
+			} else {
+				free = steady
+			}
 			w.free.push(free, uint64(t.id), t)
 		}
 		c.rest(t)
 	}
 	slices.SortStableFunc(overdue, func(a, b *task) int { return cmp.Compare(c.freeFrom(a), c.freeFrom(b)) })
-	return overdue
+	return overdue, delayed
 }
 
 func (c *Checker) unofferedBreaks(t *task) kind {

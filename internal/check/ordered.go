@@ -61,13 +61,13 @@ func (w *groupWatcher) ended(c *Checker, e *ending) {
 	}
 	if passed := c.provedUnfinished(e, t.group); passed != nil {
 		r := &passed.Record
-		c.find(ordered, t, k, account{from: r.Start, to: r.End, related: c.stillLive(r.Task), spansTasks: true, sentence: fmt.Sprintf(
+		c.find(c.unlessSkewed(ordered, t.group.start, r.End), t, k, account{from: r.Start, to: r.End, related: c.stillLive(r.Task), spansTasks: true, sentence: fmt.Sprintf(
 			"%s was granted %s by %s, but %s, which was created before it in group %s, was still unfinished at %s.",
 			r.AgentName(), r.TaskName(), seconds(r.End), t.name(), t.group.name, seconds(k.Start))})
 	}
 	if e.succeeded() && k.Op.Role() == fabric.RoleGrant {
 		if earlier := w.goAhead(c, t, k, inGroup); earlier != nil {
-			c.find(ordered, t, k, account{from: k.Start, to: k.End, related: []*task{earlier}, spansTasks: true, sentence: fmt.Sprintf(
+			c.find(c.unlessSkewed(ordered, earlier.group.start, t.group.end), t, k, account{from: k.Start, to: k.End, related: []*task{earlier}, spansTasks: true, sentence: fmt.Sprintf(
 				"%s was granted %s between %s and %s, but %s, which was created before it in group %s, was not finished.",
 				k.AgentName(), t.name(), seconds(k.Start), seconds(k.End), earlier.name(), t.group.name)})
 		}

@@ -118,6 +118,9 @@ func (c *Checker) witnessCall(r *history.Record) WitnessCall {
 		Lease: inSeconds(r.Lease), Token: r.TokenText(), Status: r.Status.String(), Replica: r.Replica, Answer: r.Answer,
 		Options: optionsInWords(r.Asked()),
 	}
+	if r.Event == history.Clock {
+		shown.Options = "off by " + r.By.String()
+	}
 	if r.Event == history.NoEvent {
 		shown.Op, shown.Outcome = r.Op.String(), r.Outcome.String()
 	}

@@ -69,6 +69,7 @@ func (w *waitWatcher) ended(c *Checker, e *ending) {
 			return true
 		})
 	case e.kind != success || !e.Possible || k.Op.Leaves() != fabric.StatusOpen:
+	case c.model.SkewedBetween(k.Start, k.End):
 	case k.Op == fabric.OpFail && c.model.Promised.Duplicates == fabric.DuplicatesAllowed:
 	default:
 		w.follow(c, k.End, model.Minus(e.task.DueFrom(), c.model.Promised.Tolerance))

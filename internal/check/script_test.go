@@ -14,7 +14,7 @@ import (
 )
 
 var scriptEvents = map[string]history.Event{
-	"restart": history.Restart, "fault": history.Fault, "gap": history.Gap, "disconnect": history.Disconnect, "work": history.Work,
+	"restart": history.Restart, "fault": history.Fault, "gap": history.Gap, "disconnect": history.Disconnect, "work": history.Work, "clock": history.Clock,
 }
 
 // script reads a history in shorthand. Records are parted by semicolons, and
@@ -91,6 +91,8 @@ func scriptField(t *testing.T, r *history.Record, key, value string) {
 	switch key {
 	case "delay":
 		o.Delay = scriptTime(t, value)
+	case "by":
+		r.By = scriptTime(t, value)
 	case "wait":
 		o.Wait = scriptTime(t, value)
 	case "group":

@@ -17,6 +17,24 @@ type simulatedFabric struct {
 	tasks     []*simulatedTask
 	// offset is how far the clock that deadlines are quoted on is from ours.
 	offset int
+	// skews are the clock events of the history.
+	skews []history.Record
+	now   int
+}
+
+// read reads the clock at some instant of a span. While one is off, it may be any node's.
+// What a call does cannot depend on a step that is yet to come.
+func (f *simulatedFabric) read(from, to int) int {
+	return f.clockAt(f.between(from, to))
+}
+
+func (f *simulatedFabric) clockAt(now int) int {
+	for _, skew := range f.skews {
+		if skew.Start <= ticks(min(now, f.now)) && ticks(now) <= skew.End && f.random.IntN(4) > 0 {
+			return now + inTicks(skew.By)
+		}
+	}
+	return now
 }
 
 type holding struct {
@@ -80,6 +98,7 @@ func (t *simulatedTask) finished() bool {
 }
 
 func (f *simulatedFabric) interrupt(kind history.Event, from, until int) {
+	f.now = from
 	drops := f.promised.DisconnectDrops || kind == history.Restart && f.promised.OnRestart == fabric.RestartDrops
 	for _, t := range f.tasks {
 		t.revivable = f.promised.Duplicates == fabric.DuplicatesAfterFault && t.status == fabric.StatusCompleted
@@ -88,7 +107,7 @@ func (f *simulatedFabric) interrupt(kind history.Event, from, until int) {
 		case drops:
 			f.giveBack(t, from)
 		case f.promised.OnRestart == fabric.RestartRefills:
-			t.deadline = f.between(from, until) + t.length
+			t.deadline = f.read(from, until) + t.length
 			t.quoted = t.deadline + f.offset
 		case f.promised.ExpirySlack > 0 && t.deadline >= from:
 			t.deadline = max(t.deadline, until)
@@ -113,14 +132,15 @@ type instants struct {
 // live reads the clock at some instant of a call, with error, before or after a sweep.
 func (f *simulatedFabric) live(t *simulatedTask, at instants) bool {
 	tolerance := inTicks(f.promised.Tolerance)
-	clock := f.between(at.sent, at.end) + f.between(-tolerance, tolerance)
+	clock := f.read(at.sent, at.end) + f.between(-tolerance, tolerance)
 	end := t.deadline + f.between(0, min(inTicks(f.promised.ExpirySlack), 30))
 	return t.status == fabric.StatusClaimed && (clock < end || clock == end && f.coin())
 }
 
 // serve returns the answer, which for a batch has a line for each task.
 func (f *simulatedFabric) serve(r history.Record, at instants) []history.Record {
-	f.sweep(at.now)
+	f.now = at.now
+	f.sweep(at.now, f.clockAt(at.now))
 	if f.random.IntN(30) == 0 {
 		f.offset = f.between(-500, 500)
 	}
@@ -135,10 +155,12 @@ func (f *simulatedFabric) serve(r history.Record, at instants) []history.Record 
 	case r.Op == fabric.OpCreate:
 		t, asked := &simulatedTask{id: r.Task, status: fabric.StatusMissing}, r.Asked()
 		if t.group, t.value, t.due, t.waits = asked.Group, asked.Unique, at.sent, asked.Delay > 0; t.waits {
-			t.due = f.between(at.sent, at.end) + inTicks(asked.Delay)
+			t.due = f.read(at.sent, at.end) + inTicks(asked.Delay)
+		} else if stamp := f.clockAt(at.now); stamp > at.now {
+			t.due, t.waits = stamp, true
 		}
 		if t.group != "" {
-			t.rank = f.between(at.sent, at.now)
+			t.rank = f.read(at.sent, at.now)
 		}
 		if t.move(fabric.StatusOpen, at.now); f.promised.Admission {
 			t.status = fabric.StatusProposed
@@ -208,7 +230,7 @@ func (f *simulatedFabric) change(t *simulatedTask, r *history.Record, at instant
 
 func (f *simulatedFabric) setDeadline(t *simulatedTask, r *history.Record, at instants) {
 	t.length = inTicks(r.Lease)
-	if deadline := f.between(at.sent, at.end) + t.length; deadline > t.deadline || !f.promised.RenewalExtends {
+	if deadline := f.read(at.sent, at.end) + t.length; deadline > t.deadline || !f.promised.RenewalExtends {
 		t.deadline, t.quoted = deadline, deadline+f.offset
 	}
 	r.Deadline, r.DeadlineStep = ticks(t.quoted), tick

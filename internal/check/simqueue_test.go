@@ -111,10 +111,10 @@ func (f *simulatedFabric) isSpent(t *simulatedTask) bool {
 }
 
 // sweep kills the tasks whose last lease has lapsed, sooner or later within the slack.
-func (f *simulatedFabric) sweep(now int) {
+func (f *simulatedFabric) sweep(now, clock int) {
 	for _, t := range f.tasks {
-		lapsed := t.status == fabric.StatusClaimed && f.isSpent(t) && now > t.deadline
-		if lapsed && (f.coin() || now > t.deadline+inTicks(f.promised.ExpirySlack)) {
+		lapsed := t.status == fabric.StatusClaimed && f.isSpent(t) && clock > t.deadline
+		if lapsed && (f.coin() || clock > t.deadline+inTicks(f.promised.ExpirySlack)) {
 			t.move(fabric.StatusDead, now)
 		}
 	}
@@ -136,7 +136,7 @@ func (f *simulatedFabric) fail(t *simulatedTask, at instants) {
 	}
 	f.giveBack(t, at.now)
 	least := inTicks(f.promised.Backoff)
-	t.due, t.waits = f.between(at.sent, at.end)+f.between(least, min(inTicks(f.promised.LongestBackoff()), least+25)), true
+	t.due, t.waits = f.read(at.sent, at.end)+f.between(least, min(inTicks(f.promised.LongestBackoff()), least+25)), true
 }
 
 func (f *simulatedFabric) taken(value string) bool {
@@ -146,7 +146,7 @@ func (f *simulatedFabric) taken(value string) bool {
 // withheld reports whether a free task is not due, or waits behind its group.
 func (f *simulatedFabric) withheld(t *simulatedTask, at instants) bool {
 	tolerance := inTicks(f.promised.Tolerance)
-	if t.status == fabric.StatusOpen && t.waits && f.between(at.sent, at.end)+f.between(-tolerance, tolerance) < t.due {
+	if t.status == fabric.StatusOpen && t.waits && f.read(at.sent, at.end)+f.between(-tolerance, tolerance) < t.due {
 		return true
 	}
 	return t.group != "" && slices.ContainsFunc(f.tasks, func(other *simulatedTask) bool {

@@ -72,7 +72,8 @@ type request struct {
 	answered, unrecorded bool
 }
 
-func simulate(seed uint64, s size) (history.Header, []history.Record) {
+// simulate takes clock events that the fabric's clock then follows.
+func simulate(seed uint64, s size, skews ...history.Record) (history.Header, []history.Record) {
 	random := rand.New(rand.NewPCG(seed, 1))
 	sim := &simulation{
 		random: random, size: s, header: history.Header{Guarantees: randomGuarantees(random), Complete: random.IntN(2) == 0},
@@ -81,6 +82,7 @@ func simulate(seed uint64, s size) (history.Header, []history.Record) {
 	sim.header.Complete = sim.header.Complete || s.whole
 	sim.addExtras()
 	sim.fabric = newSimulatedFabric(random, sim.header.Guarantees)
+	sim.fabric.skews, sim.records = skews, slices.Clone(skews)
 	for i := range 2 + random.IntN(s.agents-1) {
 		sim.agents = append(sim.agents, &simulatedAgent{id: history.AgentID(i + 1)})
 	}

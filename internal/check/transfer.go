@@ -135,6 +135,10 @@ func (x *transfer) surroundings(s *stored.Surroundings, l *model.Surroundings) {
 	move(x, (*model.AgentTimes)(&s.Blind.Due), &l.Lost.Due)
 	move(x, (*model.AgentTimes)(&s.Disconnected), &l.Disconnected)
 	moveEach(x, &s.Stalls, &l.Stalls, x.span)
+	moveEach(x, &s.Skews, &l.Skews, func(s *stored.Skew, l *model.Skew) {
+		x.span(&s.Span, &l.Span)
+		move(x, &s.By, &l.By)
+	})
 }
 
 func (x *transfer) span(s *stored.Span, l *model.Span) { move(x, (*model.Span)(s), l) }
@@ -221,6 +225,8 @@ func (x *transfer) task(s *stored.Task, l *task) {
 	move(x, &s.Locked, &l.offer.locked)
 	move(x, &s.Stuck, &l.offer.reported)
 	move(x, &s.Overdue, &l.offer.excused)
+	move(x, &s.BusySince, &l.BusySince)
+	move(x, &s.Delayed, &l.offer.delayed)
 	move(x, &s.Trail.Lost, &l.log.LostUntil)
 	move(x, &s.Trail.Whole, &l.log.Whole)
 	move(x, &s.Trail.Recalled, &l.log.Recalled)
@@ -251,6 +257,7 @@ func (x *transfer) state(s *stored.State, l *model.State) {
 	move(x, &s.Lease.Earliest, &l.Earliest)
 	move(x, &s.Lease.Latest, &l.Latest)
 	move(x, &s.Lease.Since, &l.Since)
+	move(x, &s.Lease.Timed, &l.Timed)
 	move(x, &s.Lease.Holder, &l.Holder)
 	move(x, &s.Lease.Token, &l.Token)
 	move(x, &s.Lease.HasToken, &l.HasToken)
@@ -269,6 +276,9 @@ func (x *transfer) state(s *stored.State, l *model.State) {
 	move(x, &s.SpentInferred, &l.Spent.Inferred)
 	x.instant(&s.DueFrom, &l.Due.From)
 	x.instant(&s.DueBy, &l.Due.By)
+	x.instant(&s.DueTimedFrom, &l.Due.Timed.Start)
+	x.instant(&s.DueTimedBy, &l.Due.Timed.End)
+	move(x, &s.NeededSkew, &l.NeededSkew)
 	move(x, &s.Fell, &l.TokenFell)
 	move(x, (*model.Marks)(&s.Last), &l.Last)
 	if !x.saving {
@@ -372,6 +382,7 @@ func (x *transfer) record(s *stored.Record, l *history.Record) {
 	move(x, &s.Holder, &l.Holder)
 	move(x, &s.Deadline, &l.Deadline)
 	move(x, &s.DeadlineStep, &l.DeadlineStep)
+	move(x, &s.By, &l.By)
 	move(x, &s.Request, &l.Request)
 	move(x, &s.Event, &l.Event)
 	move(x, &s.Op, &l.Op)

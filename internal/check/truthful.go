@@ -100,7 +100,7 @@ func (w *deadlineWatcher) noteDeadline(c *Checker, e *ending) {
 	doubt := k.DeadlineStep + promised.Tolerance
 	least, most := k.Deadline-k.Lease-k.End-doubt, k.Deadline-k.Lease-k.Start+doubt
 	if w.offsetKnown && (least > w.mostOffset || most < w.leastOffset) {
-		w.stepped = c.model.Now
+		w.stepped = max(w.stepped, c.model.Now)
 	}
 	w.leastOffset, w.mostOffset, w.offsetKnown = least, most, true
 	if e.undisturbed && !promised.StaleAccepted && !promised.StaleReads {

@@ -17,7 +17,7 @@ type weakening struct{ key, value string }
 // first. It leaves out those that only switch a rule off, since they explain anything.
 func weakenings(g fabric.Guarantees, lease time.Duration) []weakening {
 	list := []weakening{
-		{"renewal", "extend"}, {"renewal", "reset"}, {"late_holder", "accepted"}, {"holders", "shared"}, {"stale_holder", "accepted"},
+		{"clock", "wall"}, {"renewal", "extend"}, {"renewal", "reset"}, {"late_holder", "accepted"}, {"holders", "shared"}, {"stale_holder", "accepted"},
 		{"tokens", "opaque"}, {"reads", "stale"}, {"on_restart", "refills"}, {"on_restart", "drops"}, {"on_disconnect", "drops"},
 		{"attempts_count", "mixed"}, {"duplicates", "after_fault"},
 	}

@@ -138,7 +138,9 @@ func (d *decoder) rareFields(r *Record, f flags, last *agentMemory) {
 		r.Holder = d.agentID()
 	}
 	if f&isEvent != 0 {
-		r.Event = Event(d.upTo(uint64(len(eventNames) - 1)))
+		if r.Event = Event(d.upTo(uint64(len(eventNames) - 1))); r.Event == Clock {
+			r.By = time.Duration(d.signed())
+		}
 	}
 	if f&newReplica != 0 {
 		last.replica = d.text()

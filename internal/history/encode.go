@@ -145,7 +145,9 @@ func (e *encoder) rareFields(r *Record, f flags, last *agentMemory) {
 		e.agentID(r.Holder)
 	}
 	if f&isEvent != 0 {
-		e.unsigned(uint64(r.Event))
+		if e.unsigned(uint64(r.Event)); r.Event == Clock {
+			e.signed(int64(r.By))
+		}
 	}
 	if f&newReplica != 0 {
 		e.text(r.Replica)

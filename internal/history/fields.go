@@ -39,20 +39,21 @@ const (
 	fieldReported
 	fieldEvent
 	fieldVersion
-	// The options come last.
+	// The options, and what else came later, are last.
 	fieldDelay
 	fieldGroup
 	fieldUnique
 	fieldPriority
 	fieldMax
 	fieldWait
+	fieldBy
 	fieldCount
 )
 
 var fieldNames = [fieldCount]string{
 	"agent", "op", "task", "start", "end", "outcome", "lease", "token", "status", "holder",
 	"deadline", "deadline_step", "target_task", "request", "replica", "answer", "reported", "event", "leasesoak_history",
-	"delay", "group", "unique", "priority", "max", "wait",
+	"delay", "group", "unique", "priority", "max", "wait", "by",
 }
 
 func (f field) String() string { return fieldNames[f] }
@@ -166,6 +167,20 @@ func (f *fields) instant(key field, times *timeline) instant {
 	at, err := times.parse(strings.TrimSpace(f.values[key]))
 	f.reject(key, err)
 	return at
+}
+
+// shift reads a length that may have a sign.
+func (f *fields) shift(key field) time.Duration {
+	text, back := strings.CutPrefix(strings.TrimSpace(f.values[key]), "-")
+	f.values[key] = strings.TrimPrefix(text, "+")
+	length := f.length(key)
+	if length == 0 {
+		f.fail(fmt.Errorf("%q must say how many seconds the clock was ahead, or with a minus sign, behind", key))
+	}
+	if back {
+		return -length
+	}
+	return length
 }
 
 // length reads a number of seconds, or a length with its unit.

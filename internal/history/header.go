@@ -22,7 +22,7 @@ const linesVersion = 1
 var headerKeys = []string{"leasesoak_history", "guarantees", "origin", "complete", "offers", "lacks", "tokenless"}
 
 // laterGuarantees came after the first files, which may use these words for their own ends.
-var laterGuarantees = append([]string{"attempts", "attempts_count", "backoff", "max_backoff", "duplicates"}, fabric.LibraryKeys()...)
+var laterGuarantees = append([]string{"attempts", "attempts_count", "backoff", "max_backoff", "duplicates", "clock"}, fabric.LibraryKeys()...)
 
 // Header is what is known before the first record.
 type Header struct {

@@ -6,7 +6,7 @@ import (
 	"strconv"
 )
 
-var eventNames = []string{"", "restart", "fault", "disconnect", "work", "gap", "settle", "kill", "crash", "term", "pause", "starve"}
+var eventNames = []string{"", "restart", "fault", "disconnect", "work", "gap", "settle", "kill", "crash", "term", "pause", "starve", "clock"}
 
 // String returns the name that histories use.
 func (e Event) String() string {

@@ -106,8 +106,11 @@ func parseEvent(f *fields, r *Record) {
 	}
 	r.Event, r.Lease = Event(index), f.length(fieldLease)
 	f.need("an event", fieldStart, fieldEnd)
-	if r.Event == Disconnect || r.Event == Work || r.Event >= Kill && r.Event != Starve {
+	if r.Event == Disconnect || r.Event == Work || r.Event >= Kill && r.Event < Starve {
 		f.need("this event", fieldAgent)
+	}
+	if r.Event == Clock {
+		r.By = f.shift(fieldBy)
 	}
 	if needsTask(r) {
 		f.need("this event", fieldTask)

@@ -20,13 +20,15 @@ const (
 	Work
 	Gap
 	Settle
-	// The rest befall a job library's consumer, which is their agent. A Starve
+	// The next five befall a job library's consumer, which is their agent. A Starve
 	// without one may have struck any consumer, or the target.
 	Kill
 	Crash
 	Term
 	Pause
 	Starve
+	// Clock says that a wall clock was off by up to [Record.By]: its agent's, or else one of the target's.
+	Clock
 )
 
 // Record is one call or event. Start and End count from [Header.Origin] and
@@ -46,6 +48,8 @@ type Record struct {
 	// the target's clock. It counts only where DeadlineStep, the unit that it
 	// was rounded to, is above zero.
 	Deadline, DeadlineStep time.Duration
+	// By is how far the clock of a [Clock] event was ahead, or if negative, behind.
+	By time.Duration
 	// Request is [fabric.Answer.Request].
 	Request  uint32
 	Event    Event

@@ -73,6 +73,9 @@ func (w *LineWriter) write(r *Record, reported time.Duration) error {
 	if r.Lease != 0 || r.Op.Takes(fabric.ArgLease) {
 		w.seconds(fieldLease, r.Lease)
 	}
+	if r.Event == Clock {
+		w.seconds(fieldBy, r.By)
+	}
 	if r.Options != nil {
 		w.options(r.Options)
 	}

@@ -82,7 +82,7 @@ func thresholds(r *result.Result, _ depth) section {
 }
 
 // sharedGuarantees are those that both plain leases and job libraries have.
-var sharedGuarantees = []string{"attempts", "attempts_count", "backoff", "max_backoff", "duplicates", "offer_within", "tokens", "tolerance"}
+var sharedGuarantees = []string{"attempts", "attempts_count", "backoff", "max_backoff", "clock", "duplicates", "offer_within", "tokens", "tolerance"}
 
 func assumptions(r *result.Result, d depth) section {
 	if r.Calls == 0 {

@@ -66,6 +66,8 @@ func script(t *testing.T, text string) (records []history.Record) {
 				r.Token, r.HasToken = number, true
 			case key == "delay":
 				asked.Delay = seconds(value)
+			case key == "by":
+				r.By = seconds(value)
 			case key == "group":
 				asked.Group = value
 			case key == "unique":
@@ -78,7 +80,7 @@ func script(t *testing.T, text string) (records []history.Record) {
 			case r.Outcome.UnmarshalText([]byte(word)) == nil:
 			default:
 				for r.Task, r.Event = 0, history.Restart; r.Event.String() != word; r.Event++ {
-					if r.Event > history.Starve {
+					if r.Event > history.Clock {
 						t.Fatalf("unknown word %q", word)
 					}
 				}
@@ -195,6 +197,9 @@ func TestCases(t *testing.T) {
 		{"another consumer's pause is no excuse", renews, running + "0.5-4 c pause; 3 b start; 3.5 b done; 4 a done", "exclusive"},
 		{"a later pause is no excuse", renews, running + "3 b start; 3.2-3.9 a pause; 3.5 b done; 4 a done", "exclusive"},
 		{"overlap while the target is starved", renews, running + "1-2 starve; 3 b start; 3.5 b done; 4 a done", twice},
+		{"overlap while any consumer's clock is off", renews, running + "1-2 c clock by=-3; 3 b start; 3.5 b done; 4 a done", twice},
+		{"a clock is no excuse for a monotonic one", renews + "clock=monotonic", running + "1-2 c clock by=3; 3 b start; 3.5 b done; 4 a done", "exclusive"},
+		{"a clock that has been set right is no excuse", renews, "0-1 clock by=2; 6 new; 6.1 a start; 7 b start; 7.5 b done; 8 a done", "exclusive"},
 		{"overlap after a slow create", renews, running + "1-2 new job=2; 3 b start; 3.5 b done; 4 a done", twice},
 		{"a paused consumer may have fetched it", renews, "0 new; 0.05-1 b pause; 1.5 a start; 5 b start; 5.5 b done; 6 a done", twice},
 		{"an overlap within the clock's error", renews + "attempts=3", running + "1-1.02 b start; 1.01 a fail; 2 b done", ""},

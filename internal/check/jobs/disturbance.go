@@ -77,9 +77,19 @@ func (t *Tracker) disturb(r *history.Record) {
 		return
 	}
 	cause, until, fresh := r.Event.String(), t.disturbsUntil(r), t.remember(r)
+	if r.Event == history.Clock {
+		if t.promised.MonotonicClock {
+			if fresh {
+				t.effect(cause).Times++
+			}
+			return
+		}
+		// A consumer whose clock is off may take any other's jobs for lapsed.
+		r = &history.Record{Event: r.Event, Start: r.Start, End: r.End, By: r.By}
+	}
 	dies := r.Event == history.Kill || r.Event == history.Crash
 	// A pause or a restart cuts a consumer off once. Trouble that comes and goes may do so once in each lease.
-	recurs := (r.Event == history.Fault || r.Event == history.Starve) && r.End/t.lease != r.Start/t.lease
+	recurs := (r.Event == history.Fault || r.Event == history.Starve || r.Event == history.Clock) && r.End/t.lease != r.Start/t.lease
 	deadly := r.Event != history.Term && (fresh || recurs)
 	if fresh {
 		t.effect(cause).Times++
@@ -120,11 +130,12 @@ func (t *Tracker) disturbsUntil(r *history.Record) time.Duration {
 	if r.Event == history.Kill || r.Event == history.Crash || r.Event == history.Term {
 		return r.End
 	}
-	return model.Plus(r.End, t.lease)
+	// What a clock that was ahead has timed comes that much too late.
+	return model.Plus(r.End, t.lease+max(r.By, 0))
 }
 
 func (t *Tracker) disturbAll(r *history.Record, until time.Duration) {
-	if t.AllUntil = max(t.AllUntil, until); r.Event == history.Starve {
+	if t.AllUntil = max(t.AllUntil, until); r.Event == history.Starve || r.Event == history.Clock {
 		return
 	}
 	// Consumers may take any time to reconnect, so they count as idle only once a new job has run.
@@ -162,7 +173,7 @@ func (t *Tracker) disturbJob(j *job, r *history.Record, deadly bool) {
 // remember keeps a disturbance, and reports whether it is a new one. A long one comes in slices.
 func (t *Tracker) remember(r *history.Record) bool {
 	for i := range slices.Backward(t.events) {
-		if e := &t.events[i]; e.Event == r.Event && e.Agent == r.Agent && r.Start <= model.Plus(e.End, t.lease/4) {
+		if e := &t.events[i]; e.Event == r.Event && e.Agent == r.Agent && e.By == r.By && r.Start <= model.Plus(e.End, t.lease/4) {
 			e.End = max(e.End, r.End)
 			return false
 		}

@@ -27,6 +27,15 @@ type library struct {
 	workers                   []*simWorker
 	records                   []history.Record
 	numbers                   uint32
+	// Until skewUntil, some of the clocks are off by skew.
+	skew, skewUntil time.Duration
+}
+
+func (l *library) wallClock() time.Duration {
+	if l.now < l.skewUntil && l.IntN(2) == 0 {
+		return l.now + l.skew
+	}
+	return l.now
 }
 
 type simJob struct {
@@ -103,7 +112,7 @@ func (l *library) create(plain bool) {
 	}
 	r := history.Record{Op: fabric.OpCreate, Agent: 1, Task: j.id, Options: j.asked.OrNil(), Outcome: fabric.OK}
 	taken := j.asked.Unique != "" && l.flaw != "unique" && slices.ContainsFunc(l.queue, func(other *simJob) bool { return other.asked.Unique == j.asked.Unique })
-	if j.due = l.now + j.asked.Delay; l.flaw == "punctual" {
+	if j.due = l.wallClock() + j.asked.Delay; l.flaw == "punctual" {
 		j.due -= j.asked.Delay / 2
 	}
 	if !taken && (l.now >= l.cutUntil || l.IntN(2) == 0) {
@@ -130,7 +139,7 @@ func (l *library) spend(j *simJob) {
 
 func (l *library) rescue() {
 	for _, j := range slices.Clone(l.queue) {
-		if !j.leased || j.deadline > l.now || l.flaw == "no rescue" {
+		if !j.leased || j.deadline > l.wallClock() || l.flaw == "no rescue" {
 			continue
 		}
 		if j.leased, j.stalled = false, j.stalled+1; l.drops || j.stalled > l.recoveries {
@@ -144,8 +153,8 @@ func (l *library) rescue() {
 func (l *library) fetch() *copyOf {
 	blocked := map[string]bool{}
 	for _, j := range l.queue {
-		if !j.leased && j.due <= l.now && (!blocked[j.asked.Group] || j.asked.Group == "" || l.flaw == "ordered") {
-			j.leased, j.deadline, j.fetches = true, l.now+lease, j.fetches+1
+		if !j.leased && j.due <= l.wallClock() && (!blocked[j.asked.Group] || j.asked.Group == "" || l.flaw == "ordered") {
+			j.leased, j.deadline, j.fetches = true, l.wallClock()+lease, j.fetches+1
 			if l.drops && l.now >= l.cutUntil {
 				// A library that rescues nothing needs no lease.
 				j.deadline += time.Hour
@@ -197,7 +206,7 @@ func (l *library) talk(w *simWorker) {
 		// A job in the buffer is left to lapse only where that cannot kill it.
 		buffered := c.request == 0
 		if c.current() && l.flaw != "no renewal" && (l.renews && !buffered || buffered && (l.countsAll || l.recoveries < 100)) {
-			c.deadline = max(c.deadline, l.now+lease)
+			c.deadline = max(c.deadline, l.wallClock()+lease)
 		}
 	}
 	w.recording = slices.DeleteFunc(w.recording, func(c *copyOf) bool {
@@ -206,7 +215,7 @@ func (l *library) talk(w *simWorker) {
 			return false
 		case !c.current() || l.flaw == "lost ack" && l.IntN(5) == 0:
 		case c.failed:
-			c.leased, c.due = false, l.now+backoff
+			c.leased, c.due = false, l.wallClock()+backoff
 			l.spend(c.simJob)
 		default:
 			l.remove(c.simJob)
@@ -235,6 +244,9 @@ func (l *library) disturb(event history.Event) {
 	case event == history.Fault:
 		l.cutUntil = max(l.cutUntil, l.now+length)
 		l.note(history.Record{Event: event}, length)
+	case event == history.Clock:
+		l.skew, l.skewUntil = l.upTo(6*lease)-3*lease, l.now+length
+		l.note(history.Record{Event: event, Agent: w.id, By: l.skew}, length)
 	case event == history.Term:
 		w.leavingSince = l.now
 		for _, c := range w.buffer {
@@ -268,7 +280,7 @@ func simulate(t testing.TB, seed uint64, flaw string) (history.Header, []history
 		l.recoveries, l.sweep, l.poll = []int{1, 2, 100}[l.IntN(3)], step+l.upTo(2*lease), l.upTo(lease/4)*time.Duration(l.IntN(2))
 		l.clockError = l.upTo(3*time.Millisecond) * time.Duration(l.IntN(2))
 		for range l.IntN(8) {
-			events[l.upTo(time.Minute).Truncate(time.Second)] = []history.Event{history.Pause, history.Kill, history.Term, history.Starve, history.Fault}[l.IntN(5)]
+			events[l.upTo(time.Minute).Truncate(time.Second)] = []history.Event{history.Pause, history.Kill, history.Term, history.Starve, history.Fault, history.Clock}[l.IntN(6)]
 		}
 	case "drop prefetched":
 		l.prefetch = 3

@@ -37,7 +37,7 @@ func (m *Model) MustBeSpent(s *State) bool {
 // mayBeSpent reports whether a state can have none left. Each lost claim spends one at most.
 func (m *Model) mayBeSpent(t *Task, s *State) bool {
 	left := m.Promised.Attempts - int(s.Spent.Most)
-	return m.Promised.Attempts > 0 && (left <= 0 || s.Spent.Lost && m.Around.Lost.Holding(t.First) >= left)
+	return m.Promised.Attempts > 0 && (left <= 0 || s.Spent.Lost && m.LostHolding(t.First) >= left)
 }
 
 // onLastAttempt reports whether the task may be dead once its lease is over.

@@ -19,10 +19,17 @@ func (m *Model) deadline(k *Call) (earliest, latest time.Duration) {
 // and if so narrows the deadline.
 func (m *Model) findLive(s *State, start time.Duration) bool {
 	earliest := max(s.Earliest, Minus(start, m.Grace()))
+	if until := m.liveUntil(s); until > Plus(s.Latest, m.Grace()) && start <= until {
+		// By a clock that was off, the answer says little of the deadline.
+		s.NeededSkew = s.NeededSkew || earliest > s.Latest
+		return true
+	}
 	if earliest > s.Latest {
 		return false
 	}
-	s.Earliest = earliest
+	if m.skewSince(s.Timed) == 0 {
+		s.Earliest = earliest
+	}
 	return true
 }
 
@@ -33,10 +40,11 @@ func (m *Model) findLapsed(s *State, end time.Duration) bool {
 		return false
 	}
 	s.UnknownLength = s.UnknownLength || s.Latest == Forever
-	s.Latest = min(s.Latest, Plus(end, m.Promised.Tolerance))
+	end = Plus(end, m.Promised.Tolerance)
+	s.Latest, s.NeededSkew = min(s.Latest, Plus(end, m.skewSince(s.Timed))), s.NeededSkew || end < s.Earliest
 	return true
 }
 
 func (m *Model) surelyLive(s *State, until time.Duration) bool {
-	return Plus(until, m.Promised.Tolerance) < s.Earliest
+	return Plus(Plus(until, m.Promised.Tolerance), m.skewSince(s.Timed)) < s.Earliest
 }

@@ -51,8 +51,14 @@ func (m *Model) driftInGap(t *Task, from *State, out *stateSet) {
 
 func (m *Model) grantToLostClaim(t *Task, s State, out *stateSet) {
 	lost, since, before := &m.Around.Lost, t.Seen, s
+	// The claim may have read a clock long before it landed.
+	sent := lost.From
+	if lost.Before >= t.Seen {
+		sent = Never
+	}
+	s.Timed, s.Due.Timed.Start = min(s.Timed, sent), min(s.Due.Timed.Start, sent)
 	if s.Status == held {
-		since = max(since, Minus(s.Earliest, m.Promised.Tolerance))
+		since = max(since, m.freeSince(&s))
 	}
 	if m.mayDuplicate(&s) {
 		since = t.Seen
@@ -64,7 +70,7 @@ func (m *Model) grantToLostClaim(t *Task, s State, out *stateSet) {
 		// The new lease stands for the old one too, so a read needs no mark to have seen that.
 		since, s.Last.Claimed = min(since, before.Since), before.Last.Claimed
 	}
-	s.Lease = Lease{Earliest: Never, Latest: Forever, Since: since, Unanswered: true, OfLostClaim: true}
+	s.Lease = Lease{Earliest: Never, Latest: Forever, Since: since, Timed: min(sent, t.BusySince), Unanswered: true, OfLostClaim: true}
 	s.Spent.Lost = m.grantsSpend()
 	if lost.Before < t.Seen {
 		s.Earliest = Plus(lost.From, lost.Shortest)
@@ -79,7 +85,11 @@ func (m *Model) grantToLostClaim(t *Task, s State, out *stateSet) {
 func (m *Model) driftLease(t *Task, from *State, out *stateSet) {
 	a := &m.Around
 	if s := *from; a.DropsUntil >= t.Seen || m.Promised.DisconnectDrops && (s.Unanswered || a.Disconnected.of(s.Holder) >= max(s.Since, LongAgo)) {
-		m.giveBack(t, s, dueAlways, out)
+		due := dueAlways
+		if len(a.Skews) > 0 {
+			due.Timed = Span{s.Timed, m.Now}
+		}
+		m.giveBack(t, s, due, out)
 	}
 	for _, stall := range a.Stalls {
 		switch s := *from; {
@@ -87,7 +97,7 @@ func (m *Model) driftLease(t *Task, from *State, out *stateSet) {
 		case m.Promised.OnRestart == fabric.RestartRefills:
 			m.refill(t, &s, stall)
 			out.add(&s)
-		case stall.End > s.Latest && Plus(s.Latest, m.Grace()) >= stall.Start:
+		case stall.End > s.Latest && m.liveUntil(&s) >= stall.Start:
 			s.Latest = stall.End
 			out.add(&s)
 		}

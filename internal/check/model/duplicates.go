@@ -48,7 +48,7 @@ func (m *Model) duplicate(t *Task, s State, k *Call, out *stateSet) {
 	s.Excused |= uint8(k.bit())
 	out.add(&s)
 	m.makeWayForCopy(t, &s)
-	m.lease(&s, k, Never, out)
+	m.lease(t, &s, k, Never, out)
 }
 
 // makeWayForCopy is vacate for a copy, which may or may not spend an attempt.

@@ -50,8 +50,11 @@ func (m *Model) NoteLostClaim(r *history.Record) (due time.Duration) {
 	return due
 }
 
-// Holding returns how many lost claims may hold a task at the given time or later.
-func (l *LostClaims) Holding(from time.Duration) int {
+// LostHolding returns how many lost claims may hold a task at the given time or later.
+func (m *Model) LostHolding(from time.Duration) int {
+	l := &m.Around.Lost
+	// A lease that a clock has prolonged until then was timed no longer ago than this.
+	from = Minus(from, m.skewSince(Minus(from, Plus(Plus(m.LongestLease, m.Grace()), 2*m.skewSince(Never)))))
 	if l.Uncounted >= from {
 		return math.MaxInt
 	}

@@ -25,6 +25,7 @@ func (m *Model) mayRefuseClaim(t *Task, s *State, k *Call) bool {
 	case s.Last.Busy >= k.Start:
 		return true
 	case s.Status == open:
+		s.NeededSkew = s.NeededSkew || len(m.Around.Skews) > 0 && m.Unskewed(func() time.Duration { return m.withheldUntil(s) }) < k.Start
 		return m.withheldUntil(s) >= k.Start
 	}
 	if s.Status != held || !m.onLastAttempt(t, s) {

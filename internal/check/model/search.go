@@ -120,7 +120,7 @@ func (m *Model) FitObservation(t *Task, k *Call) (fit Fit) {
 		if fits {
 			m.fitting.add(&s)
 		}
-		fit.Telling = fit.Telling || !fits || s.Lease != t.States[i].Lease || s.Spent != t.States[i].Spent
+		fit.Telling = fit.Telling || !fits || s.Lease != t.States[i].Lease || s.Spent != t.States[i].Spent || s.NeededSkew != t.States[i].NeededSkew
 	}
 	if fit.Possible = len(m.fitting.list) > 0; fit.Possible {
 		t.States = append(t.States[:0], m.fitting.list...)

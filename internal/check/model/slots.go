@@ -112,7 +112,7 @@ func (m *Model) Prolong(t *Task, k *Call) bool {
 			s.Latest = max(s.Latest, Plus(last, k.Lease))
 		}
 		if (s.Status == open || s.Status == proposed) && s.Due.By >= m.Now {
-			s.Due.By = max(s.Due.By, m.dueAfter(k).By)
+			s.Due.By = max(s.Due.By, m.dueAfter(t, k).By)
 		}
 	}
 	return true

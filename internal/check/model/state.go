@@ -42,6 +42,8 @@ type State struct {
 	Delivered bool
 	// TokenFell says that a token failed to rise on the way here.
 	TokenFell bool
+	// NeededSkew says that an answer on the way here fitted only because a clock was off.
+	NeededSkew bool
 }
 
 func (s *State) applied(k *Call) bool { return s.Done&k.bit() != 0 }
@@ -52,6 +54,8 @@ type Lease struct {
 	Earliest, Latest time.Duration
 	// Since is the earliest that the lease may have been granted.
 	Since time.Duration
+	// Timed is the earliest that a clock may have been read for the deadline, or by a call that meets it.
+	Timed time.Duration
 	// Holder is zero where it may be anyone.
 	Holder   history.AgentID
 	Token    uint64
@@ -67,7 +71,7 @@ type Lease struct {
 }
 
 // anyLease is a lease of which nothing is known.
-var anyLease = Lease{Earliest: Never, Latest: Forever, Since: Never}
+var anyLease = Lease{Earliest: Never, Latest: Forever, Since: Never, Timed: Never}
 
 // Marks record until when the task may have looked a certain way. They let a
 // refusal or a read be judged at its end against all that it overlapped, so
@@ -148,7 +152,8 @@ func (s *State) join(other *State) State {
 	merged.Earliest, merged.Latest = min(s.Earliest, other.Earliest), max(s.Latest, other.Latest)
 	merged.Since, merged.NextToken = min(s.Since, other.Since), min(s.NextToken, other.NextToken)
 	merged.Last, merged.Spent = s.Last.join(other.Last), s.Spent.join(other.Spent)
-	merged.Due = Due{min(s.Due.From, other.Due.From), max(s.Due.By, other.Due.By)}
+	merged.Due, merged.Timed = s.Due.join(other.Due), min(s.Timed, other.Timed)
+	merged.NeededSkew = s.NeededSkew && other.NeededSkew
 	merged.Done, merged.Excused, merged.Stale = s.Done&other.Done, s.Excused&other.Excused, s.Stale&other.Stale
 	merged.UsedLostClaim &= other.UsedLostClaim
 	merged.TokenFell, merged.OfLostClaim = s.TokenFell && other.TokenFell, s.OfLostClaim && other.OfLostClaim

@@ -28,7 +28,7 @@ func (m *Model) introduce(t *Task, s *State, k *Call, out *stateSet) {
 	switch {
 	case k.Op.Role() == fabric.RoleCreate && s.Status == absent:
 		m.enter(t, s, m.created())
-		s.Due = m.dueAfter(k)
+		s.Due = m.dueAfter(t, k)
 	case s.Status == absent:
 		return
 	case k.Op.Role() == fabric.RoleAdmit && s.Status == proposed:
@@ -53,13 +53,13 @@ func (m *Model) grant(t *Task, s *State, k *Call, out *stateSet) {
 	}
 	if free := m.freeSince(s); m.vacate(t, s, m.decidedBy(k)) {
 		m.spendOnGrant(s)
-		m.lease(s, k, free, out)
+		m.lease(t, s, k, free, out)
 	}
 }
 
 // lease gives a claim the task, which was free from the given time at the earliest.
-func (m *Model) lease(s *State, k *Call, free time.Duration, out *stateSet) {
-	s.Holder, s.Since = k.Agent, k.Start
+func (m *Model) lease(t *Task, s *State, k *Call, free time.Duration, out *stateSet) {
+	s.Holder, s.Since, s.Timed = k.Agent, k.Start, t.BusySince
 	s.Earliest, s.Latest = m.deadline(k)
 	if k.Options != nil && k.Options.Wait > 0 && !k.Optional() {
 		// The time that a claim spent waiting is no part of its lease.
@@ -85,6 +85,7 @@ func (m *Model) vacate(t *Task, s *State, by time.Duration) bool {
 	if m.MustBeSpent(s) || (s.Status != open || m.Early(s, by)) && (s.Status != held || !m.findLapsed(s, by)) {
 		return false
 	}
+	s.NeededSkew = s.NeededSkew || s.Status == open && Plus(by, m.Promised.Tolerance) < s.Due.From
 	// Since it can be granted, it was not dead.
 	spent := s.Spent
 	s.Spent = Spent{}
@@ -190,13 +191,16 @@ func (m *Model) act(t *Task, s *State, k *Call, out *stateSet) {
 		if k.Op == fabric.OpFail {
 			m.spendOnFail(s)
 		}
-		m.giveBack(t, *s, m.dueAfter(k), out)
+		m.giveBack(t, *s, m.dueAfter(t, k), out)
 		return
 	case held:
 		m.markLease(t, s)
 		earliest, latest := m.deadline(k)
 		if m.Promised.RenewalExtends {
 			earliest, latest = max(earliest, s.Earliest), max(latest, s.Latest)
+			s.Timed = min(s.Timed, t.BusySince)
+		} else {
+			s.Timed = t.BusySince
 		}
 		s.Earliest, s.Latest, s.OfLostClaim = earliest, latest, false
 	default:
@@ -228,7 +232,7 @@ func (m *Model) actAsPastHolder(t *Task, s State, k *Call, out *stateSet) {
 			m.spendOnGrant(&s)
 		}
 		// Nobody is owed a lease that was got this way, so it names no holder.
-		s.Since, s.Last.Open = k.Start, t.LastStart
+		s.Since, s.Timed, s.Last.Open = k.Start, t.BusySince, t.LastStart
 		s.Earliest, s.Latest = m.deadline(k)
 		out.add(&s)
 	}
@@ -274,7 +278,7 @@ func (m *Model) enter(t *Task, s *State, next fabric.Status) {
 
 // markLease marks how a deadline that is being replaced may have looked.
 func (m *Model) markLease(t *Task, s *State) {
-	s.Last.Busy = max(s.Last.Busy, min(t.LastStart, Plus(s.Latest, m.Grace())))
+	s.Last.Busy = max(s.Last.Busy, min(t.LastStart, m.liveUntil(s)))
 	if m.Promised.StaleReads && m.onLastAttempt(t, s) && !m.surelyLive(s, m.Now) {
 		// A read that lags may show this to a call that has yet to start.
 		s.Last.Dead = t.LastStart

@@ -20,7 +20,9 @@ type Surroundings struct {
 	// Stalls are the latest spans in which a lease may have started afresh, or
 	// a sweep have been held up.
 	Stalls []Span
-	Lost   LostClaims
+	// Skews are the latest spans in which a wall clock was off.
+	Skews []Skew
+	Lost  LostClaims
 	// Disconnected holds the end of each agent's last disconnect.
 	Disconnected AgentTimes
 	// ChangesUntil is the end of all that can change a task's state, and BlocksUntil

@@ -17,6 +17,9 @@ type Task struct {
 	Seen time.Duration
 	// ObservedUntil is the latest end of a refusal or a read.
 	ObservedUntil time.Duration
+	// BusySince is the start of its latest unbroken run of calls. One of those that are in
+	// flight may have read a clock that long ago.
+	BusySince time.Duration
 	// Shortest and Longest bound its leases' lengths.
 	Shortest, Longest time.Duration
 	// Claimants are its latest claims, and AnyClaimant says that there may be others.
@@ -41,7 +44,7 @@ const maxClaimants = 8
 
 // Reset makes the task a new one, with no state yet, that is first seen now.
 func (t *Task) Reset(now time.Duration) {
-	*t = Task{States: t.States[:0], Claimants: t.Claimants[:0], First: now, LastStart: now, Seen: now, Shortest: Forever, ObservedUntil: Never}
+	*t = Task{States: t.States[:0], Claimants: t.Claimants[:0], First: now, LastStart: now, Seen: now, BusySince: now, Shortest: Forever, ObservedUntil: Never}
 }
 
 // StartAbsent has the task not exist before its first record.
@@ -134,10 +137,10 @@ func (m *Model) FreeOrGoneFrom(t *Task) time.Duration {
 	free := t.First
 	for i := range t.States {
 		switch s := &t.States[i]; {
-		case s.Status == open && s.Due.By != Never:
-			free = max(free, Plus(s.Due.By, m.Promised.Tolerance))
+		case s.Status == open && m.dueBy(s) != Never:
+			free = max(free, Plus(m.dueBy(s), m.Promised.Tolerance))
 		case s.Status == held && !s.OfLostClaim:
-			free = max(free, Plus(s.Latest, m.Grace()))
+			free = max(free, m.liveUntil(s))
 		case s.Status == proposed:
 			return Forever
 		}

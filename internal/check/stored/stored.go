@@ -96,19 +96,19 @@ type Options struct {
 
 // Record is a call or an event.
 type Record struct {
-	Start, End, Lease, Deadline, DeadlineStep time.Duration
-	Agent, Holder                             history.AgentID
-	Task                                      history.TaskID
-	Token                                     uint64
-	HasToken                                  bool
-	Request                                   uint32
-	Event                                     history.Event
-	Op                                        fabric.Op
-	Outcome                                   fabric.Outcome
-	Status                                    fabric.Status
-	TargetTask, Replica, Answer               string
-	Names                                     *Names
-	Options                                   *Options
+	Start, End, Lease, Deadline, DeadlineStep, By time.Duration
+	Agent, Holder                                 history.AgentID
+	Task                                          history.TaskID
+	Token                                         uint64
+	HasToken                                      bool
+	Request                                       uint32
+	Event                                         history.Event
+	Op                                            fabric.Op
+	Outcome                                       fabric.Outcome
+	Status                                        fabric.Status
+	TargetTask, Replica, Answer                   string
+	Names                                         *Names
+	Options                                       *Options
 }
 
 // Names are a user's own spellings.
@@ -149,9 +149,9 @@ type Registry struct {
 type Task struct {
 	TargetTask, Name                                           string
 	First, LastStart, Seen, Horizon, Changed, Locked, Inferred time.Duration
-	Shortest, Longest, Expiry, EarlyExpiry, Ripens             time.Duration
+	Shortest, Longest, Expiry, EarlyExpiry, Ripens, BusySince  time.Duration
 	Exists, Judged, Unborn, Granted, Tokened, AnyClaimant      bool
-	Sealed, Stuck, Overdue, Finished, Doubted                  bool
+	Sealed, Stuck, Overdue, Finished, Doubted, Delayed         bool
 	Failed                                                     bool
 	Due                                                        Instant
 	Priority                                                   int
@@ -172,19 +172,19 @@ type Task struct {
 // State is one way that a task may stand. Phase is zero for a task that is not created.
 type State struct {
 	Lease struct {
-		Earliest, Latest, Since           time.Duration
+		Earliest, Latest, Since, Timed    time.Duration
 		Holder                            history.AgentID
 		Token                             uint64
 		HasToken, Blind, Unsized, Counted bool
 	}
-	Last                                        struct{ Absent, Proposed, Open, Claimed, Busy, Dead time.Duration }
-	NextToken                                   uint64
-	Done                                        uint16
-	Excused, Stale, UsedLostClaim               uint8
-	Phase                                       fabric.Status
-	Fell, Delivered, SpentByLost, SpentInferred bool
-	SpentLeast, SpentMost                       uint16
-	DueFrom, DueBy                              Instant
+	Last                                                    struct{ Absent, Proposed, Open, Claimed, Busy, Dead time.Duration }
+	NextToken                                               uint64
+	Done                                                    uint16
+	Excused, Stale, UsedLostClaim                           uint8
+	Phase                                                   fabric.Status
+	Fell, Delivered, SpentByLost, SpentInferred, NeededSkew bool
+	SpentLeast, SpentMost                                   uint16
+	DueFrom, DueBy, DueTimedFrom, DueTimedBy                Instant
 }
 
 // Instant is a time whose zero value is "never".
@@ -225,6 +225,7 @@ type Excuse struct {
 type Surroundings struct {
 	Gap, Fault, Faulted, Drop, Until, Blocked time.Duration
 	Stalls                                    []Span
+	Skews                                     []Skew
 	Disconnected                              AgentTimes
 	Events, Unnamed, Harmless                 []Note
 	Blind                                     struct {
@@ -236,6 +237,12 @@ type Surroundings struct {
 
 // Span is a stretch of time.
 type Span struct{ Start, End time.Duration }
+
+// Skew is a span in which a wall clock was off.
+type Skew struct {
+	Span Span
+	By   time.Duration
+}
 
 // AgentTimes holds a time for each agent.
 type AgentTimes struct {

@@ -46,7 +46,11 @@ func (n *Notes) around(records []Entry, everyClaim bool) []Entry {
 	// However long ago the last fault was, it may have undone a complete from before the first record.
 	needsFault := n.Model.Promised.Duplicates == fabric.DuplicatesAfterFault
 	for _, event := range slices.Backward(n.Events) {
-		if r := &event.Entry.Record; r.End >= from || r.Event != history.Gap && (r.End >= earliest || needsFault) {
+		if r := &event.Entry.Record; r.Event == history.Clock {
+			if model.Plus(r.End, r.By.Abs()) >= earliest {
+				around = append(around, event.Entry)
+			}
+		} else if r.End >= from || r.Event != history.Gap && (r.End >= earliest || needsFault) {
 			around, needsFault = append(around, event.Entry), needsFault && r.Event == history.Gap
 		}
 	}

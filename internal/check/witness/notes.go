@@ -124,7 +124,7 @@ func (n *Notes) lastEffect(r *history.Record) time.Duration {
 	promised := &n.Model.Promised
 	last := max(r.End, model.Plus(r.Start, model.Plus(promised.Lifetime(), promised.Tolerance)))
 	for i := range n.Events {
-		if e := &n.Events[i].Entry.Record; e.Event != history.Gap && e.Start <= last && e.End > r.Start {
+		if e := &n.Events[i].Entry.Record; e.Event != history.Gap && e.Event != history.Clock && e.Start <= last && e.End > r.Start {
 			last = model.Plus(last, e.End-max(e.Start, r.Start))
 		}
 	}
