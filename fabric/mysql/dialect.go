@@ -34,11 +34,13 @@ func (d *dialect) Connect(ctx context.Context, target fabric.Target, agent fabri
 	if err != nil {
 		return nil, err
 	}
-	if level := d.options.Level(); level != "" {
-		if err := conn.exec(ctx, "SET SESSION TRANSACTION ISOLATION LEVEL "+level); err != nil {
-			conn.Disconnect()
-			return nil, classifyUnsent(err)
-		}
+	err = conn.mark(ctx, run)
+	if level := d.options.Level(); level != "" && err == nil {
+		err = conn.exec(ctx, "SET SESSION TRANSACTION ISOLATION LEVEL "+level)
+	}
+	if err != nil {
+		conn.Disconnect()
+		return nil, classifyUnsent(err)
 	}
 	return conn, nil
 }

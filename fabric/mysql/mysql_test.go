@@ -86,6 +86,26 @@ func TestAgainstServer(t *testing.T) {
 	t.Run("duplicates", s.duplicatesAreRefused)
 	t.Run("deadlock", s.deadlockIsAFailure)
 	t.Run("mistakes", s.mistakesStopPrepare)
+	t.Run("faults", s.faultsTakeHold)
+}
+
+func (s server) faultsTakeHold(t *testing.T) {
+	testserver.CheckKillConnections(t, func() fabric.Driver { return s.driver(t, Options{}) })
+	holder := s.driver(t, Options{})
+	conn, err := holder.(*driver).operate(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Disconnect()
+	testserver.CheckLongTransaction(t, holder, func() string {
+		// The server renews this table only when it has been left alone for 100 ms.
+		open, err := conn.column(t.Context(), "SELECT CAST(COUNT(*) AS CHAR) FROM information_schema.innodb_trx")
+		time.Sleep(150 * time.Millisecond)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return open[0]
+	})
 }
 
 const (

@@ -61,7 +61,7 @@ func (d *dialect) Connect(ctx context.Context, target fabric.Target, agent fabri
 // settings are those of each of the run's sessions.
 func (d *dialect) settings(run fabric.Run) map[string]string {
 	settings := map[string]string{
-		"application_name":                    "leasesoak " + run.ID,
+		applicationName:                       "leasesoak " + run.ID,
 		"datestyle":                           "ISO",
 		"statement_timeout":                   strconv.FormatInt(sqlqueue.ServerTimeout.Milliseconds(), 10),
 		"idle_in_transaction_session_timeout": strconv.FormatInt((sqlqueue.ServerTimeout + d.options.Pause).Milliseconds(), 10),

@@ -35,6 +35,21 @@ func (s server) features(t *testing.T) {
 	t.Run("duplicates", s.duplicatesAreRefused)
 	t.Run("wait", s.waitReachesTheSQL)
 	t.Run("existing table", s.cleanupSparesOtherRows)
+	t.Run("faults", s.faultsTakeHold)
+}
+
+func (s server) faultsTakeHold(t *testing.T) {
+	testserver.CheckKillConnections(t, func() fabric.Driver { return s.driver(t, Options{}) })
+	holder := s.driver(t, Options{})
+	conn, err := holder.(*driver).operate(t.Context(), fabric.Run{ID: "observer"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Disconnect()
+	testserver.CheckLongTransaction(t, holder, func() string {
+		const holding = "SELECT count(*) FROM pg_stat_activity WHERE backend_xmin IS NOT NULL AND application_name LIKE '% long transaction'"
+		return string(conn.ExecParams(t.Context(), holding, nil, nil, nil, nil).Read().Rows[0][0])
+	})
 }
 
 func (s server) parametersSwitchFeaturesOn(t *testing.T) {

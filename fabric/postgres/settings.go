@@ -14,6 +14,7 @@ import (
 )
 
 const (
+	applicationName  = "application_name"
 	searchPath       = "search_path"
 	defaultIsolation = "default_transaction_isolation"
 )

@@ -34,6 +34,9 @@ func (s server) features(t *testing.T) {
 	t.Run("switches", s.optionsSwitchFeaturesOn)
 	t.Run("batches", s.repliesOfBatches)
 	t.Run("duplicates", s.repliesOfUniqueCreates)
+	t.Run("kill connections", func(t *testing.T) {
+		testserver.CheckKillConnections(t, func() fabric.Driver { return s.driver(t, Options{}) })
+	})
 }
 
 func (s server) optionsSwitchFeaturesOn(t *testing.T) {

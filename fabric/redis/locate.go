@@ -64,6 +64,8 @@ func endpointOf(target fabric.Target, agent fabric.Agent) (e endpoint, err error
 type locator struct {
 	target fabric.Target
 	agent  fabric.Agent
+	// name, if set, is given to its connections.
+	name string
 	// key is any in the run's slot.
 	key string
 	// others are asked in turn when the URL's own address is down.

@@ -132,6 +132,7 @@ func (d *driver) Outline() fabric.Profile {
 
 func (d *driver) Open(ctx context.Context, run fabric.Run, profile fabric.Profile, agent fabric.Agent) (fabric.Client, error) {
 	opened := d.newSession(d.target, agent, run, profile)
+	opened.name = clientNameOf(run)
 	if err := opened.ready(ctx); err != nil {
 		return nil, err
 	}

@@ -47,6 +47,15 @@ func (l *locator) dial(ctx context.Context, e endpoint, address string) (*goredi
 	options.ReadBufferSize, options.WriteBufferSize = bufferSize, bufferSize
 	options.Protocol, options.DisableIdentity = 2, true
 	options.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
+	if l.name != "" {
+		options.OnConnect = func(ctx context.Context, conn *goredis.Conn) error {
+			// A server that forbids names costs only the fault kill_connections.
+			if err := conn.ClientSetName(ctx, l.name).Err(); codeOf(err) == "" {
+				return err
+			}
+			return nil
+		}
+	}
 	conn := goredis.NewClient(&options)
 	if err := conn.Ping(ctx).Err(); err != nil {
 		_ = conn.Close()

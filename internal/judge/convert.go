@@ -69,6 +69,9 @@ func (m *merger) stored() storedMerger {
 	if m.open != nil {
 		s.OpenEvent, s.OpenFrom = m.open.event.String(), m.open.from
 	}
+	for _, skew := range m.skews {
+		s.Skews = append(s.Skews, storedSkew{skew.by, skew.from})
+	}
 	return s
 }
 
@@ -76,8 +79,11 @@ func (s storedMerger) merger() (m *merger, err error) {
 	m = &merger{released: s.Released, gapEnd: s.GapEnd, unresolved: s.Unresolved, superseded: s.Superseded}
 	for _, event := range []history.Event{history.Fault, history.Restart, history.Settle} {
 		if event.String() == s.OpenEvent {
-			m.open = &openEvent{event, s.OpenFrom}
+			m.open = &openEvent{event: event, from: s.OpenFrom}
 		}
+	}
+	for _, skew := range s.Skews {
+		m.skews = append(m.skews, &openEvent{history.Clock, skew.From, skew.By})
 	}
 	if m.open == nil && s.OpenEvent != "" {
 		return nil, fmt.Errorf("it has an unknown event, %q", s.OpenEvent)

@@ -45,18 +45,25 @@ func (j *Judge) BeginFault(ctx context.Context, fault faults.Planned) (bool, err
 }
 
 // recordFaults keeps one event open for all the faults in force: a restart if any of them is one.
+// Clocks have events of their own, since they excuse other things. Their moves may add up.
 func (j *Judge) recordFaults() {
 	event := history.NoEvent
+	var ahead, behind time.Duration
 	for _, fault := range j.incidents.inForce() {
 		switch {
 		case fault.OnConsumer():
 			// A cohort records what it does to a consumer.
+		case fault.Kind == faults.LongTransaction:
+			// It slows a target down, and excuses nothing.
+		case fault.Kind == faults.Clock:
+			ahead, behind = ahead+max(fault.By, 0), behind+min(fault.By, 0)
 		case fault.Restarts:
 			event = history.Restart
 		case event == history.NoEvent:
 			event = history.Fault
 		}
 	}
+	j.merger.setSkews(j.clock.Now(), ahead, behind)
 	if event == history.NoEvent {
 		j.merger.endEvent(j.clock.Now())
 	} else {
@@ -111,7 +118,7 @@ func (j *Judge) NoteStarved(length time.Duration) {
 	j.mutex.Lock()
 	defer j.mutex.Unlock()
 	// A process that a fault has stopped looks starved too.
-	if !slices.ContainsFunc(j.incidents.inForce(), func(fault faults.Planned) bool { return !fault.OnConsumer() }) {
+	if j.merger.open == nil || j.merger.open.event == history.Settle {
 		now := roundUp(j.clock.Now())
 		j.merger.queue.Add(history.Record{Event: history.Starve, Start: max(roundUp(now-length), j.merger.released), End: now})
 	}
@@ -119,7 +126,7 @@ func (j *Judge) NoteStarved(length time.Duration) {
 
 // unstruck names the kinds of fault that were due on a library's consumer, and that no cohort recorded.
 func (j *Judge) unstruck(found *result.Result) (doubts []string) {
-	for _, kind := range []faults.Kind{faults.Kill, faults.Pause} {
+	for _, kind := range []faults.Kind{faults.Kill, faults.Pause, faults.Clock} {
 		due := slices.ContainsFunc(j.config.Scenario.Faults, func(f faults.Fault) bool { return f.Kind == kind && f.Process == faults.Consumer })
 		if found.Library != nil && due && found.IncidentTotals[string(kind)] > 0 &&
 			!slices.ContainsFunc(found.Library.Effects, func(e jobs.Effect) bool { return e.Cause == string(kind) }) {

@@ -24,6 +24,7 @@ func (j *Judge) Finish() *result.Result {
 	j.brake.fail(j.endLoad())
 	j.noteLosses(j.roster.loseAll("the run ended first"))
 	j.merger.endEvent(j.clock.Now())
+	j.merger.setSkews(j.clock.Now())
 	if j.brake.broken == nil {
 		j.brake.fail(j.release(record.Forever))
 	}

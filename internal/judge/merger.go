@@ -1,6 +1,7 @@
 package judge
 
 import (
+	"slices"
 	"time"
 
 	"github.com/leasesoak/leasesoak/internal/history"
@@ -14,6 +15,8 @@ type merger struct {
 	// released is the watermark up to which records have been passed on.
 	released time.Duration
 	open     *openEvent
+	// skews are the clock events that are open beside it.
+	skews []*openEvent
 	// gapEnd is where the latest gap ends, and unresolved when the last call of
 	// unknown outcome can take effect.
 	gapEnd, unresolved time.Duration
@@ -27,6 +30,7 @@ type openEvent struct {
 	event history.Event
 	// from is where its next slice starts.
 	from time.Duration
+	by   time.Duration
 }
 
 // sliceEvery is how long an open event may hold the watermark back.
@@ -59,16 +63,20 @@ func (m *merger) addGap(from, to time.Duration) (start, end time.Duration) {
 }
 
 // watermark returns how far records can be released, given how far every cohort
-// has reported. It records the open event up to there if that is in the way.
+// has reported. It records an open event up to there if that is in the way.
 func (m *merger) watermark(reported time.Duration) time.Duration {
 	reported = reported.Truncate(time.Microsecond)
-	if open := m.open; open != nil {
-		if reported-open.from > sliceEvery || open.event == history.Settle && reported > open.from {
-			m.slice(reported)
+	watermark := reported
+	for _, open := range append(slices.Clip(m.skews), m.open) {
+		if open == nil {
+			continue
 		}
-		reported = min(reported, open.from)
+		if reported-open.from > sliceEvery || open.event == history.Settle && reported > open.from {
+			m.slice(open, reported)
+		}
+		watermark = min(watermark, open.from)
 	}
-	return max(reported, m.released)
+	return max(watermark, m.released)
 }
 
 // release returns, in order, the records that start before the watermark.
@@ -77,19 +85,32 @@ func (m *merger) release(watermark time.Duration) []history.Record {
 	return m.queue.Release(watermark)
 }
 
-func (m *merger) slice(until time.Duration) {
-	m.queue.Add(history.Record{Event: m.open.event, Start: m.open.from, End: until})
-	m.open.from = until
+func (m *merger) slice(open *openEvent, until time.Duration) {
+	m.queue.Add(history.Record{Event: open.event, Start: open.from, End: until, By: open.by})
+	open.from = until
+}
+
+// setSkews ends the open clock events, and opens one for each of these errors that is not zero.
+func (m *merger) setSkews(now time.Duration, errors ...time.Duration) {
+	for _, open := range m.skews {
+		m.slice(open, max(roundUp(now), open.from))
+	}
+	m.skews = nil
+	for _, by := range errors {
+		if by != 0 {
+			m.skews = append(m.skews, &openEvent{history.Clock, max(now.Truncate(time.Microsecond), m.released), by})
+		}
+	}
 }
 
 func (m *merger) beginEvent(event history.Event, now time.Duration) {
 	m.endEvent(now)
-	m.open = &openEvent{event, max(now.Truncate(time.Microsecond), m.released)}
+	m.open = &openEvent{event: event, from: max(now.Truncate(time.Microsecond), m.released)}
 }
 
 func (m *merger) endEvent(now time.Duration) {
 	if m.open != nil {
-		m.slice(max(roundUp(now), m.open.from))
+		m.slice(m.open, max(roundUp(now), m.open.from))
 		m.open = nil
 	}
 }

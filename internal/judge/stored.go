@@ -122,9 +122,15 @@ type storedMerger struct {
 	Released   time.Duration `json:"released_ns"`
 	OpenEvent  string        `json:"open_event,omitempty"`
 	OpenFrom   time.Duration `json:"open_from_ns,omitempty"`
+	Skews      []storedSkew  `json:"open_skews,omitempty"`
 	GapEnd     time.Duration `json:"gap_end_ns,omitempty"`
 	Unresolved time.Duration `json:"unresolved_ns,omitempty"`
 	Superseded uint64        `json:"superseded,omitempty"`
+}
+
+type storedSkew struct {
+	By   time.Duration `json:"by_ns"`
+	From time.Duration `json:"from_ns"`
 }
 
 type storedMeter struct {
@@ -191,6 +197,8 @@ type storedFault struct {
 	Process   string           `json:"process,omitempty"`
 	OnLeader  bool             `json:"on_leader,omitempty"`
 	Direction faults.Direction `json:"direction,omitempty"`
+	By        time.Duration    `json:"by_ns,omitempty"`
+	Drift     bool             `json:"drift,omitempty"`
 	Spec      int              `json:"spec"`
 	Restarts  bool             `json:"restarts,omitempty"`
 	OfLibrary bool             `json:"of_library,omitempty"`

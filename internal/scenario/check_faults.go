@@ -8,15 +8,28 @@ import (
 	"time"
 
 	"github.com/leasesoak/leasesoak/internal/sys/spelling"
+	"github.com/leasesoak/leasesoak/internal/sys/units"
 	"github.com/leasesoak/leasesoak/internal/target/faults"
 )
 
 var faultKinds = []string{
 	string(faults.Delay), string(faults.LostReply), string(faults.Reset), string(faults.Partition),
-	string(faults.Kill), string(faults.Pause), string(faults.Restart), string(faults.Isolate), string(faults.Command), string(faults.Random),
+	string(faults.Kill), string(faults.Pause), string(faults.Restart), string(faults.Isolate), string(faults.Clock),
+	string(faults.KillConnections), string(faults.LongTransaction), string(faults.Command), string(faults.Random),
 }
 
 var directions = []string{string(faults.Both), string(faults.In), string(faults.Out)}
+
+// databaseDrivers has, for each fault in a database, the drivers that can ask for it.
+var databaseDrivers = map[faults.Kind][]string{
+	faults.KillConnections: {"postgres", "mysql", "redis"},
+	faults.LongTransaction: {"postgres", "mysql"},
+}
+
+// Allows reports whether the target's driver can ask its database for that kind of fault.
+func (t Target) Allows(kind faults.Kind) bool {
+	return slices.Contains(databaseDrivers[kind], t.Driver)
+}
 
 // targetKeys are those that choose another target than the reference server.
 var targetKeys = []string{"target.url", "target.command"}
@@ -54,6 +67,10 @@ func checkFaultKeys(f Fault, key string) *KeyError {
 		return wrong(key+".share", "a %s fault affects every agent: remove it", f.Kind)
 	case f.Process != "" && !f.Kind.OnProcess() && !random:
 		return wrong(key+".process", "a %s fault affects no process: remove it", f.Kind)
+	case f.Kind == faults.Clock && f.By.Length == Span{}:
+		return wrong(key, "a clock fault needs by, how far the clock moves, such as 5s or -5s").given(key + ".by")
+	case f.Kind != faults.Clock && (f.By != units.Shift{} || f.Drift):
+		return wrong(key+".kind", "by and drift belong to kind clock, not %s", f.Kind)
 	case f.Direction != "" && f.Kind != faults.Isolate:
 		return wrong(key+".direction", "belongs to kind isolate, not %s", f.Kind)
 	case f.Kind != faults.Delay && !random && f.Delay != Span{}:
@@ -72,6 +89,10 @@ func checkFaultReach(f Fault, key string, t Target) *KeyError {
 		return wrong(key+".kind", "isolate cuts a process off from the others in target.start, so list two or more there; to cut the agents off, use kind partition").given(targetKeys...)
 	case f.Kind == faults.Isolate && f.Process == faults.Consumer && t.IsLibrary():
 		return wrong(key+".process", "a consumer has no peers: to cut it off from its broker, use kind partition")
+	case f.Kind == faults.Clock && t.IsReference():
+		return wrong(key+".kind", "the reference server is a Go program, whose clock libfaketime cannot move: start another server in target.start").given(targetKeys...)
+	case f.Kind.OnDatabase() && !t.Allows(f.Kind):
+		return wrong(key+".kind", "%s needs one of the drivers %s, and the target's is %s", f.Kind, strings.Join(databaseDrivers[f.Kind], ", "), t.Driver).given(targetKeys...)
 	case f.Kind.OnProcess() && !t.hasProcesses():
 		return wrong(key+".kind", "%s needs a process that the run started: add target.start, or use kind command", f.Kind).given(targetKeys...)
 	case f.Kind.OnNetwork() && !hasNetwork, f.Kind == faults.Random && !hasNetwork && !t.hasProcesses():
@@ -117,7 +138,7 @@ func checkFaultTimes(f Fault, key string, s *Scenario) *KeyError {
 		first = every - every/4
 	}
 	switch needed := first + f.For.Of(lease) + lease; {
-	case f.For == Span{} && f.Kind != faults.Kill && f.Kind != faults.Restart && !f.Restarts:
+	case f.For == Span{} && f.Kind != faults.Kill && f.Kind != faults.Restart && f.Kind != faults.KillConnections && !f.Restarts:
 		return wrong(key+".for", "must be more than 0")
 	case needed > s.Duration.Of(lease):
 		return wrong(key, "would never begin, since a fault must end a lease before the load does: the duration is %s, and it needs %s or more",
@@ -131,7 +152,7 @@ func checkFaultTimes(f Fault, key string, s *Scenario) *KeyError {
 // CheckMachine names the first fault that this machine cannot carry out.
 func (s *Scenario) CheckMachine() error {
 	for i, f := range s.Faults {
-		if err := faults.Possible(f, s.Target.Start); err != nil {
+		if err := faults.Possible(f, s.Processes()); err != nil {
 			return errors.New(s.Locate(join("faults", i) + ": " + err.Error()))
 		}
 	}

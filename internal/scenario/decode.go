@@ -14,6 +14,7 @@ import (
 	"github.com/leasesoak/leasesoak/agents"
 	"github.com/leasesoak/leasesoak/internal/sys/secrets"
 	"github.com/leasesoak/leasesoak/internal/sys/spelling"
+	"github.com/leasesoak/leasesoak/internal/sys/units"
 )
 
 // shorthands names the key that a lone text stands for: "target: URL".
@@ -169,7 +170,7 @@ func fieldsOf(t reflect.Type) []field {
 func isScalar(t reflect.Type) bool {
 	switch t.Kind() {
 	case reflect.Struct, reflect.Slice, reflect.Map, reflect.Pointer, reflect.Interface:
-		return t == reflect.TypeFor[Span]() || reflect.PointerTo(t).Implements(reflect.TypeFor[encoding.TextUnmarshaler]())
+		return t == reflect.TypeFor[Span]() || t == reflect.TypeFor[units.Shift]() || reflect.PointerTo(t).Implements(reflect.TypeFor[encoding.TextUnmarshaler]())
 	}
 	return t != reflect.TypeFor[Options]()
 }
@@ -184,6 +185,8 @@ func parseScalar(text string, v reflect.Value) (err error) {
 	switch into := v.Addr().Interface().(type) {
 	case *Span:
 		*into, err = parseSpan(text)
+	case *units.Shift:
+		*into, err = parseShift(text)
 	case *Size:
 		*into, err = parseSize(text)
 	case *Rate:

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"reflect"
 	"strconv"
+	"strings"
 	"time"
 
 	"go.yaml.in/yaml/v3"
@@ -33,6 +34,22 @@ func (t Target) IsLibrary() bool { return spelling.Fold(t.Driver) == LibraryDriv
 func (t Target) IsLock() bool {
 	options, err := readDocument("target.options", []byte(t.Options))
 	return t.IsLibrary() && err == nil && find(options.root, "producer") == nil
+}
+
+// consumerCommand returns a job library's consumer, or nothing if the options are not valid.
+func (t Target) consumerCommand() (command Command) {
+	options, err := readDocument("target.options", []byte(t.Options))
+	if err != nil {
+		return nil
+	}
+	consumer, dir := find(options.root, "consumer"), find(options.root, "dir")
+	if consumer == nil || options.decode(consumer, "consumer", reflect.ValueOf(&command).Elem()) != nil || len(command) == 0 {
+		return nil
+	}
+	if dir != nil && strings.Contains(command[0], "/") && !filepath.IsAbs(command[0]) {
+		command[0] = filepath.Join(dir.Value, command[0])
+	}
+	return command
 }
 
 // fillInLibrary sets the defaults that a job library has of its own.

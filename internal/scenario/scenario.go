@@ -181,15 +181,19 @@ type List []string
 // Options is a driver's settings as YAML text, with references unexpanded.
 type Options string
 
+// Processes returns those that a fault can strike: the started ones, and a job library's consumer.
+func (s *Scenario) Processes() []Process {
+	if !s.Target.IsLibrary() {
+		return s.Target.Start
+	}
+	return append(slices.Clip(s.Target.Start), Process{Name: faults.Consumer, Command: s.Target.consumerCommand()})
+}
+
 // FaultSchedule returns what the run's faults are planned from, under the lease really granted.
 func (s *Scenario) FaultSchedule(lease time.Duration) faults.Schedule {
-	processes := s.Target.Start
-	if s.Target.IsLibrary() {
-		processes = append(slices.Clip(processes), Process{Name: faults.Consumer})
-	}
 	return faults.Schedule{
 		Faults: s.Faults, Seed: s.Seed, Lease: lease, Duration: s.Duration.Of(lease),
-		HasNetwork: len(s.Target.URL) > 0, Processes: processes, OfLibrary: s.Target.IsLibrary(), Overlap: s.Overlap,
+		HasNetwork: len(s.Target.URL) > 0, Processes: s.Processes(), OfLibrary: s.Target.IsLibrary(), Overlap: s.Overlap,
 	}
 }
 

@@ -20,6 +20,7 @@ import (
 	"github.com/leasesoak/leasesoak/agents"
 	"github.com/leasesoak/leasesoak/configs"
 	"github.com/leasesoak/leasesoak/fabric"
+	"github.com/leasesoak/leasesoak/internal/sys/units"
 	"github.com/leasesoak/leasesoak/internal/target/faults"
 )
 
@@ -108,6 +109,7 @@ func scalarSchemas() jsonschema.Definitions {
 		"number":   numeric(number),
 		"duration": numeric(number, "500ms", "2s", "5m"),
 		"span":     numeric(number, "30s", "2h", "1.5 leases"),
+		"shift":    typed(&jsonschema.Schema{Pattern: `^\s*[-+−]?\s*[0-9.]`, Examples: []any{"5s", "-2m", "1.5 leases"}}, "number", "string"),
 		"size":     numeric(number, "4KB", "10GB"),
 		"amount":   numeric(number+"|"+anySpelling([]string{"auto"}), "auto"),
 		"rate":     numeric(number+"|"+anySpelling([]string{"max"}), "max"),
@@ -147,7 +149,7 @@ func anySpelling(names []string) string {
 
 var scalarNames = map[reflect.Type]string{
 	reflect.TypeFor[Duration](): "duration", reflect.TypeFor[Span](): "span", reflect.TypeFor[Size](): "size", reflect.TypeFor[Rate](): "rate",
-	reflect.TypeFor[agents.Amount](): "amount",
+	reflect.TypeFor[agents.Amount](): "amount", reflect.TypeFor[units.Shift](): "shift",
 }
 
 func oneOfWords(words []string) *jsonschema.Schema {

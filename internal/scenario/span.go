@@ -5,6 +5,8 @@ import (
 	"regexp"
 	"strings"
 	"time"
+
+	"github.com/leasesoak/leasesoak/internal/sys/units"
 )
 
 const day = 24 * time.Hour
@@ -36,6 +38,18 @@ func parseSpan(text string) (Span, error) {
 		return Span{}, fmt.Errorf(`%q is not a length of time such as 500ms, 2m, 7d or "1.5 leases" (at most %s)`, text, Duration(maxSpan))
 	}
 	return span, nil
+}
+
+func parseShift(text string) (units.Shift, error) {
+	rest, back := strings.CutPrefix(strings.Replace(tidy(text), "−", "-", 1), "-")
+	if !back {
+		rest = strings.TrimPrefix(rest, "+")
+	}
+	length, ok := readSpan(rest)
+	if !ok {
+		return units.Shift{}, fmt.Errorf(`%q is not a length of time such as 5s, -2m or "1.5 leases" (at most %s)`, text, Duration(maxSpan))
+	}
+	return units.Shift{Length: length, Back: back}, nil
 }
 
 // readSpan adds up terms such as "1h", "30 min" and "2 leases".

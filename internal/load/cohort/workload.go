@@ -4,6 +4,7 @@ import (
 	"context"
 	"iter"
 	"net"
+	"slices"
 	"time"
 
 	"github.com/leasesoak/leasesoak/agents"
@@ -82,6 +83,9 @@ func newWorkload(env Environment) (Workload, error) {
 		return consumers.New(consumers.Config{
 			Library: library, Agents: config, Source: plan.Source, Header: plan.Header, Recorder: env.Recorder,
 			Faults: env.Faults, Output: env.Output, Redact: env.Redact, Patience: time.Duration(env.Scenario.MaxOutage), Settles: plan.Source.Cohort > plan.Cohorts,
+			MovesClocks: slices.ContainsFunc(env.Scenario.Faults, func(f scenario.Fault) bool {
+				return f.Kind == faults.Clock && f.MayStrike(faults.Consumer, env.Scenario.Target.Start)
+			}),
 		})
 	}
 	return agentWorkload{driver: driver, Cohort: agents.New(config)}, nil

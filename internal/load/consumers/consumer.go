@@ -14,6 +14,7 @@ import (
 	"github.com/leasesoak/leasesoak/fabric"
 	"github.com/leasesoak/leasesoak/internal/history"
 	"github.com/leasesoak/leasesoak/internal/sys/process"
+	"github.com/leasesoak/leasesoak/internal/target/faketime"
 	"github.com/leasesoak/leasesoak/internal/target/faults"
 )
 
@@ -37,9 +38,12 @@ type consumer struct {
 	open atomic.Int32
 	// frozen, if set, holds its answers back until it is closed.
 	frozen atomic.Pointer[chan struct{}]
-	// undergoing is the pause or the term in force.
+	// undergoing is the pause, the term or the clock fault in force, and skew how far that moves its clock.
 	undergoing atomic.Uint32
-	strikes    chan faults.Planned
+	skew       atomic.Int64
+	// clock is nil unless a fault may move it.
+	clock   *faketime.Clock
+	strikes chan faults.Planned
 	// starvation belongs to the watcher.
 	starvation process.Starvation
 }
@@ -55,7 +59,9 @@ func (p *Pool) keep(ctx context.Context, seat int) {
 			return
 		}
 		p.seats[seat].Store(c)
-		sleep(ctx, p.attend(ctx, c))
+		empty := p.attend(ctx, c)
+		c.clock.Close()
+		sleep(ctx, empty)
 	}
 }
 
@@ -72,7 +78,14 @@ func (p *Pool) launch(ctx context.Context, seat, session int) (*consumer, error)
 	cmd.Env = append(cmd.Env, "LEASESOAK_HANDLER="+url, "LEASESOAK_CONCURRENCY="+strconv.Itoa(p.config.Header.Library.Slots))
 	cmd.Stdout, cmd.Stderr = c.output, c.output
 	c.output.note("starting")
-	if c.child, err = process.Start(cmd); err != nil {
+	if p.config.MovesClocks {
+		c.clock, err = faketime.New()
+	}
+	if err == nil {
+		c.child, err = c.clock.Start(cmd)
+	}
+	if err != nil {
+		c.clock.Close()
 		withdraw()
 		return nil, err
 	}
@@ -101,6 +114,9 @@ func (p *Pool) attend(ctx context.Context, c *consumer) time.Duration {
 			case faults.Pause:
 				p.pause(ctx, c, fault.For)
 				continue
+			case faults.Clock:
+				p.moveClock(ctx, c, fault)
+				continue
 			case faults.Kill:
 				p.kill(c)
 			default:
@@ -127,7 +143,11 @@ func (p *Pool) crashed(c *consumer) {
 
 // record notes an event that began a while ago. The watcher's hold keeps that time open.
 func (p *Pool) record(c *consumer, event history.Event, since time.Duration) {
-	p.config.Recorder.Event(history.Record{Event: event, Agent: c.id}, since, 0)
+	noted := history.Record{Event: event, Agent: c.id}
+	if event == history.Clock {
+		noted.By = time.Duration(c.skew.Load())
+	}
+	p.config.Recorder.Event(noted, since, 0)
 }
 
 func (c *consumer) freeze() (thaw func()) {
@@ -153,6 +173,24 @@ func (p *Pool) pause(ctx context.Context, c *consumer, length time.Duration) {
 	p.signal(c, syscall.SIGSTOP)
 	sleep(ctx, length)
 	p.signal(c, syscall.SIGCONT)
+}
+
+// moveClock ends early if the consumer does, so that its crash is recorded in time.
+func (p *Pool) moveClock(ctx context.Context, c *consumer, fault faults.Planned) {
+	c.skew.Store(int64(fault.By))
+	defer p.undergo(c, history.Clock)()
+	move, err := c.clock.Move(c.child, fault.By, fault.DriftTime())
+	if err == nil {
+		select {
+		case <-ctx.Done():
+		case <-c.child.Done():
+		case <-time.After(fault.For):
+		}
+		err = move.Undo()
+	}
+	if err != nil && ctx.Err() == nil {
+		p.halt(fmt.Errorf("the fault %q did not take hold, since %w", fault, err))
+	}
 }
 
 func (p *Pool) kill(c *consumer) {

@@ -39,6 +39,8 @@ type Config struct {
 	Recorder *record.Recorder
 	// Faults delivers those that strike a consumer.
 	Faults <-chan faults.Planned
+	// MovesClocks says that one of those may move a consumer's clock.
+	MovesClocks bool
 	// Output takes the consumers' output, in whole lines.
 	Output func(lines string)
 	// Redact hides the scenario's secrets.

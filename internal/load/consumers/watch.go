@@ -28,9 +28,11 @@ func (p *Pool) watch(gone <-chan struct{}) {
 				continue
 			}
 			starved := c.starvation.Sample(c.child)
-			if event := history.Event(c.undergoing.Load()); event != history.NoEvent {
+			event := history.Event(c.undergoing.Load())
+			if event != history.NoEvent {
 				p.record(c, event, time.Since(last))
-			} else if starved {
+			}
+			if starved && (event == history.NoEvent || event == history.Clock) {
 				p.record(c, history.Starve, time.Since(last))
 			}
 		}

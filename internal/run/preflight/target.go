@@ -85,6 +85,23 @@ func (t *Target) Cleanup(ctx context.Context, runID string, profile fabric.Profi
 	return t.driver.Cleanup(ctx, fabric.Run{ID: runID, Lease: profile.Lease}, profile)
 }
 
+// Database returns what carries out a run's faults on its database.
+func (t *Target) Database(runID string, profile fabric.Profile) *faults.Database {
+	return &faults.Database{Driver: t.driver, Run: fabric.Run{ID: runID, Lease: profile.Lease}, Profile: profile}
+}
+
+// CheckDatabase names the first fault that the target's database cannot carry out. It must come before any load.
+func (t *Target) CheckDatabase(ctx context.Context, runID string, profile fabric.Profile) error {
+	for i, fault := range t.Scenario.Faults {
+		if fault.Kind.OnDatabase() {
+			if err := t.Database(runID, profile).Check(ctx, fault.Kind); err != nil {
+				return fmt.Errorf("faults.%d: %w", i, err)
+			}
+		}
+	}
+	return nil
+}
+
 // Close closes the driver and stops the processes.
 func (t *Target) Close() {
 	// Nothing further is asked of the driver.

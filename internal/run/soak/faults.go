@@ -72,7 +72,7 @@ func (s *Soak) Inject(ctx context.Context, fault faults.Planned) error {
 	}
 	fresh, err := j.BeginFault(s.group.life, fault)
 	if fresh && !fault.ByCohorts() {
-		err = s.carryOut(s.group.life, faults.Inject, fault)
+		err = s.carryOut(s.group.life, fault, faults.Inject, s.database.Inject)
 	}
 	if err != nil {
 		s.abort("cannot inject a fault: " + s.redact(err.Error()))
@@ -94,8 +94,11 @@ const faultLog = "faults.log"
 type step func(context.Context, []faults.Fault, *faults.Fleet, faults.Planned, io.Writer) error
 
 // carryOut takes a step. A fault that did not take hold keeps the run from passing, but does not end it.
-func (s *Soak) carryOut(ctx context.Context, take step, fault faults.Planned) error {
+func (s *Soak) carryOut(ctx context.Context, fault faults.Planned, take step, takeInDatabase func(context.Context, faults.Planned) error) error {
 	err := s.logged(ctx, faultLog, func(ctx context.Context, log io.Writer) error {
+		if fault.OnDatabase() {
+			return takeInDatabase(ctx, fault)
+		}
 		return take(ctx, s.live().Faults, s.target.Load().Fleet, fault, log)
 	})
 	if !errors.Is(err, faults.ErrNoHold) {
@@ -127,7 +130,7 @@ func (s *Soak) heal(ctx context.Context) {
 func (s *Soak) healLane(ctx context.Context, lane int) {
 	s.faulting[lane].Lock()
 	defer s.faulting[lane].Unlock()
-	err := s.judge.Load().EndFault(ctx, lane, func(fault faults.Planned) error { return s.carryOut(ctx, faults.Heal, fault) })
+	err := s.judge.Load().EndFault(ctx, lane, func(fault faults.Planned) error { return s.carryOut(ctx, fault, faults.Heal, s.database.Heal) })
 	if err != nil {
 		s.abort("a fault may still be in force, as healing it failed: " + s.redact(err.Error()))
 	}

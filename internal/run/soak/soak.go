@@ -15,6 +15,7 @@ import (
 	"github.com/leasesoak/leasesoak/internal/run/preflight"
 	"github.com/leasesoak/leasesoak/internal/run/runfolder"
 	"github.com/leasesoak/leasesoak/internal/scenario"
+	"github.com/leasesoak/leasesoak/internal/target/faults"
 )
 
 // Soak is one scenario carried out once. Its exported methods are the workflow's
@@ -30,6 +31,8 @@ type Soak struct {
 	stored atomic.Pointer[scenario.Scenario]
 	target atomic.Pointer[preflight.Target]
 	judge  atomic.Pointer[judge.Judge]
+	// database is set before the judge is.
+	database *faults.Database
 	// whyNoJudge is the first reason for which the soak was aborted before it had a judge.
 	whyNoJudge atomic.Pointer[string]
 
@@ -111,6 +114,7 @@ func (s *Soak) start() error {
 	if err != nil {
 		return err
 	}
+	s.database = target.Database(s.id.Run, opened.Terms().Profile)
 	s.judge.Store(opened)
 	if terms := opened.Terms(); terms.Header.IsLibrary() {
 		if err := s.followLibrary(config.Channel, terms.Profile.Lease); err != nil {
@@ -133,7 +137,13 @@ func (s *Soak) begin(ctx context.Context, config judge.Config) (*judge.Judge, er
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("cannot prepare %v: %w", s.stored.Load().Target, err), target.Fleet.Exited())
 	}
-	if unfit := s.checkFitness(terms); unfit != nil {
+	unfit := s.checkFitness(terms)
+	if unfit == nil {
+		if unfit = target.CheckDatabase(ctx, s.id.Run, terms.Profile); unfit != nil {
+			g.noteUsageProblem(s.redact(unfit.Error()))
+		}
+	}
+	if unfit != nil {
 		return nil, errors.Join(unfit, target.Cleanup(ctx, s.id.Run, terms.Profile))
 	}
 	if terms.Cohorts = live.Cohorts; terms.Cohorts == 0 {

@@ -72,6 +72,14 @@ func (c *Child) adopt(tree []entry) {
 	}
 }
 
+// Pids returns the ids of the child and its descendants.
+func (c *Child) Pids() (pids []int) {
+	for _, row := range c.tree() {
+		pids = append(pids, row.pid)
+	}
+	return pids
+}
+
 // HasDescendants reports whether the child has started a process that still runs.
 func (c *Child) HasDescendants() bool { return len(c.tree()) > 1 }
 

@@ -25,6 +25,27 @@ func (s Span) Of(lease time.Duration) time.Duration {
 	return s.Fixed + time.Duration(s.Leases*float64(lease))
 }
 
+// Shift is a [Span] forward, or with a minus sign, back.
+type Shift struct {
+	Length Span
+	Back   bool
+}
+
+// Of returns the shift under the given lease.
+func (s Shift) Of(lease time.Duration) time.Duration {
+	if s.Back {
+		return -s.Length.Of(lease)
+	}
+	return s.Length.Of(lease)
+}
+
+func (s Shift) String() string {
+	if s.Back {
+		return "-" + s.Length.String()
+	}
+	return s.Length.String()
+}
+
 // Size is a number of bytes: 256, 4KB, 10GB.
 type Size int64
 

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/leasesoak/leasesoak/internal/target/faketime"
 	"github.com/leasesoak/leasesoak/internal/target/mesh"
 )
 
@@ -38,7 +39,7 @@ func StartFleet(ctx context.Context, dir string, processes []Process, coming ...
 		}
 		fleet.members = append(fleet.members, m)
 	}
-	err := fleet.prepareFor(coming)
+	err := fleet.prepareFor(coming, processes)
 	if err == nil {
 		err = fleet.start(ctx)
 	}
@@ -49,7 +50,14 @@ func StartFleet(ctx context.Context, dir string, processes []Process, coming ...
 	return fleet, nil
 }
 
-func (f *Fleet) prepareFor(coming []Fault) (err error) {
+func (f *Fleet) prepareFor(coming []Fault, processes []Process) (err error) {
+	for _, m := range f.members {
+		if slices.ContainsFunc(coming, func(fault Fault) bool { return fault.Kind == Clock && fault.MayStrike(m.name, processes) }) {
+			if m.clock, err = faketime.New(); err != nil {
+				return fmt.Errorf("the clock of process %s cannot be moved: %w", m.name, err)
+			}
+		}
+	}
 	if slices.ContainsFunc(coming, func(fault Fault) bool { return fault.Kind == Isolate }) {
 		if f.mesh, err = mesh.New(len(f.members)); err != nil {
 			return fmt.Errorf("isolate cannot work here: %w", err)
@@ -109,6 +117,7 @@ func (f *Fleet) Stop() {
 	f.terminate()
 	for _, m := range f.members {
 		m.log.Close()
+		m.clock.Close()
 	}
 	if f.mesh != nil {
 		f.mesh.Close()

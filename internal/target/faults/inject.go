@@ -19,7 +19,7 @@ const commandTimeout = 10 * time.Minute
 // tested it. Nothing is left to heal once [Heal] has returned it.
 var ErrNoHold = errors.New("did not take hold")
 
-// Inject begins a process or command fault; a network fault is the proxy's.
+// Inject begins a process or command fault; the others are a [Proxy]'s or a [Database]'s.
 // A command's output goes to log, which may be nil. Injecting twice affects a
 // process once, and runs a command twice.
 func Inject(ctx context.Context, written []Fault, fleet *Fleet, fault Planned, log io.Writer) error {

@@ -17,6 +17,7 @@ import (
 
 	"github.com/leasesoak/leasesoak/internal/sys/process"
 	"github.com/leasesoak/leasesoak/internal/sys/secrets"
+	"github.com/leasesoak/leasesoak/internal/target/faketime"
 	"github.com/leasesoak/leasesoak/internal/target/mesh"
 )
 
@@ -34,6 +35,8 @@ type member struct {
 	// mesh is nil unless the process has a network of its own there.
 	mesh    *mesh.Mesh
 	network int
+	// clock is nil unless a fault may move the process's.
+	clock *faketime.Clock
 
 	// busy lets one fault at a time begin or end, and guards harms, which are those in force.
 	busy  sync.Mutex
@@ -116,7 +119,7 @@ func (m *member) launch(ctx context.Context) error {
 	cmd.WaitDelay = stopGrace // a server may still be shutting down when its wrapper has gone
 	m.log.note("starting")
 	var err error
-	if next.child, err = process.Start(cmd); err == nil {
+	if next.child, err = m.clock.Start(cmd); err == nil {
 		m.incarnation.Store(next)
 	}
 	return err

@@ -30,6 +30,9 @@ type Planned struct {
 	// OnLeader says that Process is to be, or has been, set to what [Fleet.FindLeader] finds.
 	OnLeader  bool      `json:"on_leader,omitempty"`
 	Direction Direction `json:"direction,omitempty"`
+	// By is how far a clock fault moves the clock, and Drift says that it takes all of For to do so.
+	By    time.Duration `json:"by_ns,omitempty"`
+	Drift bool          `json:"drift,omitempty"`
 	// Spec is the index in the scenario's faults.
 	Spec int `json:"spec"`
 	// Restarts says that on_restart applies.
@@ -49,6 +52,17 @@ func (p Planned) ID() ID { return ID{p.Lane, p.Index} }
 
 // OnNetwork reports whether a [Proxy] carries the fault out, rather than [Inject].
 func (p Planned) OnNetwork() bool { return p.Kind.OnNetwork() }
+
+// OnDatabase reports whether a [Database] carries the fault out, rather than [Inject].
+func (p Planned) OnDatabase() bool { return p.Kind.OnDatabase() }
+
+// DriftTime returns how long a clock fault takes to move the clock.
+func (p Planned) DriftTime() time.Duration {
+	if p.Drift {
+		return p.For
+	}
+	return 0
+}
 
 // Consumer is the process name that stands for one of a job library's consumers.
 const Consumer = "consumer"
@@ -79,6 +93,9 @@ func (p Planned) String() string {
 	if p.OnLeader && victim != Leader {
 		victim += " (the leader)"
 	}
+	if p.OnConsumer() {
+		victim = "a consumer"
+	}
 	var what string
 	switch p.Kind {
 	case Delay:
@@ -89,12 +106,19 @@ func (p Planned) String() string {
 		what = fmt.Sprintf("%s %s", p.Kind, who)
 	case Command:
 		what = fmt.Sprintf("command of faults[%d]", p.Spec)
+	case Clock:
+		what = fmt.Sprintf("%s the clock of %s %s by %s", map[bool]string{false: "step", true: "drift"}[p.Drift], victim,
+			map[bool]string{false: "forward", true: "back"}[p.By < 0], p.By.Abs().Round(time.Millisecond))
+	case KillConnections:
+		what = "have the server kill the run's connections"
+	case LongTransaction:
+		what = "keep a transaction open"
 	case Isolate:
 		what = "isolate " + victim + map[Direction]string{In: " from what its peers send", Out: " from being heard by its peers"}[p.Direction]
 	default:
 		what = fmt.Sprintf("%s %s", p.Kind, victim)
 	}
-	if p.OnConsumer() {
+	if p.OnConsumer() && p.Kind.stops() {
 		what = map[Kind]string{Kill: "SIGKILL a consumer, and leave it out", Pause: "pause a consumer", Restart: "SIGTERM a consumer, and leave it out"}[p.Kind]
 	}
 	if p.For == 0 {

@@ -112,7 +112,8 @@ func (s Schedule) due(spec int, from time.Duration) (time.Duration, bool) {
 // draw makes the choices that a spec leaves open.
 func (s Schedule) draw(spec, index int) (Planned, bool) {
 	given, random := s.Faults[spec], s.random(forDetail, spec, int64(index))
-	fault := Planned{Lane: s.Lane, Index: index, Spec: spec, Kind: given.Kind, Direction: given.Direction, For: given.For.Of(s.Lease), OfLibrary: s.OfLibrary}
+	fault := Planned{Lane: s.Lane, Index: index, Spec: spec, Kind: given.Kind, For: given.For.Of(s.Lease), OfLibrary: s.OfLibrary}
+	fault.Direction, fault.By, fault.Drift = given.Direction, given.By.Of(s.Lease), given.Drift
 	if given.Kind == Random {
 		kinds := s.allowedKinds()
 		if len(kinds) == 0 {

@@ -29,17 +29,20 @@ type Process struct {
 // Kind is what a fault does.
 type Kind string
 
-// The kinds of fault: on the network, on a started process, or the user's own.
+// The kinds of fault: on the network, on a process, in a database, or the user's own.
 const (
-	Delay     Kind = "delay"
-	LostReply Kind = "lost_reply"
-	Reset     Kind = "reset"
-	Partition Kind = "partition"
-	Kill      Kind = "kill"
-	Pause     Kind = "pause"
-	Restart   Kind = "restart"
-	Isolate   Kind = "isolate"
-	Command   Kind = "command"
+	Delay           Kind = "delay"
+	LostReply       Kind = "lost_reply"
+	Reset           Kind = "reset"
+	Partition       Kind = "partition"
+	Kill            Kind = "kill"
+	Pause           Kind = "pause"
+	Restart         Kind = "restart"
+	Isolate         Kind = "isolate"
+	Clock           Kind = "clock"
+	KillConnections Kind = "kill_connections"
+	LongTransaction Kind = "long_transaction"
+	Command         Kind = "command"
 	// Random draws, each time, one of the kinds that need no more than a URL or a process.
 	Random Kind = "random"
 )
@@ -53,7 +56,10 @@ var (
 func (k Kind) OnNetwork() bool { return slices.Contains(networkKinds, k) }
 
 // OnProcess says whether the kind acts on a process that the run started.
-func (k Kind) OnProcess() bool { return k.stops() || k == Isolate }
+func (k Kind) OnProcess() bool { return k.stops() || k == Isolate || k == Clock }
+
+// OnDatabase says whether the driver asks its server for the kind.
+func (k Kind) OnDatabase() bool { return k == KillConnections || k == LongTransaction }
 
 // stops says whether the kind keeps its process from running.
 func (k Kind) stops() bool { return slices.Contains(processKinds, k) }
@@ -89,6 +95,10 @@ type Fault struct {
 	Leader target.Command `yaml:"leader,omitempty"`
 	// Direction is what an isolated process loses: in, out or both.
 	Direction Direction `yaml:"direction,omitempty"`
+	// By is how far a clock fault moves the wall clock: forward, or with a minus sign, back.
+	By units.Shift `yaml:"by,omitempty"`
+	// Drift spreads that move over the fault's length, in place of one step.
+	Drift bool `yaml:"drift,omitempty"`
 	// Overlap lets the fault coincide with others.
 	Overlap bool `yaml:"overlap,omitempty"`
 	// Inject causes a command fault.

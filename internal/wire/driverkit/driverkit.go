@@ -2,6 +2,7 @@
 package driverkit
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -126,4 +127,15 @@ func TLS(target fabric.Target, host string) *tls.Config {
 func UserGuarantees(tolerance time.Duration) (fabric.Guarantees, string) {
 	return fabric.Guarantees{LateAccepted: true, Tolerance: tolerance},
 		"Unless the scenario sets late_holder: refused, a lapsed lease may work until the next claim."
+}
+
+// SumOverEndpoints has the operator count something at every endpoint. Its error is that of any that failed.
+func SumOverEndpoints(target fabric.Target, count func(fabric.Target, fabric.Agent) (int, error)) (sum int, failures error) {
+	for _, endpoint := range target.URLs {
+		only := Direct(target)
+		only.URLs = []string{endpoint}
+		counted, err := count(only, Operator)
+		sum, failures = sum+counted, cmp.Or(failures, err)
+	}
+	return sum, failures
 }
