@@ -293,7 +293,7 @@ func TestTrialsStayWithinWhatTheTargetAllows(t *testing.T) {
 	}{
 		{"", network + " " + process, widestRound},
 		{"target: {url: 'http://127.0.0.1:1'}", network, 1},
-		{"target: {url: 'http://127.0.0.1:1', start: [{command: serve, ready: '127.0.0.1:1'}]}", network + " " + process, 1},
+		{"target: {url: 'http://127.0.0.1:1', start: [{command: go, ready: '127.0.0.1:1'}]}", network + " " + process, 1},
 		{"target: {command: serve}", "", 1},
 		{"target: {command: serve}\nfaults: [{kind: command, inject: break, for: 3s}]", "command", 1},
 	} {
