@@ -58,6 +58,8 @@ func describeTime(step scenario.Step, index int, lease time.Duration) string {
 		when += " to " + length(after+time.Duration(step.Spread))
 	}
 	switch timed := after > 0 || step.Spread > 0; {
+	case timed && step.Race && after == 0:
+		return fmt.Sprintf("within %s of the start of step %d, ", length(time.Duration(step.Spread)), since)
 	case timed && step.Race:
 		return fmt.Sprintf("%s after step %d began, without waiting for it, ", when, since)
 	case timed:

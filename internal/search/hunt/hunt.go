@@ -99,7 +99,7 @@ func (p *progress) stage() (stage, result.HuntStage) {
 	}
 	if p.shrinking == nil {
 		p.shrinking = newShrinking(p.Strategy, *found)
-		if left, hurried := p.scripting.timeLeft(); hurried {
+		if left, hurried := p.scripting.timeLeft(p.base); hurried {
 			p.shrinking.hurry(left)
 		}
 	}
@@ -108,7 +108,7 @@ func (p *progress) stage() (stage, result.HuntStage) {
 	}
 	if p.measuring == nil {
 		p.measuring = newMeasuring(p.Strategy, *found, p.shrinking.smallest)
-		if left, hurried := p.scripting.timeLeft(); hurried {
+		if left, hurried := p.scripting.timeLeft(p.base); hurried {
 			p.measuring.haste = max(left-p.shrinking.elapsed.spent, 1)
 		}
 	}

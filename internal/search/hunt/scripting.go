@@ -65,12 +65,12 @@ func (s *scripting) replayed() *result.Replay {
 const afterFinding = 42
 
 // timeLeft is for shrinking and measuring the scenario. They are not hurried if that is the only reproducer.
-func (s *scripting) timeLeft() (left time.Duration, hurried bool) {
+func (s *scripting) timeLeft(base *scenario.Scenario) (left time.Duration, hurried bool) {
 	replayed := s.replayed()
 	if replayed == nil {
 		return 0, false
 	}
-	return afterFinding*max(time.Duration(s.found.Scenario.Lease), time.Second) - time.Duration(replayed.Seconds*float64(time.Second)), true
+	return afterFinding*max(time.Duration(base.Lease), time.Second) - time.Duration(replayed.Seconds*float64(time.Second)), true
 }
 
 func (s *scripting) report(dir string, hunt *result.Hunt) {
