@@ -25,6 +25,9 @@ const maxConcurrency = 1 << 20
 type Options struct {
 	// Flaws are the bugs to switch on, each NAME or NAME=RATE.
 	Flaws []string
+	// RaceWindow is the time between the read and the write of racy-claim,
+	// racy-unique and expiry-race. Zero leaves each its usual one.
+	RaceWindow time.Duration
 	// DataDir keeps every acknowledged change across restarts.
 	DataDir string
 	// ServiceTime is how long each tool call takes.
@@ -56,6 +59,8 @@ func (o Options) Validate() error {
 	switch {
 	case o.ServiceTime < 0 || o.ServiceTime >= ledger.RequestLifetime:
 		return fmt.Errorf("the service time must be from 0 to under %s, the request lifetime", ledger.RequestLifetime)
+	case o.RaceWindow < 0 || o.RaceWindow >= ledger.RequestLifetime:
+		return fmt.Errorf("the race window must be from 0 to under %s, the request lifetime", ledger.RequestLifetime)
 	case o.Concurrency < 0 || o.Concurrency > maxConcurrency:
 		return fmt.Errorf("the concurrency must be from 0 to %d", maxConcurrency)
 	case o.Concurrency > 0 && o.ServiceTime == 0:
@@ -99,6 +104,7 @@ func New(options Options) (*Server, error) {
 	if err := s.open(options.DataDir); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
+	s.ledger.RaceWindow = options.RaceWindow
 	s.mcp = mcp.NewServer(&mcp.Implementation{Name: "leasesoak-reference", Version: "1"}, &mcp.ServerOptions{
 		// There are no prompts, but the SDK answers prompts/list, so it must be declared.
 		Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{}, Resources: &mcp.ResourceCapabilities{}, Prompts: &mcp.PromptCapabilities{}},

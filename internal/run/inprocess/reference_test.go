@@ -1,7 +1,9 @@
 package inprocess_test
 
 import (
+	"cmp"
 	"net/http"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -21,6 +23,8 @@ type trial struct {
 	seed  uint64
 	load  func(time.Duration) agents.Load
 	flaws []string
+	// window is that of the racy flaws, and lease is a second unless set.
+	window, lease time.Duration
 	// features and guarantees are the server's.
 	features   bool
 	guarantees []string
@@ -34,8 +38,8 @@ type trial struct {
 
 func (tr trial) soak(t *testing.T) (found *result.Result) {
 	// A call takes time, or no two could overlap.
-	options := reference.Options{Flaws: tr.flaws, Features: tr.features, Guarantees: tr.guarantees, ServiceTime: 100 * time.Microsecond}
-	if tr.restarts {
+	options := reference.Options{Flaws: tr.flaws, RaceWindow: tr.window, Features: tr.features, Guarantees: tr.guarantees, ServiceTime: 100 * time.Microsecond}
+	if tr.restarts || slices.ContainsFunc(tr.flaws, func(flaw string) bool { return slices.Contains(needRestart, flaw) }) {
 		options.DataDir = t.TempDir()
 	}
 	synctest.Test(t, func(t *testing.T) {
@@ -55,7 +59,7 @@ func (tr trial) soak(t *testing.T) (found *result.Result) {
 			t.Fatal(err)
 		}
 		defer driver.Close()
-		config := inprocess.Config{Run: fabric.Run{ID: "test", Lease: time.Second}, Seed: tr.seed, Load: tr.load}
+		config := inprocess.Config{Run: fabric.Run{ID: "test", Lease: cmp.Or(tr.lease, time.Second)}, Seed: tr.seed, Load: tr.load}
 		if tr.restarts {
 			config.Restart = func() { server.start(t, options) }
 		}

@@ -53,7 +53,7 @@ func (l *Ledger) checkUniqueAhead(caller Caller, domain string, spec Spec) error
 		return q, q.checkUnique(spec)
 	})
 	if err == nil {
-		time.Sleep(racyUniqueWindow)
+		l.leaveOpen(racyUniqueWindow)
 	}
 	return err
 }

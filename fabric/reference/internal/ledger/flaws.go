@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"math/rand/v2"
 	"time"
 
@@ -15,13 +16,16 @@ const (
 	expiryRaceWindow = time.Millisecond
 )
 
+// leaveOpen waits between a racy call's read and its write.
+func (l *Ledger) leaveOpen(usual time.Duration) { time.Sleep(cmp.Or(l.RaceWindow, usual)) }
+
 // claimRacily is racy-claim: the read takes no lock, and the write checks nothing.
 func (l *Ledger) claimRacily(caller Caller, lease time.Duration, choose chooser) (*Task, error) {
 	r, err := atomically(l, caller, choose)
 	if r == nil {
 		return nil, err
 	}
-	time.Sleep(racyClaimWindow)
+	l.leaveOpen(racyClaimWindow)
 	return atomically(l, caller, func(now Instant) (*Task, error) {
 		return l.grant(r, caller, now, lease), nil
 	})
@@ -36,7 +40,7 @@ func (l *Ledger) heartbeatInTwoSteps(caller Caller, held Held, lease time.Durati
 	if err != nil {
 		return Task{}, err
 	}
-	time.Sleep(expiryRaceWindow)
+	l.leaveOpen(expiryRaceWindow)
 	_, err = l.onTask(caller, held.ID, func(r *row, now Instant) error {
 		if r.Status != fabric.StatusClaimed {
 			return r.wrongStatus()

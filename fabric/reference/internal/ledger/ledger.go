@@ -42,6 +42,9 @@ type Caller struct {
 
 // Ledger is safe for concurrent use.
 type Ledger struct {
+	// RaceWindow, if set before the first call, replaces the usual window of each racy flaw.
+	RaceWindow time.Duration
+
 	flaws flaw.Rates
 	// promised are the guarantees, which the ledger keeps no more strictly than it must.
 	promised fabric.Guarantees
