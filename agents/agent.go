@@ -97,6 +97,9 @@ func (a *agent) send(call Call, due time.Duration) fabric.Outcome {
 	}
 	a.answered = a.config.Clock.Now()
 
+	if a.call.Cued && a.call.Err == nil {
+		a.widths.note(a.call.Op, a.answered-a.sent)
+	}
 	foreign := a.setForeignAside()
 	a.config.Recorder.End(a.identity, &a.call)
 	for _, offered := range foreign {
@@ -217,6 +220,7 @@ func (a *agent) claim(call Call, due time.Duration) (lease, bool) {
 func (a *agent) leaseOn(task fabric.Task, grant *fabric.Answer) lease {
 	held := lease{Lease: fabric.Lease{Task: task, Token: grant.Token}, session: a.identity.Session}
 	a.restart(&held, grant)
+	a.noteGrant(task)
 	return held
 }
 

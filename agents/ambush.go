@@ -3,7 +3,6 @@ package agents
 import (
 	"cmp"
 	"context"
-	"math"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -12,24 +11,24 @@ import (
 	"github.com/leasesoak/leasesoak/fabric"
 )
 
-// rivalSpread is the stretch after the expiry over which the rivals' claims are
-// laid, so that one of them lands early in any window that the holder opens.
-const rivalSpread = 1200 * time.Microsecond
-
 // ambush lets a lease run to its very end, where the holder's call meets the
 // rivals' claims.
 func (a *agent) ambush(ctx context.Context, held *lease, finder *expiryFinder) {
-	deadline := held.earliest
-	expiry, offset := finder.draw(a.random)
+	deadline, op := held.earliest, a.holderOp()
+	// The later the race is laid out, the more is known.
+	if !a.sleepUntil(ctx, deadline+finder.earliest-cueLead) {
+		return
+	}
+	width := a.width(op)
+	expiry, offset := finder.draw(a.random, width)
 	if !a.sleepUntil(ctx, deadline+min(expiry, offset)-cueLead) {
 		return
 	}
 	rivals := a.config.Load.Races.Rivals
 	a.config.Cues.Send(Cue{
 		From: a.config.Position, Op: fabric.OpClaim, Task: held.Task, Rivals: rivals,
-		At: deadline + expiry, Stagger: rivalSpread / time.Duration(max(rivals, 1)),
+		At: deadline + expiry, Stagger: stagger(width, rivals),
 	})
-	op := a.holderOp()
 	outcome := a.presentOnCue(ctx, op, held, deadline+offset)
 	// Where late holders are accepted, the outcome depends on the rivals, and not on the expiry.
 	if (outcome == fabric.OK || outcome == fabric.Refused) && !a.config.Profile.Guarantees.LateAccepted {
@@ -58,15 +57,16 @@ type try struct {
 const rememberedTries = 64
 
 // draw returns the best guess at the expiry, and an offset for the holder: mostly
-// just before the expiry, and otherwise anywhere in range, to keep the guess right.
-func (f *expiryFinder) draw(random *rand.Rand) (expiry, offset time.Duration) {
+// within the race's width before the expiry, and otherwise anywhere in range, to keep
+// the guess right.
+func (f *expiryFinder) draw(random *rand.Rand, width time.Duration) (expiry, offset time.Duration) {
 	f.mutex.Lock()
 	expiry = f.expiry
 	f.mutex.Unlock()
 	if random.IntN(4) > 0 {
-		return expiry, expiry + time.Duration((random.Float64()-0.8)*float64(time.Millisecond))
+		return expiry, expiry + time.Duration((random.Float64()-0.8)*float64(width))
 	}
-	reach := float64(f.latest-f.earliest) * math.Pow(100, -random.Float64())
+	reach := float64(logUniform(random, width, f.latest-f.earliest))
 	return expiry, min(max(expiry+time.Duration((2*random.Float64()-1)*reach), f.earliest), f.latest)
 }
 
@@ -74,7 +74,7 @@ func (f *expiryFinder) draw(random *rand.Rand) (expiry, offset time.Duration) {
 func (f *expiryFinder) learn(offset time.Duration, accepted bool) {
 	f.mutex.Lock()
 	defer f.mutex.Unlock()
-	f.tries = append(f.tries[max(len(f.tries)-rememberedTries+1, 0):], try{min(max(offset, f.earliest), f.latest), accepted})
+	f.tries = appendRecent(f.tries, try{min(max(offset, f.earliest), f.latest), accepted}, rememberedTries)
 	sorted := slices.SortedFunc(slices.Values(f.tries), func(x, y try) int { return cmp.Compare(x.offset, y.offset) })
 
 	// The score of a cut counts the accepted tries before it, less the refused.

@@ -1,6 +1,7 @@
 package agents
 
 import (
+	"context"
 	"sync"
 	"time"
 
@@ -8,7 +9,10 @@ import (
 )
 
 // reclaim asks for a task whose lease was left to lapse.
-func (a *agent) reclaim(due time.Duration) (held lease, granted bool) {
+func (a *agent) reclaim(ctx context.Context, due time.Duration) (held lease, granted bool) {
+	if held, granted, tried := a.reclaimUnderPass(ctx, due); tried {
+		return held, granted
+	}
 	if task, found := a.samples.draw(sampleOverdue, due, a.random.Uint64()); found {
 		return a.claimFor(task, due, false)
 	}

@@ -57,17 +57,32 @@ func (a *agent) failingOp() fabric.Op {
 
 func (a *agent) abandon(held *lease) {
 	a.samples.note(sampleOverdue, held.Task, a.surelyLapsed(held))
+	a.background.reaper.expect(held.Task, held.latest)
 }
 
-// zombie returns anywhere from just after the lapse, when nobody may have
-// noticed it, to half a lease later, when a rival is at work.
+// zombie lets the lease lapse. Where a lapsed lease lingers, it first tries it as
+// the reaper comes, and does so again for as long as that renews it.
 func (a *agent) zombie(ctx context.Context, held *lease) {
 	a.abandon(held)
+	for a.lingers() && a.random.IntN(8) > 0 && a.straggle(ctx, &a.background.reaper, held) {
+		if held.earliest >= a.config.Load.Duration() {
+			a.finish(ctx, held)
+			return
+		}
+		a.abandon(held)
+	}
+	a.haunt(ctx, held)
+}
+
+// haunt returns anywhere from just after a lease is surely over, when nobody may
+// have noticed it, to half a lease later, when a rival is at work.
+func (a *agent) haunt(ctx context.Context, held *lease) {
 	absence := time.Duration(float64(a.config.Profile.Lease/2) * math.Pow(1000, -a.random.Float64()))
-	due := a.surelyLapsed(held) + absence
+	due := max(a.surelyLapsed(held)+absence, a.answered)
 	if !a.sleepUntil(ctx, due) {
 		return
 	}
+	a.background.reaper.forget(held.Task)
 	op := a.holderOp()
 	if a.present(Call{Op: op}, held, due) == fabric.OK && op == fabric.OpHeartbeat {
 		a.complete(held, a.answered)

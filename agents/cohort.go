@@ -58,8 +58,10 @@ type Cohort struct {
 	config  Config
 	payload string
 	// pollers are the agents that poll for tasks; creators, racers and settlers are added beside them.
-	pollers []*agent
-	samples samples
+	pollers    []*agent
+	samples    samples
+	background background
+	widths     widths
 	// created counts the keys used, added the agents made beside the pollers, and
 	// lapsing the leases that outlast the load.
 	created, added, lapsing atomic.Int64
@@ -89,6 +91,8 @@ func New(config Config) *Cohort {
 	for number := config.Position; number < config.Load.PeakAgents(); number += config.Cohorts {
 		c.pollers = append(c.pollers, c.newAgent(len(c.pollers), number))
 	}
+	b, blur := &c.background, c.pollGap()
+	b.reaper.blur, b.promoter.blur, b.mover.blur = blur, blur, blur
 	return c
 }
 

@@ -162,6 +162,9 @@ func (c *Cohort) inSteps(length time.Duration) time.Duration {
 // fill carries out an order, and returns the task if it is claimable.
 func (a *agent) fill(next order, due time.Duration) (fabric.Task, bool) {
 	task, published := a.publish(next.CreateOptions, due)
+	if published && next.Delay > 0 {
+		a.background.promoter.expect(task, a.answered+next.Delay)
+	}
 	// Nobody can admit a task whose create got no answer, so it would hold up its group for good.
 	stuck := task.ID == "" && a.needsAdmit()
 	if next.followers > 0 && !stuck {

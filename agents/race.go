@@ -81,16 +81,18 @@ func (a *agent) runRace(ctx context.Context, due time.Duration, finder *expiryFi
 	switch {
 	case kind == 1 && makesTasks:
 		if task, published := a.publish(fabric.CreateOptions{}, due); published {
-			at := a.cue(fabric.OpClaim, task, r.Rivals)
+			at := a.cue(fabric.OpClaim, task, r.Rivals, 0)
 			a.rival(ctx, Cue{Op: fabric.OpClaim, Task: task}, at)
 		}
 	case kind == 2 && a.offers[fabric.OpRelease]:
 		if held, granted := a.obtain(due); granted {
-			a.presentOnCue(ctx, fabric.OpRelease, &held, a.cue(fabric.OpClaim, held.Task, r.Rivals))
+			a.presentOnCue(ctx, fabric.OpRelease, &held, a.cue(fabric.OpClaim, held.Task, r.Rivals, a.width(fabric.OpRelease)))
 		}
 	case kind == 3 && makesTasks && a.offers[fabric.OpInvalidate]:
 		if held, granted := a.obtain(due); granted {
-			a.presentOnCue(ctx, fabric.OpComplete, &held, a.cue(fabric.OpInvalidate, held.Task, 1))
+			// Either call may be the one with the window.
+			offset := a.between(0, 1, a.width(fabric.OpInvalidate)) - a.between(0, 1, a.width(fabric.OpComplete))
+			a.presentOnCue(ctx, fabric.OpComplete, &held, a.cue(fabric.OpInvalidate, held.Task, 1, 0)+max(offset/2, -cueLead/2))
 			a.samples.note(sampleFinished, held.Task, 0)
 		}
 	case kind == 4 && makesTasks && a.needsAdmit():
@@ -109,7 +111,7 @@ func (a *agent) raceAdmit(ctx context.Context, due time.Duration) {
 	if !created {
 		return
 	}
-	at := a.cue(fabric.OpClaim, task, a.config.Load.Races.Rivals) - a.between(0, 1, time.Millisecond)
+	at := a.cue(fabric.OpClaim, task, a.config.Load.Races.Rivals, 0) - a.between(0, 1, min(a.width(fabric.OpAdmit), cueLead/2))
 	a.config.Cues.Send(Cue{From: a.config.Position, Op: fabric.OpAdmit, Task: task, Rivals: 1, At: at})
 	a.rival(ctx, Cue{Op: fabric.OpAdmit, Task: task}, at)
 }
@@ -126,10 +128,10 @@ func (a *agent) obtain(due time.Duration) (lease, bool) {
 	return a.claimFor(task, a.answered, false)
 }
 
-// cue calls rivals to an instant just ahead, and returns it.
-func (a *agent) cue(op fabric.Op, task fabric.Task, rivals int) time.Duration {
+// cue spreads rivals over a width from an instant just ahead, and returns that instant.
+func (a *agent) cue(op fabric.Op, task fabric.Task, rivals int, width time.Duration) time.Duration {
 	at := a.config.Clock.Now() + cueLead
-	a.config.Cues.Send(Cue{From: a.config.Position, Op: op, Task: task, Rivals: rivals, At: at})
+	a.config.Cues.Send(Cue{From: a.config.Position, Op: op, Task: task, Rivals: rivals, At: at, Stagger: stagger(width, rivals)})
 	return at
 }
 
@@ -166,6 +168,6 @@ func (a *agent) rival(ctx context.Context, cue Cue, at time.Duration) {
 // keepBriefly holds a won task until the race's other calls have landed, so
 // that a second winner overlaps the first, and then completes it.
 func (a *agent) keepBriefly(ctx context.Context, held *lease) {
-	due, _ := a.pause(ctx, a.answered+min(cueLead, a.config.Profile.Lease/4))
+	due, _ := a.pause(ctx, a.answered+min(cueLead+2*a.widths.widest(), a.config.Profile.Lease/4))
 	a.complete(held, due)
 }

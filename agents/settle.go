@@ -119,7 +119,8 @@ func (c *Cohort) letLapse(ctx context.Context) {
 		lapsing.Go(func() {
 			defer a.hangUp()
 			if held, granted := a.obtain(c.config.Clock.Now()); granted {
-				a.zombie(ctx, &held)
+				a.abandon(&held)
+				a.haunt(ctx, &held)
 			}
 		})
 	}

@@ -43,7 +43,7 @@ func (a *agent) takeTurn(ctx context.Context, due time.Duration, flood bool, tur
 	use := a.finish
 	switch pick(a.random, holding, m.Reclaim, m.Audit) {
 	case 1:
-		held, granted = a.reclaim(due)
+		held, granted = a.reclaim(ctx, due)
 	case 2:
 		held, granted = a.audit(due)
 	default:
@@ -86,11 +86,16 @@ func (a *agent) behave(ctx context.Context, held *lease) {
 	// Under load a lapsed task is reclaimed before its holder can try it. Only
 	// once the polling has stopped is expiry sure to be tested on its own.
 	if m.Zombie > 0 && held.earliest >= a.config.Load.Duration() && a.lapsing.Add(1) <= lastZombies {
-		a.zombie(ctx, held)
+		a.abandon(held)
+		a.haunt(ctx, held)
 		return
 	}
 	if a.isPoisoned(held.Task) {
-		a.quit(ctx, a.failingOp(), held, a.config.Load.Work/poisonHaste)
+		if a.stragglesToDeath(held.Task) {
+			a.lapseLastAttempt(ctx, held)
+		} else {
+			a.quit(ctx, a.failingOp(), held, a.config.Load.Work/poisonHaste)
+		}
 		return
 	}
 	switch pick(a.random, m.Finish, m.FinishLate, m.Release, m.Abandon, m.Disconnect, m.Zombie, float64(m.Fail)) {

@@ -1,0 +1,219 @@
+package inprocess_test
+
+import (
+	"context"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/leasesoak/leasesoak/fabric"
+)
+
+// table is a job table whose holders count until they are reaped. Background
+// passes move its rows on. It is a driver, and every agent's client.
+type table struct {
+	passes []pass
+	// lacks are calls that it does not offer.
+	lacks []fabric.Op
+	// attempts, if set, is how many grants a task has.
+	attempts int
+	delays   bool
+	// takesOverdue are the claims that need not wait for a pass to open a task.
+	takesOverdue []fabric.Op
+	// starved has it stand still half of the time, for tens of milliseconds.
+	starved bool
+
+	mutex sync.Mutex
+	rows  []*tableRow
+	// live are the rows that may be unfinished, in the order of their ids.
+	live   []*tableRow
+	random *rand.Rand
+	stop   func()
+}
+
+type tableRow struct {
+	task   fabric.Task
+	status fabric.Status
+	grants int
+	// until is the lease's deadline, or when a scheduled task is due.
+	until     time.Time
+	scheduled bool
+}
+
+// pass reads the rows that meet a condition, waits, and writes them by id.
+type pass struct {
+	period, wait time.Duration
+	// jitter is the share of the period by which each rest may be longer or shorter.
+	jitter float64
+	// reads is the condition, and repeats what the write looks at again.
+	reads, repeats condition
+	sets           fabric.Status
+}
+
+type condition func(*table, *tableRow) bool
+
+func anyRow(*table, *tableRow) bool        { return true }
+func isClaimed(_ *table, r *tableRow) bool { return r.status == fabric.StatusClaimed }
+func isPast(_ *table, r *tableRow) bool    { return r.until.Before(time.Now()) }
+func isSpent(t *table, r *tableRow) bool   { return t.attempts > 0 && r.grants >= t.attempts }
+func isLapsed(t *table, r *tableRow) bool  { return isClaimed(t, r) && isPast(t, r) && !isSpent(t, r) }
+func isDeadLetter(t *table, r *tableRow) bool {
+	return isClaimed(t, r) && isPast(t, r) && isSpent(t, r)
+}
+func isDue(t *table, r *tableRow) bool { return r.scheduled && isPast(t, r) }
+
+func (t *table) Prepare(context.Context, fabric.Run) (fabric.Profile, error) {
+	profile := fabric.Profile{Tokens: true, Lacks: t.lacks}
+	g := &profile.Guarantees
+	g.LateAccepted, g.Tolerance, g.MaxBackoff = true, time.Millisecond, time.Nanosecond
+	if g.Attempts = t.attempts; t.attempts > 0 {
+		g.AttemptsCount = fabric.CountGrants
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	t.stop = func() { cancel(); running.Wait() }
+	for _, p := range t.passes {
+		g.ExpirySlack = max(g.ExpirySlack, 2*(p.period+p.wait)+500*time.Millisecond)
+		running.Go(func() { t.repeat(ctx, p) })
+	}
+	if t.delays {
+		profile.Features, g.OfferWithin = fabric.FeatureDelay, g.ExpirySlack
+	}
+	return profile, nil
+}
+
+func (t *table) repeat(ctx context.Context, p pass) {
+	time.Sleep(t.draw(func(r *rand.Rand) float64 { return r.Float64() }, p.period))
+	for ctx.Err() == nil {
+		var read []*tableRow
+		t.step(func() {
+			t.live = slices.DeleteFunc(t.live, func(r *tableRow) bool { return r.status.Finished() })
+			read = slices.DeleteFunc(slices.Clone(t.live), func(r *tableRow) bool { return !p.reads(t, r) })
+		})
+		time.Sleep(p.wait)
+		t.locked(func() {
+			for _, r := range read {
+				if p.repeats(t, r) {
+					if r.status, r.scheduled = p.sets, false; !slices.Contains(t.live, r) {
+						t.live = append(t.live, r)
+					}
+				}
+			}
+		})
+		time.Sleep(t.draw(func(r *rand.Rand) float64 { return 1 + p.jitter*(2*r.Float64()-1) }, p.period))
+	}
+}
+
+func (t *table) locked(do func()) {
+	t.mutex.Lock()
+	defer t.mutex.Unlock()
+	do()
+}
+
+func (t *table) draw(times func(*rand.Rand) float64, length time.Duration) time.Duration {
+	t.locked(func() { length = time.Duration(times(t.random) * float64(length)) })
+	return length
+}
+
+// step takes about a millisecond, and takes effect somewhere within it.
+func (t *table) step(do func()) {
+	t.travel()
+	t.locked(do)
+	t.travel()
+}
+
+func (t *table) travel() {
+	const slice = 12 * time.Millisecond
+	for t.starved && rand.NewPCG(uint64(time.Now().UnixNano()/int64(slice)), 1).Uint64()%2 == 0 {
+		time.Sleep(time.Until(time.Now().Truncate(slice).Add(slice)))
+	}
+	time.Sleep(t.draw((*rand.Rand).ExpFloat64, 500*time.Microsecond))
+}
+
+func (t *table) Open(context.Context, fabric.Run, fabric.Profile, fabric.Agent) (fabric.Client, error) {
+	return t, nil
+}
+
+func (t *table) Cleanup(context.Context, fabric.Run, fabric.Profile) error {
+	t.stop()
+	return nil
+}
+
+func (t *table) Close() error { return nil }
+
+func (t *table) Create(ctx context.Context, key fabric.Key, payload string) (fabric.Answer, error) {
+	return t.CreateWith(ctx, key, payload, fabric.CreateOptions{})
+}
+
+func (t *table) CreateWith(_ context.Context, key fabric.Key, _ string, options fabric.CreateOptions) (answer fabric.Answer, _ error) {
+	t.step(func() {
+		answer.Task = fabric.Task{ID: strconv.Itoa(len(t.rows)), Key: key}
+		r := &tableRow{task: answer.Task, status: fabric.StatusOpen, until: time.Now().Add(options.Delay), scheduled: options.Delay > 0}
+		t.rows, t.live = append(t.rows, r), append(t.live, r)
+	})
+	return answer, nil
+}
+
+func (t *table) row(task fabric.Task) *tableRow {
+	index, _ := strconv.Atoi(task.ID)
+	return t.rows[index]
+}
+
+func (t *table) grant(op fabric.Op, rows []*tableRow, lease time.Duration, otherwise error) (fabric.Answer, error) {
+	for _, r := range rows {
+		if r.status == fabric.StatusOpen && !r.scheduled || slices.Contains(t.takesOverdue, op) && (isLapsed(t, r) || isDue(t, r)) {
+			r.status, r.scheduled, r.until = fabric.StatusClaimed, false, time.Now().Add(lease)
+			r.grants++
+			return fabric.Answer{Task: r.task, Token: strconv.Itoa(r.grants)}, nil
+		}
+	}
+	return fabric.Answer{}, otherwise
+}
+
+func (t *table) ClaimNext(_ context.Context, lease time.Duration) (answer fabric.Answer, err error) {
+	t.step(func() { answer, err = t.grant(fabric.OpClaimNext, t.live, lease, fabric.ErrEmpty) })
+	return answer, err
+}
+
+func (t *table) Claim(_ context.Context, task fabric.Task, lease time.Duration) (answer fabric.Answer, err error) {
+	t.step(func() { answer, err = t.grant(fabric.OpClaim, []*tableRow{t.row(task)}, lease, fabric.ErrRefused) })
+	return answer, err
+}
+
+func (t *table) asHolder(held fabric.Lease, change func(*tableRow)) (_ fabric.Answer, err error) {
+	t.step(func() {
+		if r := t.row(held.Task); isClaimed(t, r) && strconv.Itoa(r.grants) == held.Token {
+			change(r)
+		} else {
+			err = fabric.ErrRefused
+		}
+	})
+	return fabric.Answer{}, err
+}
+
+func (t *table) Heartbeat(_ context.Context, held fabric.Lease, lease time.Duration) (fabric.Answer, error) {
+	return t.asHolder(held, func(r *tableRow) { r.until = time.Now().Add(lease) })
+}
+
+func (t *table) Complete(_ context.Context, held fabric.Lease) (fabric.Answer, error) {
+	return t.asHolder(held, func(r *tableRow) { r.status = fabric.StatusCompleted })
+}
+
+func (t *table) Release(_ context.Context, held fabric.Lease) (fabric.Answer, error) {
+	return t.asHolder(held, func(r *tableRow) {
+		if r.status = fabric.StatusOpen; isSpent(t, r) {
+			r.status = fabric.StatusDead
+		}
+	})
+}
+
+func (t *table) Fail(ctx context.Context, held fabric.Lease) (fabric.Answer, error) {
+	return t.Release(ctx, held)
+}
+
+func (t *table) Get(_ context.Context, task fabric.Task) (answer fabric.Answer, _ error) {
+	t.step(func() { answer.Status = t.row(task).status })
+	return answer, nil
+}
