@@ -124,7 +124,7 @@ func kinds(witnesses []draft) [][]candidate {
 			for _, bold := range []boldness{keepNothing, keepFaults} {
 				small := form.smallest(bold)
 				brisk := small.orderly().brisk()
-				tidied, asRecorded = slices.Concat(tidied, []draft{brisk.rushed(), brisk}, brisk.swept()), append(asRecorded, small)
+				tidied, asRecorded = slices.Concat(tidied, []draft{brisk.rushed(), brisk}, brisk.swept()), slices.Concat(asRecorded, []draft{small}, brisk.nudged())
 			}
 			fuller := form.smallest(keepChanges)
 			tidied, asRecorded = append(tidied, fuller.orderly().brisk()), append(asRecorded, fuller)
@@ -229,7 +229,7 @@ func (s *search) improve(ctx context.Context, best candidate) candidate {
 	known := []candidate{best}
 	for began := time.Now(); time.Since(began) < improveFor*s.unit && ctx.Err() == nil; {
 		drafts := slices.DeleteFunc(append(best.cuts(keepNothing), best.smallest(keepNothing)), func(d draft) bool { return !d.shows() })
-		drafts = slices.Concat(drafts, []draft{best.rushed(), best.brisk(), best.roomy()}, best.quicker(), best.calmer(), best.swept())
+		drafts = slices.Concat(drafts, []draft{best.rushed(), best.brisk(), best.roomy()}, best.quicker(), best.calmer(), best.nudged(), best.swept())
 		if named, possible := best.byID(); possible {
 			drafts = append(drafts, named)
 		}
@@ -246,11 +246,11 @@ func (s *search) improve(ctx context.Context, best candidate) candidate {
 			return t.Failed >= compared || t.Tries+t.Void >= patience+t.Failed*patience
 		})
 		next, found := choose(list, believed)
-		if found && err == nil && !slices.Equal(next.steps, best.steps) {
-			best = next
-			continue
+		// Between scripts of one size, a small lead in failures is only luck.
+		if !found || err != nil || slices.Compare(next.size(), best.size()) >= 0 && next.rate() <= 2*list[len(changes)].rate() {
+			break
 		}
-		break
+		best = next
 	}
 	return best
 }

@@ -98,6 +98,24 @@ func (d draft) quicker() (all []draft) {
 	return all
 }
 
+// nudged returns the draft with its last wait a little shorter, and a little longer. The
+// recorded call may have taken effect well after it was sent, or at the very edge of the bug's window.
+func (d draft) nudged() (all []draft) {
+	last := len(d.moves) - 1
+	if d.races(last) || d.waits()[last] == 0 {
+		return nil
+	}
+	for _, by := range []time.Duration{-d.lease / 10, d.lease / 20, d.lease / 5} {
+		all = append(all, d.retimed(func(index int, old time.Duration) time.Duration {
+			if index == last {
+				return old + by
+			}
+			return old
+		}))
+	}
+	return all
+}
+
 // orderly keeps only the last race, and those with a fault or a blocked claim. Under load
 // most calls that overlap do so by chance.
 func (d draft) orderly() draft {
