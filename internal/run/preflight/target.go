@@ -243,5 +243,5 @@ func TryTarget(ctx context.Context, s *scenario.Scenario, drivers []scenario.Dri
 	if terms, err = started.Prepare(ctx, id); err != nil {
 		return terms, err
 	}
-	return terms, started.Cleanup(ctx, id, terms.Profile)
+	return terms, errors.Join(started.CheckDatabase(ctx, id, terms.Profile), started.Cleanup(ctx, id, terms.Profile))
 }

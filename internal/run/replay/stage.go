@@ -9,7 +9,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"sync"
 	"time"
@@ -29,8 +28,6 @@ type Config struct {
 	Drivers []scenario.Driver
 	// TakeOver finishes the tasks of earlier runs instead of stopping at them.
 	TakeOver bool
-	// FaultLog takes the output of a fault's commands. It may be nil.
-	FaultLog io.Writer
 	// Sleeps is for virtual time, which would never pass while a step spins until it is due.
 	Sleeps bool
 }
@@ -76,6 +73,8 @@ func Open(ctx context.Context, target *preflight.Target, config Config) (_ *Stag
 	if err == nil {
 		if s.queues = []*queue{first}; len(first.terms.Profile.Items) > 0 {
 			err = errors.New("its tasks are a fixed list, and each try needs fresh ones")
+		} else {
+			err = first.own.CheckDatabase(ctx, first.id, first.terms.Profile)
 		}
 	}
 	if err != nil {

@@ -221,7 +221,7 @@ func (t *try) call(ctx context.Context, index int) {
 	switch p.accepted = outcome == fabric.OK; {
 	case p.accepted && op == fabric.OpCreate && t.needsAdmit() && t.leavesOutAdmits():
 		a.Send(agents.Call{Op: fabric.OpAdmit, Task: answered.Task})
-	case p.accepted, underFault:
+	case p.accepted, underFault && (index < len(t.script)-1 || step.Optional):
 	case outcome == fabric.Failed || outcome == fabric.Unknown:
 		t.spoil("step %d got no clear answer: %s", index+1, t.own.Scenario.Redactor()(answered.Err.Error()))
 	case !step.Optional && !t.script.Races(index) && index < len(t.script)-1:

@@ -22,7 +22,7 @@ type gate struct {
 	// begun closes once the fault is in force, and ended once it has healed.
 	begun, ended chan struct{}
 	from         time.Duration
-	event        history.Record
+	events       []history.Record
 }
 
 // meet is a try's part in a fault.
@@ -32,7 +32,7 @@ func (g *gate) meet(p *progress) {
 	p.due, p.sent = g.from, g.from
 	close(p.planned)
 	<-g.ended
-	p.accepted, p.records = true, []history.Record{g.event}
+	p.accepted, p.records = true, slices.Clone(g.events)
 }
 
 // bearsOn reports whether a step is sent while a fault is in force, or else after one.
@@ -93,29 +93,58 @@ func (s *Stage) strike(ctx context.Context, kind faults.Kind, number int, g *gat
 	fault, _ := schedule.Next(0, nil)
 	fault.Index = number
 
+	defer close(g.ended)
 	g.arrivals.Wait()
 	if fault.OnLeader {
-		fault.Process, err = s.target.Fleet.FindLeader(ctx, live.LeaderCommand(written), []string{"LEASESOAK_RUN=" + s.queues[0].id}, s.config.FaultLog)
+		fault.Process, err = s.target.Fleet.FindLeader(ctx, live.LeaderCommand(written), []string{"LEASESOAK_RUN=" + s.queues[0].id}, nil)
 	}
-	g.event = history.Record{Event: history.Fault, Start: s.clock.Now().Truncate(time.Microsecond)}
-	if fault.Restarts {
-		g.event.Event = history.Restart
-	}
-	defer close(g.ended)
-	defer func() { g.event.End = s.clock.Now().Truncate(time.Microsecond) + time.Microsecond }()
-	if ctx.Err() != nil || err != nil {
+	if err = cmp.Or(ctx.Err(), err); err != nil {
 		close(g.begun)
-		return cmp.Or(ctx.Err(), err)
+		return err
 	}
-	whole := context.WithoutCancel(ctx)
-	if fault.OnNetwork() {
-		s.proxy.Set(&fault)
-		defer s.proxy.Set(nil)
-	}
-	err = faults.Inject(whole, schedule.Faults, s.target.Fleet, fault, s.config.FaultLog)
+	began := s.clock.Now()
+	heal, err := s.inject(context.WithoutCancel(ctx), schedule.Faults, fault)
 	g.from = s.clock.Now()
 	if close(g.begun); err == nil {
 		s.sleepUntil(ctx, g.from+fault.For)
 	}
-	return errors.Join(err, faults.Heal(whole, schedule.Faults, s.target.Fleet, fault, s.config.FaultLog))
+	err = errors.Join(err, heal())
+	g.events = eventsOf(fault, began, s.clock.Now())
+	return err
+}
+
+// inject returns what heals the fault, even beside an error.
+func (s *Stage) inject(ctx context.Context, written []scenario.Fault, fault faults.Planned) (heal func() error, err error) {
+	switch {
+	case fault.OnNetwork():
+		s.proxy.Set(&fault)
+		return func() error { s.proxy.Set(nil); return nil }, nil
+	case fault.OnDatabase():
+		var databases []*faults.Database
+		for _, q := range s.queues {
+			databases = append(databases, q.own.Database(q.id, q.terms.Profile))
+			err = errors.Join(err, databases[len(databases)-1].Inject(ctx, fault))
+		}
+		return func() (err error) {
+			for _, database := range databases {
+				err = errors.Join(err, database.Heal(ctx, fault))
+			}
+			return err
+		}, err
+	}
+	return func() error { return faults.Heal(ctx, written, s.target.Fleet, fault, nil) }, faults.Inject(ctx, written, s.target.Fleet, fault, nil)
+}
+
+// eventsOf returns what a run records of a fault.
+func eventsOf(fault faults.Planned, began, ended time.Duration) []history.Record {
+	event := history.Record{Event: history.Fault, Start: began.Truncate(time.Microsecond), End: ended.Truncate(time.Microsecond) + time.Microsecond}
+	switch {
+	case fault.Kind == faults.LongTransaction:
+		return nil
+	case fault.Kind == faults.Clock:
+		event.Event, event.By = history.Clock, fault.By
+	case fault.Restarts:
+		event.Event = history.Restart
+	}
+	return []history.Record{event}
 }

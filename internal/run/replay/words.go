@@ -25,6 +25,7 @@ var faultDeeds = map[faults.Kind]string{
 	faults.Kill: "the server is killed, and started again", faults.Restart: "the server is stopped gracefully, and started again",
 	faults.Pause: "the server is paused", faults.Delay: "the network is slowed", faults.LostReply: "replies are lost",
 	faults.Reset: "connections are reset", faults.Partition: "the agents are cut off", faults.Isolate: "a node is cut off from its peers",
+	faults.KillConnections: "the server ends the connections", faults.LongTransaction: "a transaction is left open", faults.Clock: "the server's clock is moved",
 }
 
 // Describe puts a scenario's steps into words, with the answers of one try if it is given.
@@ -97,6 +98,9 @@ func describeFault(written []scenario.Fault, kind faults.Kind, lease time.Durati
 		return ""
 	}
 	fault, deed := written[index], cmp.Or(faultDeeds[kind], "the "+string(kind)+" fault strikes")
+	if fault.Kind == faults.Clock {
+		deed += " by " + fault.By.String()
+	}
 	if fault.Process != "" {
 		deed += " (" + fault.Process + ")"
 	}

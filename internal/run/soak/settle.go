@@ -50,7 +50,14 @@ func (s *Soak) drain(j *judge.Judge) error {
 				return err
 			}
 		}
-		unfinished := func(context.Context) (agents.Leftovers, error) { return j.Unfinished(life, s.id.Run) }
+		unfinished := func(context.Context) (agents.Leftovers, error) {
+			left, err := j.Unfinished(life, s.id.Run)
+			if s.live().FailFast && j.Progress().Violations > 0 {
+				// The verdict is known, and not worth a minute's wait for calls of unknown outcome.
+				left.Unresolved = 0
+			}
+			return left, err
+		}
 		plan := agents.Settling{Unfinished: unfinished, Outage: time.Duration(s.live().MaxOutage), TestExpiry: j.Untested("expires")}
 		if limit := s.live().Settle.Deadline.Of(terms.Profile.Lease); limit > 0 {
 			plan.Deadline = clock.Now() + limit

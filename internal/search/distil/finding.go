@@ -118,8 +118,13 @@ func (t *transcript) take(r *history.Record) {
 	}
 	switch {
 	case r.Start > t.until:
-	case r.Event == history.Fault, r.Event == history.Restart:
-		t.records = append(t.records, *r)
+	case isFault(*r):
+		// A long fault is stored in pieces.
+		if i := slices.IndexFunc(t.records, func(piece history.Record) bool { return piece.Event == r.Event && piece.End == r.Start }); i >= 0 {
+			t.records[i].End = r.End
+		} else {
+			t.records = append(t.records, *r)
+		}
 	case r.Event == history.Disconnect:
 		if slices.ContainsFunc(t.records, func(other history.Record) bool { return other.Agent == r.Agent && isGrant(other) }) {
 			t.records = append(t.records, *r)
@@ -140,6 +145,10 @@ func (t *transcript) relevant() []history.Record {
 	return slices.DeleteFunc(t.records, func(r history.Record) bool { return r.End < began })
 }
 
+func isFault(r history.Record) bool {
+	return r.Event == history.Fault || r.Event == history.Restart || r.Event == history.Clock
+}
+
 func isGrant(r history.Record) bool {
 	return r.Event == history.NoEvent && r.Op.Role() == fabric.RoleGrant && r.Outcome == fabric.OK
 }
@@ -157,7 +166,7 @@ func (d draft) from(records []history.Record, written []scenario.Fault) (_ draft
 			continue
 		}
 		next := move{agent: r.Agent, task: r.Task, saw: []history.Record{r}, at: r.Start}
-		if r.Event == history.Fault || r.Event == history.Restart {
+		if isFault(r) {
 			if next.fault = kindOf(r.Event, written); next.fault == "" {
 				continue
 			}
@@ -179,7 +188,16 @@ func (d draft) from(records []history.Record, written []scenario.Fault) (_ draft
 // kindOf returns the kind of the scenario's fault that is recorded as the event.
 func kindOf(event history.Event, written []scenario.Fault) faults.Kind {
 	for _, f := range written {
-		if restarts := f.Kind == faults.Kill || f.Kind == faults.Restart || f.Restarts; restarts == (event == history.Restart) || f.Kind == faults.Random {
+		recorded := history.Fault
+		switch {
+		case f.Kind == faults.LongTransaction:
+			continue
+		case f.Kind == faults.Clock:
+			recorded = history.Clock
+		case f.Kind == faults.Kill, f.Kind == faults.Restart, f.Restarts:
+			recorded = history.Restart
+		}
+		if recorded == event || f.Kind == faults.Random {
 			return f.Kind
 		}
 	}

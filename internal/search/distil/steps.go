@@ -39,7 +39,7 @@ func (d draft) script() (steps scenario.Script) {
 				step.Max = min(asked.Max, fabric.MaxBatch)
 			}
 			// A correct target may let the other side win a race.
-			step.Optional = (!m.accepted() || raced) && (index < len(d.moves)-1 || raced && m.has(fabric.RoleHolder))
+			step.Optional = (!m.accepted() || raced) && (index < len(d.moves)-1 || raced && m.has(fabric.RoleHolder) || r.Outcome == fabric.Unknown && !m.madeUp)
 		}
 		raced = raced || step.Race && m.fault == "" && d.moves[index-1].fault == ""
 		steps = append(steps, step)

@@ -100,7 +100,7 @@ func (p *progress) stage() (stage, result.HuntStage) {
 	if p.shrinking == nil {
 		p.shrinking = newShrinking(p.Strategy, *found)
 		if left, hurried := p.scripting.timeLeft(p.base); hurried {
-			p.shrinking.hurry(left)
+			p.shrinking.hurry(left, found.Result)
 		}
 	}
 	if p.measuring == nil && len(p.shrinking.plan()) > 0 {

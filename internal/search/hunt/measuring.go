@@ -52,7 +52,7 @@ func newMeasuring(strategy *Strategy, found finding, smallest sample) *measuring
 	}
 	lengthened := func(s *scenario.Scenario, factor float64) repro {
 		s = s.Clone()
-		s.Name, s.FailFast, s.OnViolation = "repro", true, nil
+		s.Name, s.FailFast, s.OnViolation, s.Settle.Deadline = "repro", true, nil, found.Scenario.Settle.Deadline
 		scaleDuration(s, factor)
 		return repro{scenario: s}
 	}

@@ -1,9 +1,11 @@
 package hunt
 
 import (
+	"math"
 	"slices"
 	"time"
 
+	"github.com/leasesoak/leasesoak/internal/result"
 	"github.com/leasesoak/leasesoak/internal/run/series"
 	"github.com/leasesoak/leasesoak/internal/scenario"
 )
@@ -55,8 +57,14 @@ func newShrinking(strategy *Strategy, found finding) *shrinking {
 	return &shrinking{Strategy: strategy, failure: found.name, smallest: sample{start, count}, cuts: cutsFor(start, found.Result), limit: limit}
 }
 
-// hurry gives shrinking half of the time that the hunt has left.
-func (s *shrinking) hurry(left time.Duration) { s.limit = min(s.limit, left/2) }
+// hurry gives shrinking half of the time that the hunt has left. Its trials run to their
+// end, and so would outwait every call of unknown outcome unless their settling is cut short.
+func (s *shrinking) hurry(left time.Duration, found *result.Result) {
+	s.limit = min(s.limit, left/2)
+	if settle := &s.smallest.scenario.Settle; found.Settling != nil && settle.Deadline == (scenario.Span{}) {
+		settle.Deadline = scenario.Span{Fixed: time.Duration(math.Ceil(found.Settling.Seconds)) * time.Second, Leases: trialLeases}
+	}
+}
 
 func (s *shrinking) plan() []*scenario.Scenario {
 	if s.tried >= mostShrinks || !s.elapsed.hasRoom(s.limit) {
