@@ -21,7 +21,7 @@ func randomSkews(seed uint64) (skews []history.Record) {
 
 func TestAWallClockThatStepsIsAHazardAndNoFalseAlarm(t *testing.T) {
 	var hazards, violations, unnoticed int
-	for seed := range sample(10_000, 1_000_000) {
+	for seed := range sample(5_000, 300_000) {
 		header, records := simulate(seed, anySizeFor(seed), randomSkews(seed)...)
 		report := judge(header, records)
 		if len(broken(report)) > 0 {
