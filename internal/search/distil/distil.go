@@ -124,7 +124,7 @@ func kinds(witnesses []draft) [][]candidate {
 			for _, bold := range []boldness{keepNothing, keepFaults} {
 				small := form.smallest(bold)
 				brisk := small.orderly().brisk()
-				tidied, asRecorded = slices.Concat(tidied, []draft{brisk.rushed(), brisk}, brisk.swept()), slices.Concat(asRecorded, []draft{small}, brisk.nudged())
+				tidied, asRecorded = slices.Concat(tidied, []draft{brisk.rushed(), brisk}, brisk.roomy(), brisk.swept()), slices.Concat(asRecorded, []draft{small}, brisk.nudged())
 			}
 			fuller := form.smallest(keepChanges)
 			tidied, asRecorded = append(tidied, fuller.orderly().brisk()), append(asRecorded, fuller)
@@ -229,7 +229,7 @@ func (s *search) improve(ctx context.Context, best candidate) candidate {
 	known := []candidate{best}
 	for began := time.Now(); time.Since(began) < improveFor*s.unit && ctx.Err() == nil; {
 		drafts := slices.DeleteFunc(append(best.cuts(keepNothing), best.smallest(keepNothing)), func(d draft) bool { return !d.shows() })
-		drafts = slices.Concat(drafts, []draft{best.rushed(), best.brisk(), best.roomy()}, best.quicker(), best.calmer(), best.nudged(), best.swept())
+		drafts = slices.Concat(drafts, []draft{best.rushed(), best.brisk()}, best.roomy(), best.quicker(), best.calmer(), best.nudged(), best.swept())
 		if named, possible := best.byID(); possible {
 			drafts = append(drafts, named)
 		}
@@ -257,9 +257,11 @@ func (s *search) improve(ctx context.Context, best candidate) candidate {
 
 // measure counts fresh tries, since the script was chosen for how it fared in the earlier ones.
 func (s *search) measure(ctx context.Context, best candidate) candidate {
-	list := []candidate{best}
-	err := s.play(ctx, list, measureFor, func(tallies []replay.Tally, _ int) bool {
-		return tallies[0].Failed >= measured && tallies[0].Tries >= fewestMeasured
+	list, began := []candidate{best}, time.Now()
+	// A rate that rests on a failure or two would make every replay that passes very long.
+	err := s.play(ctx, list, 3*measureFor, func(tallies []replay.Tally, _ int) bool {
+		t := tallies[0]
+		return t.Failed >= measured && t.Tries >= fewestMeasured || t.Failed >= compared && time.Since(began) > measureFor*s.unit
 	})
 	if list[0].Failed > 0 && err == nil {
 		return list[0]

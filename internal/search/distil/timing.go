@@ -64,23 +64,26 @@ func (d draft) closeCalls() map[int]time.Duration {
 	return deadlines
 }
 
-// roomy takes those moves a tenth of a lease away from their deadlines, on the side that they were on.
-func (d draft) roomy() draft {
-	deadlines := d.closeCalls()
-	waits := d.waits()
-	d.moves = slices.Clone(d.moves)
-	for index := 1; index < len(d.moves); index++ {
-		m, before := &d.moves[index], d.moves[index-1].at
-		if deadline, isClose := deadlines[index]; isClose && m.at < deadline {
-			m.at = deadline - d.lease/10
-		} else if isClose {
-			m.at = deadline + d.lease/10
+// roomy takes those moves a tenth of a lease away from their deadlines, on the side that they
+// were on. It also tries the last one past its deadline, since it may have taken effect there.
+func (d draft) roomy() (all []draft) {
+	deadlines, waits, last := d.closeCalls(), d.waits(), len(d.moves)-1
+	for _, lastIsLate := range []bool{false, true} {
+		moved := draft{d.setting, slices.Clone(d.moves)}
+		for index := 1; index <= last; index++ {
+			m, before := &moved.moves[index], moved.moves[index-1].at
+			if deadline, isClose := deadlines[index]; isClose && m.at < deadline && (index < last || !lastIsLate) {
+				m.at = deadline - d.lease/10
+			} else if isClose {
+				m.at = deadline + d.lease/10
+			}
+			if waits[index] == 0 || m.at < before {
+				m.at = before
+			}
 		}
-		if waits[index] == 0 || m.at < before {
-			m.at = before
-		}
+		all = append(all, moved)
 	}
-	return d
+	return all
 }
 
 // quicker returns the draft without each of its waits in turn.
