@@ -23,7 +23,7 @@ type bench struct {
 	leasesoak, vegeta, wrk string
 	duration               time.Duration
 	agents                 int
-	cpuProfile             string
+	responder, cpuProfile  string
 
 	// url is the responder's, and dir a scratch folder.
 	url, dir string
@@ -33,6 +33,7 @@ type bench struct {
 func main() {
 	var b bench
 	mode := flag.String("mode", "speed", "speed, scale, driver, or respond to run only the responder")
+	flag.StringVar(&b.responder, "responder", "fast", "fast, or plain for one on net/http that answers in text blocks")
 	flag.StringVar(&b.leasesoak, "leasesoak", "leasesoak", "the leasesoak binary")
 	flag.StringVar(&b.vegeta, "vegeta", "vegeta", "the vegeta binary: go install github.com/tsenart/vegeta/v12@v12.13.0")
 	flag.StringVar(&b.wrk, "wrk", "wrk", "the wrk binary: apt-get install wrk")
@@ -50,8 +51,11 @@ func main() {
 }
 
 func (b *bench) run(mode string) (err error) {
+	if responders[b.responder] == nil {
+		return fmt.Errorf("responder %q is neither fast nor plain", b.responder)
+	}
 	if mode == "respond" {
-		return respond()
+		return respond(b.responder)
 	}
 	measure := map[string]func(context.Context) error{"speed": b.speed, "scale": b.scale, "driver": b.driver}[mode]
 	if measure == nil {
@@ -63,7 +67,7 @@ func (b *bench) run(mode string) (err error) {
 		return err
 	}
 	defer os.RemoveAll(b.dir)
-	if b.url, err = startResponder(ctx); err != nil {
+	if b.url, err = startResponder(ctx, b.responder); err != nil {
 		return err
 	}
 	return measure(ctx)

@@ -13,11 +13,13 @@ import (
 	"time"
 
 	"github.com/leasesoak/leasesoak/fabric"
+	"github.com/leasesoak/leasesoak/internal/dev/bench/responder"
 	"github.com/leasesoak/leasesoak/internal/wire/mcpwire"
 )
 
 const (
-	leastVegetaRatio = 2.0
+	leastVegetaRatio = 2.5
+	leastWrkRatio    = 0.5
 	mostStartLagMS   = 2.0
 )
 
@@ -45,7 +47,8 @@ func (b *bench) speed(ctx context.Context) error {
 		return err
 	}
 	ratio := ours.perCPUSecond() / vegeta.perCPUSecond()
-	fmt.Printf("\n%.2f times wrk's calls per CPU-second\n", ours.perCPUSecond()/wrk.perCPUSecond())
+	share := ours.perCPUSecond() / wrk.perCPUSecond()
+	b.goal(share >= leastWrkRatio, "\n%.2f times wrk's calls per CPU-second (at least %g)", share, leastWrkRatio)
 	b.goal(ratio >= leastVegetaRatio, "%.2f times vegeta's (at least %g)", ratio, leastVegetaRatio)
 	lag := half.Load.StartLag.P99
 	b.goal(lag < mostStartLagMS, "start lag at half the rate %.2f ms at p99 (under %g)", lag, mostStartLagMS)
@@ -88,14 +91,19 @@ func (b *bench) peerRequest(ctx context.Context) (http.Header, string, error) {
 	if err != nil {
 		return nil, "", err
 	}
+	// The plain responder goes on knowing a session that has been closed.
 	defer session.Close()
-	if _, err := session.Negotiate(ctx, mcpwire.Modern); err != nil {
+	version, meta := responder.Legacy, ""
+	if b.responder == "fast" {
+		version, meta = mcpwire.Modern, `,"_meta":{"io.modelcontextprotocol/protocolVersion":"`+mcpwire.Modern+
+			`","io.modelcontextprotocol/clientCapabilities":{},"io.modelcontextprotocol/clientInfo":{"name":"peer","version":"1"}}`
+	}
+	if _, err := session.Negotiate(ctx, version); err != nil {
 		return nil, "", err
 	}
 	created, err := session.CallTool(ctx, "create_task", []byte(`{"title":"peer","body":"A task that is only read.","domain":"peers"}`))
 	body := `{"jsonrpc":"2.0","id":"peer-1","method":"tools/call","params":{"name":"get_task","arguments":{"id":` +
-		created.Tool.Payload.Get("task.id").Raw + `},"_meta":{"io.modelcontextprotocol/protocolVersion":"` + mcpwire.Modern +
-		`","io.modelcontextprotocol/clientCapabilities":{},"io.modelcontextprotocol/clientInfo":{"name":"peer","version":"1"}}}}`
+		created.Tool.Payload.Get("task.id").Raw + "}" + meta + "}}"
 	return session.Headers("tools/call", "get_task"), body, err
 }
 

@@ -18,22 +18,25 @@ import (
 	"github.com/leasesoak/leasesoak/internal/sys/process"
 )
 
-func respond() error {
+// responders holds each by the name that -responder takes.
+var responders = map[string]func(net.Listener) error{"fast": responder.Serve, "plain": responder.ServePlain}
+
+func respond(shape string) error {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return err
 	}
 	fmt.Printf("http://%s/mcp\n", listener.Addr())
-	return responder.Serve(listener)
+	return responders[shape](listener)
 }
 
 // startResponder runs this program again as the responder, until ctx ends.
-func startResponder(ctx context.Context) (url string, err error) {
+func startResponder(ctx context.Context, shape string) (url string, err error) {
 	self, err := os.Executable()
 	if err != nil {
 		return "", err
 	}
-	command := process.Command(ctx, []string{self, "-mode", "respond"})
+	command := process.Command(ctx, []string{self, "-mode", "respond", "-responder", shape})
 	command.Stderr = os.Stderr
 	_, stdin, stdout, err := process.StartPiped(command)
 	if err != nil {

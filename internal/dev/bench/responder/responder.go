@@ -1,6 +1,6 @@
 // Package responder is a correct lease fabric that costs as little as it can,
-// so that a benchmark against it measures the generator. It speaks the modern
-// era of MCP over HTTP, trusts its clients' JSON, and is fit for nothing else.
+// so that a benchmark against it measures the generator. It speaks MCP
+// over HTTP in two shapes, trusts its clients' JSON, and is fit for nothing else.
 package responder
 
 import (
@@ -21,7 +21,9 @@ const (
 	requestLifetime = 2 * time.Second
 
 	discovery = `"supportedVersions":["` + mcpwire.Modern + `"],"capabilities":{"tools":{}}`
-	toolList  = `"_meta":{"leasesoak/guarantees":{"request_lifetime":"2s"}},"tools":[
+	noMethod  = `,"error":{"code":-32601,"message":"method not found"`
+	toolList  = `"_meta":{"leasesoak/guarantees":{"request_lifetime":"2s"}},` + tools
+	tools     = `"tools":[
 {"name":"create_task","inputSchema":{"type":"object"}},{"name":"admit_task","inputSchema":{"type":"object"}},
 {"name":"claim_next","inputSchema":{"type":"object"}},{"name":"claim","inputSchema":{"type":"object"}},
 {"name":"heartbeat","inputSchema":{"type":"object","properties":{"generation":{"type":"integer"}}}},
@@ -41,11 +43,22 @@ type responder struct {
 	answered uint64
 }
 
-// Serve answers MCP at /mcp until the listener is closed. GET /answered gives
+func newResponder() *responder {
+	return &responder{started: time.Now(), board: board{live: map[uint64]*task{}, queues: map[string]*queue{}}}
+}
+
+func (r *responder) now() int64 { return r.started.UnixMicro() + time.Since(r.started).Microseconds() }
+
+func (r *responder) appendAnswered(out []byte) []byte {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return strconv.AppendUint(out, r.answered, 10)
+}
+
+// Serve answers the modern era of MCP at /mcp until the listener is closed. GET /answered gives
 // the number of tool calls so far that were not turned down.
 func Serve(listener net.Listener) error {
-	r := &responder{started: time.Now(), board: board{live: map[uint64]*task{}, queues: map[string]*queue{}}}
-	server := fasthttp.Server{Handler: r.handle, NoDefaultServerHeader: true, ReadBufferSize: 2 << 10, WriteBufferSize: 2 << 10}
+	server := fasthttp.Server{Handler: newResponder().handle, NoDefaultServerHeader: true, ReadBufferSize: 2 << 10, WriteBufferSize: 2 << 10}
 	return server.Serve(listener)
 }
 
@@ -98,9 +111,7 @@ func (r *responder) handle(ctx *fasthttp.RequestCtx) {
 	out := ctx.Response.SwapBody(nil)[:0]
 	defer func() { ctx.Response.SwapBody(out) }()
 	if string(ctx.RequestURI()) == "/answered" {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		out = strconv.AppendUint(out, r.answered, 10)
+		out = r.appendAnswered(out)
 		return
 	}
 	c := call{requestID: "null", seconds: 60}
@@ -117,7 +128,7 @@ func (r *responder) handle(ctx *fasthttp.RequestCtx) {
 		out = append(out, result+toolList...)
 	default:
 		ctx.SetStatusCode(fasthttp.StatusNotFound)
-		out = append(out, `,"error":{"code":-32601,"message":"method not found"`...)
+		out = append(out, noMethod...)
 	}
 	out = append(out, "}}"...)
 }
@@ -125,9 +136,9 @@ func (r *responder) handle(ctx *fasthttp.RequestCtx) {
 func (r *responder) appendCall(out []byte, c *call) []byte {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	now := r.started.UnixMicro() + time.Since(r.started).Microseconds()
+	now := r.now()
 	out = append(strconv.AppendInt(append(out, `"_meta":{"leasesoak/now":`...), now, 10), "},"...)
-	answer, err := r.appendAnswer(append(out, `"content":[],"structuredContent":{`...), c, now)
+	answer, err := r.appendAnswer(append(out, `"content":[],"structuredContent":{`...), c, now, appendTask)
 	if err != nil {
 		out = append(out, `"isError":true,"content":[{"type":"text","text":`...)
 		return append(mcpwire.AppendString(out, err.Error()), "}]"...)
@@ -136,7 +147,7 @@ func (r *responder) appendCall(out []byte, c *call) []byte {
 	return append(answer, '}')
 }
 
-func (r *responder) appendAnswer(out []byte, c *call, now int64) (_ []byte, err error) {
+func (r *responder) appendAnswer(out []byte, c *call, now int64, appendTask func([]byte, *task) []byte) (_ []byte, err error) {
 	if c.sent != 0 && now-c.sent > requestLifetime.Microseconds() {
 		return nil, errTooOld
 	}

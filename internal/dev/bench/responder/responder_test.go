@@ -11,12 +11,17 @@ import (
 )
 
 func TestLifecycle(t *testing.T) {
+	t.Run("fast", func(t *testing.T) { testLifecycle(t, Serve) })
+	t.Run("plain", func(t *testing.T) { testLifecycle(t, ServePlain) })
+}
+
+func testLifecycle(t *testing.T, serve func(net.Listener) error) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer listener.Close()
-	go func() { _ = Serve(listener) }()
+	go func() { _ = serve(listener) }()
 	driver, err := mcp.New(fabric.Target{URLs: []string{"http://" + listener.Addr().String() + "/mcp"}}, mcp.Options{})
 	if err != nil {
 		t.Fatal(err)
