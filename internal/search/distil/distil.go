@@ -127,13 +127,15 @@ func kinds(witnesses []draft) [][]candidate {
 				tidied, asRecorded = slices.Concat(tidied, []draft{brisk.rushed(), brisk}, brisk.roomy(), brisk.swept()), slices.Concat(asRecorded, []draft{small}, brisk.nudged())
 			}
 			fuller := form.smallest(keepChanges)
-			tidied, asRecorded = append(tidied, fuller.orderly().brisk()), append(asRecorded, fuller)
+			tidied, asRecorded = append(tidied, fuller.orderly().brisk().roomy()...), append(asRecorded, fuller)
 		}
 		brisk := p.small.smallest(keepNothing).orderly().brisk()
-		tidied = slices.Concat(tidied, brisk.rushed().withSpares(), brisk.withSpares())
+		tidied = slices.Concat(tidied, brisk.rushed().withSpares(), brisk.roomy()[0].withSpares())
 	}
-	first := candidates(tidied, nil)
-	return append(byCost(first), byCost(candidates(asRecorded, first))...)
+	// A step that is sent just before a deadline may owe its effect to a busy machine.
+	fragile := func(d draft) bool { return len(d.closeCalls()) > 0 }
+	first := candidates(slices.DeleteFunc(slices.Clone(tidied), fragile), nil)
+	return append(byCost(first), byCost(candidates(append(tidied, asRecorded...), first))...)
 }
 
 // byCost keeps apart the scripts that would slow each other down.

@@ -65,14 +65,15 @@ func (d draft) closeCalls() map[int]time.Duration {
 }
 
 // roomy takes those moves a tenth of a lease away from their deadlines, on the side that they
-// were on. It also tries the last one past its deadline, since it may have taken effect there.
+// were on. It also tries past their deadlines those that may have taken effect there.
 func (d draft) roomy() (all []draft) {
 	deadlines, waits, last := d.closeCalls(), d.waits(), len(d.moves)-1
-	for _, lastIsLate := range []bool{false, true} {
+	for _, late := range []bool{false, true} {
 		moved := draft{d.setting, slices.Clone(d.moves)}
 		for index := 1; index <= last; index++ {
 			m, before := &moved.moves[index], moved.moves[index-1].at
-			if deadline, isClose := deadlines[index]; isClose && m.at < deadline && (index < last || !lastIsLate) {
+			inTime := index < last && m.has(fabric.RoleHolder) && m.accepted()
+			if deadline, isClose := deadlines[index]; isClose && m.at < deadline && (!late || inTime) {
 				m.at = deadline - d.lease/10
 			} else if isClose {
 				m.at = deadline + d.lease/10
