@@ -3,6 +3,7 @@
 //
 //	go run ./internal/dev/bench -leasesoak PATH              beside vegeta and wrk
 //	go run ./internal/dev/bench -leasesoak PATH -mode scale  ten times the agents, tasks or duration
+//	go run ./internal/dev/bench -leasesoak PATH -mode postgres -target URL   beside pgbench; or redis, beside redis-benchmark
 //	go run ./internal/dev/bench -mode driver                 the MCP driver alone
 //
 // It exits with 1 if a figure misses its goal, and with 2 if it could not measure.
@@ -25,16 +26,17 @@ type bench struct {
 	agents                 int
 	responder, cpuProfile  string
 
-	// url is the responder's, and dir a scratch folder.
+	// url is the responder's or the database's, and dir a scratch folder.
 	url, dir string
 	missed   bool
 }
 
 func main() {
 	var b bench
-	mode := flag.String("mode", "speed", "speed, scale, driver, or respond to run only the responder")
+	mode := flag.String("mode", "speed", "speed, scale, driver, postgres, redis, or respond to run only the responder")
 	flag.StringVar(&b.responder, "responder", "fast", "fast, or plain for one on net/http that answers in text blocks")
 	flag.StringVar(&b.leasesoak, "leasesoak", "leasesoak", "the leasesoak binary")
+	flag.StringVar(&b.url, "target", "", "in postgres and redis mode, the server's URL")
 	flag.StringVar(&b.vegeta, "vegeta", "vegeta", "the vegeta binary: go install github.com/tsenart/vegeta/v12@v12.13.0")
 	flag.StringVar(&b.wrk, "wrk", "wrk", "the wrk binary: apt-get install wrk")
 	flag.DurationVar(&b.duration, "duration", 30*time.Second, "how long each tool runs; in scale mode, the longest run is ten times this")
@@ -57,9 +59,9 @@ func (b *bench) run(mode string) (err error) {
 	if mode == "respond" {
 		return respond(b.responder)
 	}
-	measure := map[string]func(context.Context) error{"speed": b.speed, "scale": b.scale, "driver": b.driver}[mode]
+	measure := map[string]func(context.Context) error{"speed": b.speed, "scale": b.scale, "driver": b.driver, "postgres": b.postgres, "redis": b.redis}[mode]
 	if measure == nil {
-		return fmt.Errorf("mode %q is not one of speed, scale, driver, respond", mode)
+		return fmt.Errorf("mode %q is not one of speed, scale, driver, postgres, redis, respond", mode)
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
@@ -67,8 +69,10 @@ func (b *bench) run(mode string) (err error) {
 		return err
 	}
 	defer os.RemoveAll(b.dir)
-	if b.url, err = startResponder(ctx, b.responder); err != nil {
-		return err
+	if mode != "postgres" && mode != "redis" {
+		if b.url, err = startResponder(ctx, b.responder); err != nil {
+			return err
+		}
 	}
 	return measure(ctx)
 }
