@@ -5,6 +5,7 @@ package main
 import (
 	"context"
 	"math"
+	"os"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/client/v3/concurrency"
@@ -22,8 +23,8 @@ func soak(run Run) error {
 			return err
 		}
 		defer session.Close()
-		mutex := concurrency.NewMutex(session, "/leasesoak/"+run.ID)
-		if err := mutex.Lock(run.Stopping); err != nil {
+		revision, err := acquire(run.Stopping, session, "/leasesoak/"+run.ID)
+		if err != nil {
 			return err
 		}
 		// Nothing stops the work when the session is lost, unless it uses the session's context.
@@ -31,6 +32,18 @@ func soak(run Run) error {
 		if run.Safest {
 			held = session.Ctx()
 		}
-		return Handle(held, run.ID, mutex.Header().Revision)
+		return Handle(held, run.ID, revision)
 	})
+}
+
+// acquire waits for the mutex, or with RECIPE=election in the environment, to win an election.
+func acquire(ctx context.Context, session *concurrency.Session, name string) (revision int64, err error) {
+	if os.Getenv("RECIPE") == "election" {
+		election := concurrency.NewElection(session, name)
+		err = election.Campaign(ctx, "")
+		return election.Rev(), err
+	}
+	mutex := concurrency.NewMutex(session, name)
+	err = mutex.Lock(ctx)
+	return mutex.Header().GetRevision(), err
 }

@@ -9,6 +9,10 @@ const pollInterval = Math.ceil(leaseMs / 4);
 const gracefulShutdownAbortTimeout = safest ? 25_000 : 5000; // SIGKILL follows SIGTERM after 30 s
 // Without batching, a job that ends while the database is down crashes the whole worker.
 const batchDelay = safest ? 0 : -1;
+// LOCAL_QUEUE in the environment is how many jobs a worker fetches at once. It also puts each group
+// in a named queue. Run that with no failing jobs, since later jobs pass one that awaits its retry.
+const localQueue = { size: Number(process.env.LOCAL_QUEUE ?? -1) };
+const features = ["delay", "priority", ...(localQueue.size > 0 ? ["group"] : [])];
 
 // What Graphile Worker promises with them.
 const guarantees = {
@@ -30,8 +34,9 @@ const database = { connectionString: url, schema: "leasesoak_graphile", logger }
 if (producing) {
   const utils = await makeWorkerUtils(database);
   await utils.migrate();
-  await produce({ features: ["delay", "priority"], guarantees }, async ({ key, delay_ms = 0, priority = 0 }) => {
-    const job = await utils.addJob(run, key, { maxAttempts, runAt: new Date(Date.now() + delay_ms), priority: -priority });
+  await produce({ features, guarantees }, async ({ key, delay_ms = 0, priority = 0, group }) => {
+    const runAt = new Date(Date.now() + delay_ms);
+    const job = await utils.addJob(run, key, { maxAttempts, runAt, priority: -priority, queueName: group });
     return job.id;
   });
 } else {
@@ -41,7 +46,7 @@ if (producing) {
     concurrency,
     pollInterval,
     gracefulShutdownAbortTimeout,
-    preset: { worker: { completeJobBatchDelay: batchDelay, failJobBatchDelay: batchDelay } },
+    preset: { worker: { completeJobBatchDelay: batchDelay, failJobBatchDelay: batchDelay, localQueue } },
     taskList: { [run]: (key, helpers) => handle(String(key), safest ? helpers.abortSignal : undefined) },
   });
   await runner.promise;
