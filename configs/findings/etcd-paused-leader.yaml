@@ -1,4 +1,4 @@
-# etcd 3.4.23: a leader that was paused for longer than a lease wakes up, still
+# An etcd leader that was paused for longer than a lease wakes up, still
 # believes that it leads, and revokes leases that its successor has renewed. The
 # holder is refused (honoured), or the task is granted again (exclusive).
 #

@@ -48,7 +48,7 @@ func main() {
 	}
 }
 
-// knownToBreak names the invariant that a real bug, which the page describes, breaks in some runs.
+// knownToBreak names the invariant that a real bug, which docs/findings.md describes, breaks in some runs.
 var knownToBreak = map[string]string{"celery": "conserved"}
 
 func surprising(r *row) bool {
