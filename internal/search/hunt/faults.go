@@ -12,7 +12,13 @@ import (
 
 // faultTactics has the scenario's own faults, and then those that the target allows.
 func faultTactics(base *scenario.Scenario) []tactic {
-	list := slices.Concat(ownTactics(base), clusterTactics(base))
+	list := ownTactics(base)
+	for _, general := range clusterTactics(base) {
+		// The scenario's own knows better how long this cluster needs.
+		if !slices.ContainsFunc(list, func(own tactic) bool { return own.name == general.name }) {
+			list = append(list, general)
+		}
+	}
 	reference := base.Target.IsReference()
 	if reference || len(base.Target.Start) > 0 {
 		list = append(list, withFault(lasting(faults.Kill, 0)), tactic{"restart", restartUnderLeases}, withFault(lasting(faults.Pause, 1.25)))
@@ -154,8 +160,20 @@ func lasting(kind faults.Kind, leases float64) scenario.Fault {
 func withFault(fault scenario.Fault) tactic {
 	fault.At = scenario.Span{Leases: 2}
 	fault.Every = scenario.Span{Fixed: fault.For.Fixed, Leases: fault.For.Leases + trialLeases + 1}
+	deposes := fault.Kind == faults.Isolate || fault.Process == faults.Leader
+	if deposes {
+		// A node that comes back may force another election, which is no calm.
+		fault.Every.Fixed += 6 * election
+	}
 	return tactic{nameOf(fault), func(s *scenario.Scenario) {
 		s.Faults, s.Duration = []scenario.Fault{fault}, fault.Every
+		if deposes && !s.Target.IsLibrary() {
+			// An old leader can harm only the leases that it knew, so they must be held until it is back.
+			s.Work = scenario.Span{Fixed: 2 * fault.For.Fixed, Leases: 2 * fault.For.Leases}
+			if lease := time.Duration(s.Lease); s.Work.Of(lease) < lease {
+				s.Work = scenario.Span{Leases: 1}
+			}
+		}
 	}}
 }
 
