@@ -184,3 +184,14 @@ func TestABadCheckpointIsRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestATaskIsNoBacklogUntilItIsDue(t *testing.T) {
+	header, records := script(t, "backoff=5 max_backoff=6", failed+"0 m create task=2 delay=4")
+	c := check.New(header)
+	feed(c, records)
+	for _, at := range []struct{ seconds, backlog int }{{3, 0}, {5, 1}, {9, 2}} {
+		if c.Advance(time.Duration(at.seconds) * time.Second); c.Stats().Backlog != at.backlog {
+			t.Errorf("at %d s: %+v, want a backlog of %d", at.seconds, c.Stats(), at.backlog)
+		}
+	}
+}

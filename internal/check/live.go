@@ -15,6 +15,7 @@ import (
 // Stats is the checker's state at a glance.
 type Stats struct {
 	// Backlog counts the tasks that wait for a claim, and Held those under a lease.
+	// A task that may be waiting out its delay or backoff is in neither.
 	Backlog, Held int
 	Violations    uint64
 }
@@ -33,7 +34,7 @@ func (c *Checker) Stats() Stats {
 		switch {
 		case t.expiry > c.reached:
 			stats.Held++
-		case !c.mayBeGone(t):
+		case !c.mayBeGone(t) && t.DueBy() <= c.reached:
 			stats.Backlog++
 		}
 	}
