@@ -85,6 +85,9 @@ func progressLine(p bus.Progress) string {
 
 func stageInWords(p bus.Progress) string {
 	words := report.Plain(cmp.Or(p.Phase, string(p.Stage)))
+	if p.AnswerIn > 0 {
+		return fmt.Sprintf("round %d, answer in about %v: %s", p.Round, wholeSeconds(max(p.AnswerIn, p.Left)), words)
+	}
 	if p.Round > 0 {
 		return fmt.Sprintf("round %d: %s", p.Round, words)
 	}

@@ -154,7 +154,7 @@ func (r *Runner) UsageProblem() string { return r.soaks.UsageProblem() }
 func (r *Runner) Progress() bus.Progress {
 	progress := r.soaks.Progress()
 	if progress.Run = r.folder.ID; r.series != nil {
-		progress.Round = r.series.Round()
+		progress.Round, progress.AnswerIn = r.series.Round(), r.series.Left().Seconds()
 	}
 	return progress
 }

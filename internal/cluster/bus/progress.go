@@ -25,6 +25,8 @@ type Progress struct {
 	// Round counts a search's rounds, and Phase is the scenario's name for this part of the load.
 	Round int    `json:"round,omitempty"`
 	Phase string `json:"phase,omitempty"`
+	// AnswerIn is about how many seconds a whole search has left, where that is known.
+	AnswerIn float64 `json:"answer_in_s,omitempty"`
 	// Verdict is set once the run has finished.
 	Verdict string `json:"verdict,omitempty"`
 

@@ -7,8 +7,10 @@ import (
 	"context"
 	"math"
 	"os"
+	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/hashicorp/go-hclog"
 
@@ -45,6 +47,8 @@ type Series struct {
 	folder *runfolder.Folder
 	soaks  Soaks
 	round  atomic.Int64
+	// due is when the answer is expected, if the strategy can tell.
+	due atomic.Pointer[time.Time]
 
 	mutex   sync.Mutex
 	done    [][]Trial
@@ -58,6 +62,14 @@ func New(folder *runfolder.Folder, soaks Soaks, config Config) *Series {
 
 // Round returns the round that is being run, from 1.
 func (s *Series) Round() int { return int(s.round.Load()) }
+
+// Left returns about how long it is until the answer, or zero if that is not known.
+func (s *Series) Left() time.Duration {
+	if due := s.due.Load(); due != nil {
+		return max(time.Until(*due), time.Second)
+	}
+	return 0
+}
 
 // SaveError says why a search that has ended has no result on disk.
 func (s *Series) SaveError() error {
@@ -84,6 +96,12 @@ func (s *Series) NextRound(number int) []workflowapi.SoakID {
 		_ = s.save(false, nil)
 	}
 	s.round.Store(int64(number) + 1)
+	if forecaster, is := s.config.Strategy.(Forecaster); is {
+		forecast := forecaster.Forecast(s.done)
+		if s.due.Store(new(time.Now().Add(forecast.Left))); forecast.SoFar != "" {
+			s.config.Log.Info("so far: "+forecast.SoFar, "answer_in", forecast.Left.Round(time.Second))
+		}
+	}
 	if scripter, is := s.config.Strategy.(Scripter); is && scripter.Scripts(s.done) {
 		if err := s.script(scripter, trials[0]); err != nil {
 			s.saveErr = s.save(true, err)
@@ -147,7 +165,7 @@ func (s *Series) readRounds(before int) error {
 				return err
 			}
 			round = append(round, trial)
-			s.config.Log.Info("trial done", "trial", id.Folder, "tried", trial.Scenario.Name, "outcome", s.config.Strategy.Outcome(trial))
+			s.config.Log.Info("trial done", "trial", id.Folder, "tried", trial.Scenario.Name, "outcome", s.outcome(trial))
 			s.soaks.Forget(id)
 		}
 		if len(round) == 0 {
@@ -156,6 +174,13 @@ func (s *Series) readRounds(before int) error {
 		s.done = append(s.done, round)
 	}
 	return nil
+}
+
+func (s *Series) outcome(trial Trial) string {
+	if forecaster, is := s.config.Strategy.(Forecaster); is {
+		return forecaster.Forecast(append(slices.Clip(s.done), []Trial{trial})).Outcome
+	}
+	return s.config.Strategy.Outcome(trial)
 }
 
 // save writes the search's result from the rounds that are done. One that is not

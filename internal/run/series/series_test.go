@@ -1,6 +1,7 @@
 package series
 
 import (
+	"context"
 	"slices"
 	"strings"
 	"sync"
@@ -44,9 +45,10 @@ type search struct {
 	problem  string
 }
 
-func (s *search) Stopped() bool           { return s.stopped }
-func (s *search) UsageProblem() string    { return s.problem }
-func (*search) Forget(workflowapi.SoakID) {}
+func (s *search) Stopped() bool               { return s.stopped }
+func (s *search) UsageProblem() string        { return s.problem }
+func (*search) Forget(workflowapi.SoakID)     {}
+func (*search) UntilStopped() context.Context { return context.Background() }
 
 func newSearch(t *testing.T) *search {
 	s, err := scenario.Load("smoke", nil, nil)

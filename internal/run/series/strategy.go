@@ -2,6 +2,7 @@ package series
 
 import (
 	"context"
+	"time"
 
 	"github.com/leasesoak/leasesoak/internal/result"
 	"github.com/leasesoak/leasesoak/internal/scenario"
@@ -21,6 +22,20 @@ type Scripter interface {
 	Scripts(rounds [][]Trial) bool
 	// Script returns its result. It soon gives up once ctx has ended.
 	Script(ctx context.Context, rounds [][]Trial, setting Setting) *result.Result
+}
+
+// Forecaster is a [Strategy] whose rounds have one trial, and that can say how far it has come.
+type Forecaster interface {
+	Forecast(rounds [][]Trial) Forecast
+}
+
+// Forecast is how a search stands after some rounds.
+type Forecast struct {
+	// Outcome is that of the latest trial, in the light of all the others.
+	Outcome string
+	// SoFar is what is known of the answer, and Left about how long the rest will take.
+	SoFar string
+	Left  time.Duration
 }
 
 // Setting is what a [Scripter] needs to reach the target.
