@@ -94,6 +94,21 @@ func (m Mix) DyingShare(canFail bool, promised fabric.Guarantees) float64 {
 	return float64(m.Poison) + float64(1-m.Poison)*unlucky
 }
 
+// WithoutFails returns the mix with a release for each fail, and no poison.
+func (m Mix) WithoutFails() Mix {
+	m.Release += float64(m.resolve(0, true, fabric.Guarantees{}).Fail)
+	m.Fail, m.Poison = 0, 0
+	return m
+}
+
+// FailingShare returns how many of the tasks the mix fails at least once.
+func (m Mix) FailingShare(canFail bool, promised fabric.Guarantees) float64 {
+	if m = m.resolve(0, canFail, promised); m.Fail == 0 {
+		return float64(m.Poison)
+	}
+	return float64(m.Poison) + float64((1-m.Poison)*m.Fail)/(float64(m.Fail)+m.Finish+m.FinishLate)
+}
+
 // chance draws nothing for a share of 0, so that a seed gives the same choices
 // on a target without the feature as it always has.
 func chance(random *rand.Rand, share Amount) bool {

@@ -1,10 +1,10 @@
 # yaml-language-server: $schema=scenario.schema.json
 # The load that `leasesoak capacity` scales up, to find how much the target takes.
 format: 1
-# The first step.
+# Where the ramp starts.
 agents: 50
 lease: 2s
-# What each step measures, once it has warmed up.
+# For how long the answer must hold, once it has warmed up.
 duration: 4 leases
 # The profile of an agent: change it to match yours.
 work: 1 lease

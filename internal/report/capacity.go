@@ -113,6 +113,8 @@ func stepTable(c *result.Capacity) *table {
 			outcome = cell{"held", good}
 		case result.StepViolated:
 			outcome.Tone = bad
+		case result.StepRamp:
+			outcome.Tone = faint
 		case result.StepVoid:
 			outcome = cell{"not counted: " + s.Detail, faint}
 		}

@@ -103,6 +103,10 @@ const (
 	StepThreshold Outcome = "threshold"
 	StepRate      Outcome = "rate"
 	StepBacklog   Outcome = "backlog"
+	// StepSaturated kept those rules, but asked for more calls than the target can answer.
+	StepSaturated Outcome = "saturated"
+	// StepRamp raised its load until something gave way, to find where to look.
+	StepRamp Outcome = "ramp"
 	// StepSilent ended with a target that gave no answers.
 	StepSilent Outcome = "silent"
 	// StepGenerator did not hold, and the generator may be why.

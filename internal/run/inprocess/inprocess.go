@@ -30,6 +30,8 @@ type Config struct {
 	Load func(lease time.Duration) agents.Load
 	// Restart, if set, restarts the target halfway through the load, within restartLimit.
 	Restart func()
+	// OnSecond, if set, sees each second under load once it is complete, and may end the load.
+	OnSecond func(*latency.Second) (enough bool)
 	// Keep, if set, is given the history.
 	Keep *History
 }
@@ -84,6 +86,13 @@ func Soak(ctx context.Context, driver fabric.Driver, config Config) (*result.Res
 		j.kept.Header = header
 	}
 	j.seconds = make([]latency.Second, (load.Duration()-1)/time.Second+1)
+	loading, endLoad := context.WithCancel(working)
+	defer endLoad()
+	j.onSecond = func(index int) {
+		if config.OnSecond != nil && loading.Err() == nil && config.OnSecond(j.second(index, load)) {
+			endLoad()
+		}
+	}
 	j.recorder.Permit(record.Forever)
 	j.recorder.Measure(0)
 	cohort := agents.New(agents.Config{
@@ -103,7 +112,7 @@ func Soak(ctx context.Context, driver fabric.Driver, config Config) (*result.Res
 	}
 	found := &result.Result{Format: result.Format, Guarantees: header.Guarantees}
 	full := func() bool { return working.Err() != nil && ctx.Err() == nil }
-	if err = cohort.Run(working); err == nil && !full() {
+	if err = cohort.Run(loading); err == nil && !full() {
 		j.recorder.Measure(record.Forever)
 		found.Settling, err = j.settle(working, cohort, run.ID)
 	}
@@ -133,6 +142,18 @@ type judge struct {
 	queue   merge.Queue
 	seconds []latency.Second
 	kept    *History
+	// onSecond has been called for the seconds before closed.
+	onSecond func(index int)
+	closed   int
+}
+
+// second adds what was asked for and the state of the tasks to a second's calls.
+func (j *judge) second(index int, load agents.Load) *latency.Second {
+	second, stats := &j.seconds[index], j.checker.Stats()
+	second.At, second.Backlog, second.Held = time.Duration(index)*time.Second, stats.Backlog, stats.Held
+	phase, _ := load.At(second.At + time.Second/2)
+	second.Phase, second.Agents, second.Rate = phase.Name, phase.Agents, phase.ScheduledRate()
+	return second
 }
 
 func (j *judge) health(profile fabric.Profile, load agents.Load) *health.Health {
@@ -183,6 +204,9 @@ func (j *judge) catchUp(last bool) {
 		}
 	}
 	j.checker.Advance(batch.Watermark)
+	for ; j.closed < min(len(j.seconds), int(batch.Watermark/time.Second)); j.closed++ {
+		j.onSecond(j.closed)
+	}
 }
 
 func (j *judge) settle(ctx context.Context, cohort *agents.Cohort, runID string) (*result.Settling, error) {

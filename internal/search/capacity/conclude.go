@@ -1,6 +1,7 @@
 package capacity
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"path/filepath"
@@ -19,7 +20,7 @@ func (p *plan) Conclude(dir string, rounds [][]series.Trial, stopped bool) (*res
 	l := p.replay(rounds)
 	shown := l.shown()
 	found := l.gather(shown)
-	found.Capacity = &result.Capacity{Varied: p.base.Capacity.Varied(), Profile: p.profile(), Rules: p.rules(), Shown: shown.Folder}
+	found.Capacity = &result.Capacity{Varied: p.base.Capacity.Varied(), Profile: l.profile(), Rules: p.rules(), Shown: shown.Folder}
 	for _, s := range l.steps {
 		found.Capacity.Steps = append(found.Capacity.Steps, s.Step)
 	}
@@ -47,7 +48,7 @@ func (l *loadSearch) shown() step {
 	case l.obstacle() != "":
 		return l.last()
 	case l.low != nil:
-		return l.low.held[len(l.low.held)-1]
+		return l.answer().held[len(l.answer().held)-1]
 	case l.high != nil:
 		return l.high.failed[0]
 	}
@@ -83,7 +84,7 @@ func (l *loadSearch) gather(shown step) *result.Result {
 
 // doubt says why the search has no answer at all, or is empty.
 func (l *loadSearch) doubt(stopped bool) string {
-	_, more := l.next()
+	more := l.next() != nil
 	switch obstacle := l.obstacle(); {
 	case stopped && more:
 		return "the search was stopped before it had an answer"
@@ -94,10 +95,10 @@ func (l *loadSearch) doubt(stopped bool) string {
 	case l.low == nil:
 		return ""
 	}
-	for _, s := range l.low.held {
-		if threshold, undecided := s.threshold(result.Inconclusive); undecided {
-			return fmt.Sprintf("at %s, %s is undecided (%s): lengthen duration", l.words(s.Load), threshold.Rule, threshold.Observed)
-		}
+	// The thresholds after the scenario's own serve only to end a step early.
+	s := l.shown()
+	if threshold, undecided := first(s.trial.Result.Thresholds[:min(len(l.thresholds), len(s.trial.Result.Thresholds))], result.Inconclusive); undecided {
+		return fmt.Sprintf("at %s, %s is undecided (%s): lengthen duration", l.words(s.Load), threshold.Rule, threshold.Observed)
 	}
 	return ""
 }
@@ -117,7 +118,7 @@ func (l *loadSearch) decide(found *result.Result, stopped bool) {
 	byGenerator := c.Limit != nil && c.Limit.Outcome == result.StepGenerator
 	held := 0.0
 	if l.low != nil {
-		held, c.SafeLease = l.low.load, safeLease(l.low)
+		held, c.SafeLease = l.answer().load, safeLease(l.answer())
 	}
 	if c.Limit == nil || byGenerator {
 		c.AtLeast = held
@@ -162,19 +163,21 @@ func (l *loadSearch) limit() *result.Limit {
 }
 
 func (l *loadSearch) sustained() *result.Sustained {
+	answer := l.answer()
 	interval := func(read func(step) float64) result.Interval {
 		i := result.Interval{Low: math.Inf(1)}
-		for _, s := range l.low.held {
-			i.Value += read(s) / float64(len(l.low.held))
+		for _, s := range answer.held {
+			i.Value += read(s) / float64(len(answer.held))
 			i.Low, i.High = min(i.Low, read(s)), max(i.High, read(s))
 		}
-		i.High = max(i.High, i.Value*l.high.load/l.low.load)
+		i.High = max(i.High, i.Value*l.high.load/answer.load)
 		return i
 	}
-	agents := float64(l.low.held[0].Agents)
+	agents := float64(answer.held[0].Agents)
 	return &result.Sustained{
-		Agents:         result.Interval{Value: agents, Low: agents, High: float64(l.high.failed[0].Agents)},
-		TasksPerSecond: interval(func(s step) float64 { return s.TasksPerSecond }),
+		Agents: result.Interval{Value: agents, Low: agents, High: float64(l.high.failed[0].Agents)},
+		// Completions beyond the tasks asked for are chance.
+		TasksPerSecond: interval(func(s step) float64 { return min(s.TasksPerSecond, cmp.Or(s.Asked, s.TasksPerSecond)) }),
 		CallsPerSecond: interval(func(s step) float64 { return s.CallsPerSecond }),
 	}
 }

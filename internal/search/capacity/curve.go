@@ -27,7 +27,7 @@ type sample struct{ load, tasks, calls, latency float64 }
 
 // curve leaves out the trials that did not measure the target.
 func (l *loadSearch) curve() []sample {
-	var samples []sample
+	samples := l.lightSamples()
 	for _, r := range l.levels {
 		steps := slices.DeleteFunc(slices.Concat(r.held, r.failed), func(s step) bool {
 			return s.Outcome == result.StepGenerator || s.Outcome == result.StepSilent || s.P50 == 0
@@ -43,6 +43,28 @@ func (l *loadSearch) curve() []sample {
 		}
 	}
 	return samples
+}
+
+// lightSamples are what the first ramp showed of the loads below every step.
+func (l *loadSearch) lightSamples() (samples []sample) {
+	const secondsEach = 3
+	ramp := &l.steps[0]
+	if ramp.Outcome != result.StepRamp {
+		return nil
+	}
+	rising := slices.DeleteFunc(slices.Clone(ramp.points), func(point result.Point) bool { return point.Phase != ramping })
+	for points := range slices.Chunk(rising, secondsEach) {
+		// The tasks that end now are those of the load of a while ago.
+		load := l.loadAt(ramp, points[0].At+secondsEach/2.0-l.base.Work.Of(ramp.lease()).Seconds())
+		if len(points) == secondsEach && load < lightShare*l.levels[0].load {
+			samples = append(samples, sample{
+				load: load, calls: meanOf(points, answered),
+				tasks:   meanOf(points, func(point result.Point) float64 { return point.CompletedPerSecond }),
+				latency: meanOf(points, func(point result.Point) float64 { return point.P50 }),
+			})
+		}
+	}
+	return slices.DeleteFunc(samples, func(s sample) bool { return s.latency == 0 })
 }
 
 // knee is the load of the greatest power, throughput over latency. It is zero

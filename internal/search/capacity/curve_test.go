@@ -46,7 +46,7 @@ func TestNothingIsForecastWithoutGrounds(t *testing.T) {
 }
 
 func TestTheKneeOfOneQueueIsAtHalfItsCapacity(t *testing.T) {
-	if knee := (queue{tasks: 400}).search(t, "agents: 50").Capacity.Knee; knee != 200 {
+	if knee := (queue{tasks: 400}).search(t, "agents: 50").Capacity.Knee; !near(knee, 200, 0.25) {
 		t.Errorf("the knee is at %v", knee)
 	}
 	if knee := knee([]sample{{load: 1, calls: 1, latency: 1}, {load: 2, calls: 2, latency: 1}}); knee != 0 {

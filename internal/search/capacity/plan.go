@@ -23,9 +23,16 @@ import (
 const (
 	defaultPrecision = 0.05
 	defaultConfirm   = 2
+	// widestMargin is how far below the highest load that held the answer may be put.
+	// No short trial can tell a load that is a little too high from one that is not.
+	widestMargin = 0.02
 	// A step is measured for at least this many leases, and this long.
 	fewestLeases = 3
 	shortestStep = 5 * time.Second
+	// A light step goes on until it has had enoughTasks for the default precision, but for no longer than this.
+	enoughTasks   = 600
+	longestStep   = 12 * time.Second
+	longestSample = 24 * time.Second
 	// settleLeases outlasts the wait for a task that a correct fabric still owes.
 	settleLeases = 6
 	// mostAttempts bounds the warm-up of a mix that hardly ever finishes a task.
@@ -37,6 +44,7 @@ const (
 // The phases of a trial.
 const (
 	warmUp   = "warm-up"
+	ramping  = "ramp"
 	measured = "measured"
 	windDown = "wind-down"
 )
@@ -50,8 +58,11 @@ type plan struct {
 	thresholds []scenario.Threshold
 	// first, least and most are loads, and so is goal unless it is zero.
 	first, least, most, goal float64
-	precision                float64
+	// precision is shared between the search, which narrows to width, and the answer's margin.
+	precision, width, margin float64
 	confirm                  int
+	// skipsBackoff says that base releases the tasks that the user's scenario fails.
+	skipsBackoff bool
 }
 
 // New returns the search that a scenario describes.
@@ -63,6 +74,8 @@ func newPlan(s *scenario.Scenario) *plan {
 		base: s, byRate: settings.Varied() == scenario.VaryRate, thresholds: thresholdsOf(s), goal: settings.Goal,
 		precision: cmp.Or(settings.Precision, defaultPrecision), confirm: cmp.Or(settings.Confirm, defaultConfirm),
 	}
+	p.margin = min(0.4*p.precision, widestMargin)
+	p.width = (1+p.precision)*(1-p.margin) - 1
 	p.first, p.least, p.most = float64(s.Agents), float64(p.fewestAgents()), float64(p.mostAgents())
 	if p.byRate {
 		p.first, p.least, p.most = float64(s.Rate), scenario.LeastCapacityRate, p.round(p.most/p.agentsPerRate())
@@ -116,6 +129,16 @@ func (p *plan) round(load float64) float64 {
 	return result.Rounded(load, 3)
 }
 
+// above returns the next load that rounding leaves apart from the given one.
+func (p *plan) above(load float64) float64 {
+	if !p.byRate {
+		return load + 1
+	}
+	return load + math.Pow(10, math.Floor(math.Log10(load))-2)
+}
+
+func (p *plan) roundDown(load float64) float64 { return p.round(load - 0.499*(p.above(load)-load)) }
+
 func (p *plan) within(load float64) float64 { return min(max(load, p.least), p.most) }
 
 func (p *plan) loadOf(trial *scenario.Scenario) float64 {
@@ -136,26 +159,38 @@ func (p *plan) words(load float64) string {
 	return humanize.Commaf(load) + " agents"
 }
 
-// trial returns the scenario that tries a load. Its number varies the seed, so
-// that a repeat is a second opinion.
-func (p *plan) trial(load float64, number int) *scenario.Scenario {
+// scaled returns the agents and the rate that make up a load.
+func (p *plan) scaled(load float64) (int, scenario.Rate) {
+	s := p.base
+	switch {
+	case p.byRate:
+		// Too few agents would be the limit themselves.
+		return max(s.Agents, min(int(math.Ceil(load*p.agentsPerRate())), p.mostAgents())), scenario.Rate(load)
+	case s.Rate > 0:
+		return int(load), s.Rate * scenario.Rate(load/float64(s.Agents))
+	}
+	return int(load), s.Rate
+}
+
+// tasksAt returns the tasks a second that a load asks for; zero if it is not paced.
+func (p *plan) tasksAt(load float64, lease time.Duration) float64 {
+	s := *p.base
+	s.Agents, s.Rate = p.scaled(load)
+	s.Phases = nil
+	return cohort.LoadOf(&s, lease).Phases[0].ScheduledRate()
+}
+
+// trial returns a scenario of phases that go up to a load. Its number varies the
+// seed, so that a repeat is a second opinion.
+func (p *plan) trial(load float64, number int, phases []scenario.Phase) *scenario.Scenario {
 	s := p.base.Clone()
 	s.Name, s.Seed = p.words(load), s.Seed+uint64(number)
-	s.Capacity, s.Thresholds, s.FailFast = scenario.Capacity{}, slices.Clone(p.thresholds), true
+	s.Capacity, s.FailFast = scenario.Capacity{}, true
 	// A step must not depend on how soon a library's consumer is replaced.
 	s.Faults = slices.DeleteFunc(s.Faults, func(f scenario.Fault) bool { return s.Target.IsLibrary() && f.Process == faults.Consumer })
-	if p.byRate {
-		// Too few agents would be the limit themselves.
-		s.Rate, s.Agents = scenario.Rate(load), max(s.Agents, min(int(math.Ceil(load*p.agentsPerRate())), p.mostAgents()))
-	} else {
-		s.Agents = int(load)
-		if s.Rate > 0 {
-			s.Rate *= scenario.Rate(load / float64(p.base.Agents))
-		}
-	}
-	s.Phases, s.Duration = p.phases(), scenario.Span{}
+	s.Agents, s.Rate = p.scaled(load)
+	s.Phases, s.Duration = phases, scenario.Span{}
 	for _, phase := range s.Phases {
-		s.Duration.Fixed += phase.Duration.Fixed
 		s.Duration.Leases += phase.Duration.Leases
 	}
 	// A target that outlives the trial is drained in full, or the next trial would meet its tasks.
@@ -165,23 +200,49 @@ func (p *plan) trial(load float64, number int) *scenario.Scenario {
 	return s
 }
 
-// phases are in leases, so that they follow a target that grants a longer one.
-func (p *plan) phases() []scenario.Phase {
-	s, mix := p.base, p.base.Mix
-	inLeases := func(length time.Duration) float64 { return float64(length) / float64(p.lease()) }
-	span := func(leases float64) scenario.Span { return scenario.Span{Leases: math.Ceil(leases*100) / 100} }
-	work, attempts := inLeases(s.Work.Of(p.lease())), 1.0
+// step returns the trial that measures a load for a length of time.
+func (p *plan) step(load float64, number int, length time.Duration) *scenario.Scenario {
+	s := p.trial(load, number, []scenario.Phase{
+		{Name: warmUp, Duration: p.span(p.warmUp())},
+		{Name: measured, Duration: p.span(length)},
+		// A load that just stopped would complete every task at once, and spoil the percentiles.
+		{Name: windDown, Duration: p.span(max(p.base.Work.Of(p.lease()), time.Second)), Agents: 1, Rate: almostNoTasks},
+	})
+	s.Thresholds = p.stepThresholds(s.Duration.Of(p.lease()))
+	return s
+}
+
+// span is in leases, so that it follows a target that grants a longer one.
+func (p *plan) span(length time.Duration) scenario.Span {
+	return scenario.Span{Leases: math.Ceil(float64(length)/float64(p.lease())*100) / 100}
+}
+
+// warmUp lasts until the slowest tasks have been through. Only then do tasks come out as fast as they go in.
+func (p *plan) warmUp() time.Duration {
+	mix, work, attempts := p.base.Mix, p.base.Work.Of(p.lease()), 1.0
 	if finishing := mix.Finish + mix.FinishLate; finishing > 0 {
 		attempts = min(1+(mix.Release+mix.Abandon+mix.Disconnect+mix.Zombie+float64(max(mix.Fail, 0)))/finishing, mostAttempts)
 	}
-	return []scenario.Phase{
-		// Tasks come out as fast as they go in only once the slowest have been through.
-		{Name: warmUp, Duration: span(attempts * max(1.5*work, work+1, inLeases(s.Poll.Of(p.lease()))))},
-		{Name: measured, Duration: span(max(inLeases(s.Duration.Of(p.lease())), fewestLeases, inLeases(shortestStep)))},
-		// A load that just stopped would complete every task at once, and spoil the percentiles.
-		{Name: windDown, Duration: span(max(work, inLeases(time.Second))), Agents: 1, Rate: almostNoTasks},
+	length := time.Duration(attempts * float64(max(work*3/2, work+p.lease(), p.base.Poll.Of(p.lease()))))
+	if mix.Abandon+mix.Disconnect+mix.Zombie > 0 {
+		// A few tasks lapse twice, and without their calls the load is a percent or two short.
+		length += p.lease()
 	}
+	return length
 }
+
+// briefly is for how long a step of the search measures a load.
+func (p *plan) briefly(load float64, longest time.Duration) time.Duration {
+	length := max(fewestLeases*p.lease(), shortestStep)
+	enough := enoughTasks * (defaultPrecision / p.precision) * (defaultPrecision / p.precision)
+	if tasks := p.tasksAt(load, p.lease()); tasks > 0 {
+		length = max(length, time.Duration(min(enough/tasks, longest.Seconds()))*time.Second)
+	}
+	return length
+}
+
+// inFull is for how long the answer must hold.
+func (p *plan) inFull() time.Duration { return p.base.Duration.Of(p.lease()) }
 
 func (p *plan) profile() string {
 	s, pace := p.base, "tasks enough to keep half the agents busy"
@@ -191,7 +252,10 @@ func (p *plan) profile() string {
 	case s.Rate == scenario.MaxRate:
 		pace = "tasks as fast as they are finished"
 	case s.Rate > 0:
-		pace = fmt.Sprintf("%v tasks a second for every %d agents", s.Rate, s.Agents)
+		pace = fmt.Sprintf("%v tasks a second for every %d agents", scenario.Rate(result.Rounded(float64(s.Rate), 4)), s.Agents)
+	}
+	if p.skipsBackoff {
+		pace += ", and a release for each fail, since the backoff outlasts a trial"
 	}
 	return fmt.Sprintf("work %v, heartbeat every %v, idle poll every %v, payload %s, %s",
 		s.Work, s.Heartbeat, s.Poll, humanize.Bytes(uint64(s.Payload)), pace)
@@ -205,5 +269,5 @@ func (p *plan) rules() []string {
 		}
 		rules = append(rules, threshold.Rule)
 	}
-	return append(rules, "no violation", "the tasks asked for are completed", "the backlog does not grow")
+	return append(rules, "no violation", "the tasks asked for are completed", "the backlog does not grow", "the target is not saturated")
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/leasesoak/leasesoak/internal/result"
 	"github.com/leasesoak/leasesoak/internal/run/series"
@@ -12,9 +13,11 @@ import (
 )
 
 const (
-	// A search doubles its load, and backs off faster, since a step too low does no harm.
+	// A search at most doubles its load, and backs off faster, since a step too low does no harm.
 	stepUp   = 2
 	stepDown = 4
+	// firstStride is how far it moves from a guess at first.
+	firstStride = 1.08
 	// mostTrials bounds the trials of a search, beside those that confirm its answer.
 	mostTrials = 50
 )
@@ -34,12 +37,22 @@ type loadSearch struct {
 	// high is the lowest load that fails, and low the highest under it that
 	// holds. Either may be nil.
 	low, high *level
+	flow      flow
+	// guess is that of the latest ramp, and ramps is how many there have been.
+	guess float64
+	ramps int
 }
 
 func (p *plan) replay(rounds [][]series.Trial) *loadSearch {
+	p = p.allowingForBackoff(slices.Concat(rounds...))
 	l := &loadSearch{plan: p}
+	var steps []step
 	for _, trial := range slices.Concat(rounds...) {
-		l.add(p.judge(trial))
+		steps = append(steps, p.judge(trial))
+	}
+	l.flow = p.measureFlow(steps)
+	for _, s := range steps {
+		l.add(l.flow.review(s))
 	}
 	for _, r := range l.levels {
 		if len(r.failed) > len(r.held) {
@@ -55,6 +68,9 @@ func (p *plan) replay(rounds [][]series.Trial) *loadSearch {
 
 func (l *loadSearch) add(s step) {
 	l.steps = append(l.steps, s)
+	if s.Outcome == result.StepRamp {
+		l.guess, l.ramps = s.guess, l.ramps+1
+	}
 	if s.Outcome != result.StepHeld && !s.overloaded() {
 		return
 	}
@@ -72,8 +88,8 @@ func (l *loadSearch) add(s step) {
 // Next returns one trial, since two at once would share the target.
 func (p *plan) Next(rounds [][]series.Trial) []*scenario.Scenario {
 	l := p.replay(rounds)
-	if load, more := l.next(); more && l.obstacle() == "" {
-		return []*scenario.Scenario{p.trial(load, len(l.steps))}
+	if next := l.next(); next != nil && l.obstacle() == "" {
+		return []*scenario.Scenario{next}
 	}
 	return nil
 }
@@ -98,7 +114,7 @@ func (l *loadSearch) obstacle() string {
 	case again && last.Outcome == result.StepVoid:
 		return fmt.Sprintf("two trials in a row could not be carried out: at %s, %s", l.words(last.Load), last.Detail)
 	}
-	if _, more := l.next(); more && len(l.steps) >= mostTrials+4*l.confirm {
+	if l.next() != nil && len(l.steps) >= mostTrials+4*l.confirm {
 		return fmt.Sprintf("%d trials did not agree on a limit: lengthen duration, or quieten the machines", len(l.steps))
 	}
 	return ""
@@ -109,28 +125,148 @@ func (l *loadSearch) shouldHold(load float64) bool {
 	return load <= l.least || slices.ContainsFunc(l.levels, func(r *level) bool { return r.load >= load && len(r.held) > 0 })
 }
 
-// next returns the load to try, unless the answer is confirmed.
-func (l *loadSearch) next() (load float64, more bool) {
-	if len(l.steps) == 0 {
+// next returns the trial to run, unless the answer is confirmed.
+func (l *loadSearch) next() *scenario.Scenario {
+	if from, due := l.rampFrom(); due {
+		if ramp := l.ramp(from, len(l.steps)); ramp != nil {
+			return ramp
+		}
+	}
+	load, length := l.nextLoad()
+	if load == 0 {
+		return nil
+	}
+	if l.failsInTime() {
+		length = max(length, l.inFull())
+	}
+	return l.step(load, len(l.steps), length)
+}
+
+// rampFrom says whether to ramp: at first, and when the limit is clearly beyond the last ramp's guess.
+func (l *loadSearch) rampFrom() (load float64, due bool) {
+	switch {
+	case len(l.steps) == 0:
 		return l.first, true
+	case l.high != nil || l.ramps >= mostRamps:
+		return 0, false
+	case l.last().Outcome == result.StepRamp:
+		return l.last().Load, l.guess == 0
+	case l.low == nil || l.last().Outcome != result.StepHeld:
+		return 0, false
 	}
-	if load, needed := l.loadToRepeat(); needed {
-		return load, true
-	}
-	if load, open := l.newLoad(); open {
-		return load, true
+	return l.low.load, l.low.load > max(l.guess, l.flow.limit())*guessError
+}
+
+// nextLoad returns a load and for how long to measure it, or zero.
+func (l *loadSearch) nextLoad() (float64, time.Duration) {
+	load, needed := l.loadToRepeat()
+	if !needed {
+		if load, needed = l.loadToSample(); needed {
+			return load, l.briefly(load, longestSample)
+		}
+		load, needed = l.newLoad()
 	}
 	switch {
-	case l.low != nil && len(l.low.held) < l.confirm:
-		return l.low.load, true
-	case l.high != nil && len(l.high.failed) < l.confirm:
-		return l.high.load, true
+	case needed:
+		return load, l.briefly(load, longestStep)
+	case l.needsOverload():
+		load = l.within(l.round(l.high.load * (1 + l.precision)))
+		return load, l.briefly(load, longestStep)
+	case l.high != nil && !l.highIsConfirmed():
+		return l.high.load, l.briefly(l.high.load, longestStep)
+	case l.low != nil && !l.answerIsConfirmed():
+		return l.answerLoad(), max(l.briefly(l.answerLoad(), longestStep), l.inFull())
+	}
+	return 0, 0
+}
+
+// failsInTime reports whether a load has failed in a full trial that held in a brief one.
+func (l *loadSearch) failsInTime() bool {
+	return slices.ContainsFunc(l.steps, func(failed step) bool {
+		return failed.overloaded() && failed.planned() >= l.inFull() && slices.ContainsFunc(l.steps, func(held step) bool {
+			return held.Outcome == result.StepHeld && held.Load >= failed.Load && held.planned() < l.inFull()
+		})
+	})
+}
+
+// needsOverload reports whether the high end rests on a ceiling that no step has reached.
+func (l *loadSearch) needsOverload() bool {
+	return l.high != nil && l.flow.rough && l.high.failed[0].Outcome == result.StepSaturated && l.high == l.levels[len(l.levels)-1] &&
+		l.within(l.round(l.high.load*(1+l.precision))) > l.high.load
+}
+
+// highIsConfirmed also counts the failures just above. By default one is enough, if
+// the calls that the target can answer account for it.
+func (l *loadSearch) highIsConfirmed() bool {
+	failures := 0
+	for _, r := range l.levels {
+		if r.load >= l.high.load && r.load <= l.high.load*(1+l.precision) {
+			failures += len(r.failed)
+		}
+	}
+	return failures >= l.confirm || l.base.Capacity.Confirm == 0 && l.flow.exceededBy(l.high.load)
+}
+
+// answerLoad lies a margin below the highest load that held, but not below a goal that held.
+func (l *loadSearch) answerLoad() float64 {
+	if l.high == nil {
+		return l.low.load
+	}
+	margin := l.margin
+	if !l.flow.known() {
+		// Trials alone place the limit less surely than a count of calls does.
+		margin *= 2
+	}
+	load := l.within(l.round(max(l.low.load*(1-margin), l.high.load/(1+l.precision))))
+	if load*(1+l.precision) < l.high.load && !l.byRate {
+		load++
+	}
+	if l.goal <= l.low.load {
+		load = max(load, l.goal)
+	}
+	return min(load, l.low.load)
+}
+
+// answer returns the trials of the answer, or of the highest load that held until it has held too.
+func (l *loadSearch) answer() *level {
+	for _, r := range l.levels {
+		if r.load == l.answerLoad() && len(r.held) > len(r.failed) {
+			return r
+		}
+	}
+	return l.low
+}
+
+// answerIsConfirmed also counts the trials that held just above the answer.
+func (l *loadSearch) answerIsConfirmed() bool {
+	answer, held := l.answer(), 0
+	for _, r := range l.levels {
+		if r.load >= answer.load && r.load <= l.low.load {
+			held += len(r.held)
+		}
+	}
+	isFull := func(s step) bool { return s.planned() >= l.inFull() }
+	return answer.load == l.answerLoad() && held >= l.confirm && slices.ContainsFunc(answer.held, isFull)
+}
+
+// loadToSample returns a load well within the limit, if the calls of one are yet to be counted.
+func (l *loadSearch) loadToSample() (float64, bool) {
+	switch {
+	case !l.flow.needsSample():
+	case l.low != nil:
+		load := l.within(l.round(l.low.load * sampleShare))
+		return load, load < l.levels[0].load && l.levels[0].load > lightShare*l.low.load
+	case len(l.levels) == 0:
+		return l.within(l.round(l.guess * sampleShare)), l.guess > 0
 	}
 	return 0, false
 }
 
 // loadToRepeat returns a load to try before the search builds on its last step.
 func (l *loadSearch) loadToRepeat() (float64, bool) {
+	if len(l.steps) == 0 {
+		return l.first, true
+	}
 	last := l.last()
 	switch {
 	case last.Outcome == result.StepVoid:
@@ -149,17 +285,41 @@ func (l *loadSearch) loadToRepeat() (float64, bool) {
 			return r.load, true
 		}
 	}
-	// One stall would send the whole bisection the wrong way, so the first
-	// failure is repeated unless the target plainly fell behind.
-	if h := l.high; h != nil && h == l.levels[len(l.levels)-1] && len(h.failed) < min(l.confirm, 2) && h.failed[0].keptUp() {
-		return h.load, true
+	// One stall would send the whole search the wrong way.
+	if l.high != nil && len(l.high.failed) < min(l.confirm, 2) && l.surprises(l.high) {
+		return l.high.load, true
 	}
 	return 0, false
 }
 
-func (s *step) keptUp() bool { return s.Asked > 0 && s.TasksPerSecond > 0.9*s.Asked }
+// surprises reports whether a load failed although a heavier one held or the target
+// had calls to spare, or was the first to fail, unforetold and without falling behind.
+func (l *loadSearch) surprises(r *level) bool {
+	if r.failed[0].Outcome == result.StepThreshold && r.load < l.flow.limit() && l.limitedByCalls() {
+		return true
+	}
+	if r != l.levels[len(l.levels)-1] {
+		return slices.ContainsFunc(l.levels, func(other *level) bool { return other.load > r.load && len(other.held) > len(other.failed) })
+	}
+	s := r.failed[0]
+	return (l.guess == 0 || r.load < l.guess/guessError) && s.Asked > 0 && s.TasksPerSecond > 0.9*s.Asked
+}
 
-// newLoad steps up, steps down or bisects. It does not pass over the goal.
+// limitedByCalls reports whether no load has been confirmed to fail with calls to spare.
+func (l *loadSearch) limitedByCalls() bool {
+	return !slices.ContainsFunc(l.levels, func(r *level) bool { return r.load < l.flow.limit() && len(r.failed) > max(len(r.held), 1) })
+}
+
+// stride grows as the loads tried move away from the ramp's guess.
+func (l *loadSearch) stride(from, longest float64) float64 {
+	if l.guess == 0 {
+		return longest
+	}
+	return min(max(from/l.guess, l.guess/from, firstStride, 1+l.width), longest)
+}
+
+// newLoad goes to either side of where the limit is expected, and otherwise steps
+// up, steps down or bisects. It does not pass over the goal.
 func (l *loadSearch) newLoad() (float64, bool) {
 	from, to := 0.0, math.Inf(1)
 	if l.low != nil {
@@ -169,15 +329,25 @@ func (l *loadSearch) newLoad() (float64, bool) {
 		to = l.high.load
 	}
 	var load float64
+	under := l.round(l.flow.limit() / (1 + l.width/3))
 	switch {
+	case to <= from*(1+l.width):
+	case len(l.levels) == 0:
+		load = cmp.Or(l.guess, l.last().Load)
+	case from*(1+l.width/2) < under && under < to:
+		load = under
+	case math.Abs(from-under) < l.width*under:
+		load = max(l.roundDown(from*(1+l.width)), l.above(from))
 	case l.high == nil:
-		load = from * stepUp
+		load = max(from*l.stride(from, stepUp), l.above(from))
 	case l.low == nil:
-		load = to / stepDown
-	case to-from > l.precision*from:
+		load = min(to/l.stride(to, stepDown), 2*to-l.above(to))
+	default:
 		load = math.Sqrt(from * to)
 	}
-	load = l.within(l.round(load))
+	if load > 0 {
+		load = l.within(l.round(load))
+	}
 	open := from < load && load < to
 	if goal := l.within(l.goal); l.goal > 0 && from < goal && goal < to && (!open || l.high == nil && goal < load) {
 		return goal, true

@@ -5,9 +5,11 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/leasesoak/leasesoak/internal/check"
 	"github.com/leasesoak/leasesoak/internal/result"
+	"github.com/leasesoak/leasesoak/internal/run/series"
 	"github.com/leasesoak/leasesoak/internal/scenario"
 )
 
@@ -35,15 +37,57 @@ func expectNoCapacity(t *testing.T, found *result.Result, verdict result.Verdict
 	}
 }
 
-func TestTheLogSaysWhatGaveWayInATrialThatPassed(t *testing.T) {
-	s := parse(t, []byte(profile+"agents: 50\nthresholds: [{rule: error_rate < 1%}]"))
-	rounds := queue{tasks: 17}.trials(t, s, 2)
-	heavy, light := rounds[0][0], rounds[1][0]
-	if got := New(s).Outcome(light); got != "held" {
-		t.Errorf("the light trial: %s", got)
+func TestTheLogSaysWhatGaveWayAndHowTheSearchStands(t *testing.T) {
+	s := parse(t, []byte(profile+"agents: 50"))
+	rounds := queue{tasks: 300}.trials(t, s, 100)
+	var left []time.Duration
+	for done := range len(rounds) + 1 {
+		left = append(left, newPlan(s).Forecast(rounds[:done]).Left)
 	}
-	if got := New(s).Outcome(heavy); heavy.Result.Verdict != result.Pass || !strings.Contains(got, "backlog grew") {
-		t.Errorf("the heavy trial, with the verdict %v: %s", heavy.Result.Verdict, got)
+	if last := len(rounds); left[last] != 0 || left[last-1] == 0 || left[0] <= left[last-1] {
+		t.Errorf("the time left went %v", left)
+	}
+	ramped := newPlan(s).Forecast(rounds[:1])
+	var from, to float64
+	if _, err := fmt.Sscanf(ramped.SoFar, "about %f to %f agents", &from, &to); err != nil || from > 300 || to < 300 || !strings.Contains(ramped.Outcome, "the ramp reached") {
+		t.Errorf("after the ramp: %+v", ramped)
+	}
+}
+
+// The last release doubled its load from the first trial on, and measured each for the whole duration.
+func TestASearchThatBeganWithoutARampGoesOn(t *testing.T) {
+	s := parse(t, []byte(profile+"agents: 50"))
+	for done := 1; done <= 4; done++ {
+		q := queue{tasks: 300}
+		for number := range done {
+			tried := newPlan(s).step(float64(int(50)<<number), number, 8*time.Second)
+			tried.Thresholds = defaultThresholds
+			found := q.soak(t, tried)
+			found.Decide()
+			q.earlier = append(q.earlier, []series.Trial{{Folder: fmt.Sprint("old/", number), Scenario: tried, Result: found}})
+		}
+		expectCapacity(t, q.search(t, "agents: 50"), 300)
+	}
+}
+
+func TestALoadThatFailsOnlyInTimeIsNotTheAnswer(t *testing.T) {
+	found := queue{tasks: 300, meddle: func(number int, s *scenario.Scenario, found *result.Result) {
+		if number > 0 && s.Agents > 250 && len(found.Timeline) > 11 {
+			stall(found)
+		}
+	}}.search(t, "")
+	if expectCapacity(t, found, 250); found.Capacity.Sustained.Agents.Value > 250 {
+		t.Errorf("%+v", found.Capacity.Steps)
+	}
+}
+
+func TestAStepEndsOnceItHasFailed(t *testing.T) {
+	for _, rule := range []string{"p99 < 50ms", "heartbeat.p(99.5) ≤ 1ms", "Complete.P99<0.25 leases", "max < 1s", "backlog < 100"} {
+		p := newPlan(parse(t, []byte(profile+"thresholds: ['"+rule+"']")))
+		tried := parse(t, p.step(1000, 1, 20*time.Second).YAML())
+		if found := (queue{tasks: 300}).soak(t, tried); len(found.Timeline) > 4 || found.Thresholds[0].Verdict != result.Fail {
+			t.Errorf("%s: after %d seconds, %+v", rule, len(found.Timeline), found.Thresholds)
+		}
 	}
 }
 
@@ -65,13 +109,13 @@ func TestBothEndsOfTheIntervalAreConfirmed(t *testing.T) {
 	c := queue{tasks: 300}.search(t, "capacity: {confirm: 3, precision: 0.1}").Capacity
 	agents, held, failed := c.Sustained.Agents, 0, 0
 	for _, s := range c.Steps {
-		if s.Load == agents.Low && s.Outcome == result.StepHeld {
+		if s.Load >= agents.Low && s.Outcome == result.StepHeld {
 			held++
-		} else if s.Load == agents.High && s.Outcome != result.StepHeld {
+		} else if s.Load >= agents.High && s.Load <= 1.1*agents.High && s.Outcome != result.StepHeld {
 			failed++
 		}
 	}
-	if held != 3 || failed != 3 || agents.High > 1.1*agents.Low || c.Limit.Load != agents.High {
+	if held < 3 || failed < 3 || agents.High > 1.1*agents.Low || c.Limit.Load != agents.High {
 		t.Errorf("%+v held %d times and failed %d times, with the limit %+v", agents, held, failed, c.Limit)
 	}
 }
@@ -95,14 +139,16 @@ func TestTheFirstLimitIsNamed(t *testing.T) {
 			t.Errorf("%s: %+v, want %v", settings, limit, want)
 		}
 	}
-	// Tasks that are never created leave no backlog.
-	found := queue{tasks: 300, meddle: func(_ int, _ *scenario.Scenario, found *result.Result) {
-		for i := range found.Timeline {
-			found.Timeline[i].Backlog = 0
+	// Tasks can pile up while every call is prompt. Those that are never created leave no backlog.
+	for want, shown := range map[result.Outcome]float64{result.StepBacklog: 1, result.StepRate: 0} {
+		found := queue{tasks: 300, meddle: func(_ int, _ *scenario.Scenario, found *result.Result) {
+			for i := range found.Timeline {
+				found.Timeline[i].P50, found.Timeline[i].Backlog = 1, shown*found.Timeline[i].Backlog
+			}
+		}}.search(t, "thresholds: [{rule: error_rate < 1%}]")
+		if expectCapacity(t, found, 300); found.Capacity.Limit.Outcome != want {
+			t.Errorf("%+v, want %v", found.Capacity.Limit, want)
 		}
-	}}.search(t, "thresholds: [{rule: error_rate < 1%}]")
-	if expectCapacity(t, found, 300); found.Capacity.Limit.Outcome != result.StepRate {
-		t.Errorf("%+v", found.Capacity.Limit)
 	}
 }
 
@@ -196,11 +242,14 @@ func TestALittleLagDoesNotExcuseTheTarget(t *testing.T) {
 }
 
 func TestAViolationFailsTheSearchWithItsWitness(t *testing.T) {
-	found := queue{tasks: 3000, meddle: past(500, func(found *result.Result) {
+	found := queue{tasks: 3000, meddle: func(number int, _ *scenario.Scenario, found *result.Result) {
+		if number < 2 {
+			return
+		}
 		found.ViolatingTasks, found.Invariants[0].Violations = 1, 1
 		found.Witnesses = []check.Witness{{Invariant: "exclusive", File: "witnesses/1.jsonl"}}
-	})}.search(t, "capacity: {goal: 400}")
-	expectNoCapacity(t, found, result.Fail, "at 800 agents, exclusive was violated once")
+	}}.search(t, "capacity: {goal: 400}")
+	expectNoCapacity(t, found, result.Fail, "agents, exclusive was violated once")
 	if found.Witnesses[0].File != "trials/2/witnesses/1.jsonl" || found.Invariants[0].Checked != 3 || found.Capacity.Goal.Verdict != result.Fail {
 		t.Errorf("%+v", found)
 	}
@@ -239,7 +288,7 @@ func TestATrialWithAGapIsRepeated(t *testing.T) {
 			found.IncidentTotals = map[string]uint64{result.IncidentGap: 1}
 		}
 	}}.search(t, "")
-	if expectCapacity(t, found, 700); found.Capacity.Steps[1].Outcome != result.StepVoid || found.Capacity.Steps[2].Load != 400 {
+	if expectCapacity(t, found, 700); found.Capacity.Steps[1].Outcome != result.StepVoid || found.Capacity.Steps[2].Load != found.Capacity.Steps[1].Load {
 		t.Errorf("%+v", found.Capacity.Steps)
 	}
 }

@@ -17,9 +17,10 @@ import (
 )
 
 const (
-	// slack is the share of a step's tasks that may go missing or pile up. A
-	// small step is allowed more: see tolerated.
-	slack = 0.03
+	// These are the shares of a step's tasks that may go missing, and pile up. A
+	// step is allowed more where chance can account for it.
+	mostMissing, mostPiledUp = 0.03, 0.01
+	fewestTasks              = 3
 	// busyGenerator is a mean over the trial, whose wind-down is nearly idle.
 	busyGenerator = 0.75
 )
@@ -31,20 +32,30 @@ type step struct {
 	// points are the timeline of the measured phase, and seconds their length.
 	points  []result.Point
 	seconds float64
+	// guess is where a ramp puts the limit. It is zero if nothing gave way.
+	guess float64
 }
 
 func (p *plan) judge(trial series.Trial) step {
 	s := step{trial: trial, Step: result.Step{Folder: trial.Folder, Load: p.loadOf(trial.Scenario), Agents: trial.Scenario.Agents}}
+	if slices.ContainsFunc(trial.Scenario.Phases, func(phase scenario.Phase) bool { return phase.Name == ramping }) {
+		return p.judgeRamp(s)
+	}
 	s.measure()
 	s.Outcome, s.Detail = s.outcome()
 	if s.overloaded() {
-		if excuse := s.generatorTrouble(); excuse != "" {
-			s.Outcome, s.Detail = result.StepGenerator, excuse
-		} else {
-			s.Detail += s.poolTrouble()
-		}
+		s.blame()
 	}
 	return s
+}
+
+// blame says so if what gave way may not be the target.
+func (s *step) blame() {
+	if excuse := s.generatorTrouble(); excuse != "" {
+		s.Outcome, s.Detail = result.StepGenerator, excuse
+	} else {
+		s.Detail += s.poolTrouble()
+	}
 }
 
 // Outcome says whether a trial's load held, or what gave way.
@@ -55,7 +66,17 @@ func (p *plan) Outcome(trial series.Trial) string {
 
 // overloaded reports whether the step counts against its load.
 func (s *step) overloaded() bool {
-	return s.Outcome != result.StepHeld && s.Outcome != result.StepVoid && s.Outcome != result.StepViolated
+	return !slices.Contains([]result.Outcome{result.StepHeld, result.StepVoid, result.StepViolated, result.StepRamp}, s.Outcome)
+}
+
+// planned is for how long the step was to be measured.
+func (s *step) planned() (length time.Duration) {
+	for _, phase := range s.trial.Scenario.Phases {
+		if phase.Name == measured {
+			length += phase.Duration.Of(time.Duration(s.trial.Scenario.Lease))
+		}
+	}
+	return length
 }
 
 // lease is the one that the target granted.
@@ -100,23 +121,40 @@ func (s *step) outcome() (result.Outcome, string) {
 	case found.IncidentTotals[result.IncidentGap] > 0:
 		return result.StepVoid, "a cohort was lost, so part of the load was missing"
 	}
-	if failed, broke := s.threshold(result.Fail); broke {
+	if failed, broke := first(found.Thresholds, result.Fail); broke {
 		return result.StepThreshold, fmt.Sprintf("%s failed (%s)", failed.Rule, failed.Observed)
 	}
-	// A task that the mix makes spend its attempts is never completed, however fast the target.
-	_, canFail := found.Latency[fabric.OpFail.String()]
-	asked := s.Asked * s.seconds * (1 - s.trial.Scenario.Mix.DyingShare(canFail, found.Guarantees))
-	switch growth := s.backlogGrowth(); {
+	asked := s.Asked * s.seconds * (1 - s.heldBack())
+	switch growth, byChance := s.backlogGrowth(); {
 	case s.seconds == 0 || found.Timeline[len(found.Timeline)-1].Phase != windDown:
 		return result.StepVoid, "the trial was cut short"
 	case s.CallsPerSecond == 0:
 		return result.StepSilent, "no call was answered"
-	case growth > tolerated(max(asked, s.TasksPerSecond*s.seconds)):
+	case growth > max(mostPiledUp*max(asked, s.TasksPerSecond*s.seconds), byChance, fewestTasks):
 		return result.StepBacklog, fmt.Sprintf("the backlog grew by %.0f tasks in %.0fs", growth, s.seconds)
-	case asked-s.TasksPerSecond*s.seconds > tolerated(asked):
+	case asked-s.TasksPerSecond*s.seconds-s.takenInHand() > tolerated(asked):
 		return result.StepRate, fmt.Sprintf("%.1f of the %.1f tasks a second asked for were completed", s.TasksPerSecond, s.Asked)
 	}
 	return result.StepHeld, ""
+}
+
+// takenInHand is how many more tasks were being worked on after the measured phase
+// than before it, as far as that can be chance.
+func (s *step) takenInHand() float64 {
+	timeline := s.trial.Result.Timeline
+	before, after := timeline[max(slices.Index(timeline, s.points[0])-1, 0)].Held, s.points[len(s.points)-1].Held
+	return min(max(after-before, 0), 3*math.Sqrt(before))
+}
+
+// heldBack is the share of the tasks that the step cannot complete, however fast the
+// target: those that spend their attempts, and those that wait out a long backoff.
+func (s *step) heldBack() float64 {
+	mix, promised := s.trial.Scenario.Mix, s.trial.Result.Guarantees
+	_, canFail := s.trial.Result.Latency[fabric.OpFail.String()]
+	if canFail && promised.LongestBackoff() > s.lease()/2 {
+		return max(mix.FailingShare(canFail, promised), mix.DyingShare(canFail, promised))
+	}
+	return mix.DyingShare(canFail, promised)
 }
 
 func violated(found *result.Result) bool {
@@ -138,24 +176,30 @@ func endsInErrors(found *result.Result) bool {
 
 // tolerated is how far a count of tasks may be off by chance: the tasks in hand
 // at either end of a step vary as a square root does.
-func tolerated(tasks float64) float64 { return max(slack*tasks, math.Sqrt(tasks), 3) }
+func tolerated(tasks float64) float64 { return max(mostMissing*tasks, math.Sqrt(tasks), fewestTasks) }
 
-// backlogGrowth is the rise of the backlog's trend line over the measured phase.
-func (s *step) backlogGrowth() float64 {
-	if len(s.points) < 2 {
-		return 0
+// backlogGrowth is the rise of the backlog's trend line over the measured phase, and
+// the rise that the backlog's scatter alone might give.
+func (s *step) backlogGrowth() (growth, byChance float64) {
+	if len(s.points) < 3 {
+		return 0, 0
 	}
 	var times, backlogs []float64
 	for _, point := range s.points {
 		times, backlogs = append(times, point.At), append(backlogs, point.Backlog)
 	}
-	_, slope := stat.LinearRegression(times, backlogs, nil, false)
-	return slope * s.seconds
+	start, slope := stat.LinearRegression(times, backlogs, nil, false)
+	count, squares := float64(len(times)), 0.0
+	for i, at := range times {
+		miss := backlogs[i] - start - slope*at
+		squares += miss * miss
+	}
+	slopeError := math.Sqrt(squares / (count - 2) / (stat.Variance(times, nil) * (count - 1)))
+	return slope * s.seconds, 3 * slopeError * s.seconds
 }
 
-// threshold returns the first one with the verdict.
-func (s *step) threshold(verdict result.Verdict) (result.Threshold, bool) {
-	thresholds := s.trial.Result.Thresholds
+// first returns the first threshold with the verdict.
+func first(thresholds []result.Threshold, verdict result.Verdict) (result.Threshold, bool) {
 	index := slices.IndexFunc(thresholds, func(t result.Threshold) bool { return t.Verdict == verdict })
 	if index < 0 {
 		return result.Threshold{}, false

@@ -24,8 +24,10 @@ import (
 type queue struct {
 	// tasks is its true capacity, in tasks a second.
 	tasks float64
-	// meddle changes the result of a trial, which is numbered from 0.
+	// meddle changes the result of a trial, which is numbered from 0. The first is the ramp.
 	meddle func(number int, s *scenario.Scenario, found *result.Result)
+	// earlier are the rounds that the search has had before.
+	earlier [][]series.Trial
 }
 
 const serviceTime = 5 * time.Millisecond
@@ -38,7 +40,7 @@ func (q queue) soak(t *testing.T, s *scenario.Scenario) *result.Result {
 		t.Fatal(err)
 	}
 	course, total, waiting := timeline.New(), latency.Tally{}, 0.0
-	for at := time.Duration(0); at < load.Duration(); at += time.Second {
+	for at := time.Duration(0); at < load.Duration() && !thresholds.ShouldStop(); at += time.Second {
 		phase, _ := load.At(at + time.Second/2)
 		waiting += phase.ScheduledRate()
 		served := min(waiting, q.tasks*(1+0.02*random.NormFloat64()))
@@ -78,6 +80,7 @@ const profile = "seed: 1\nwork: 0.5s\npoll: 0.5s\nmix: {finish: 1}\nduration: 8s
 // each round is chosen by a new strategy, as after a resume.
 func (q queue) trials(t *testing.T, s *scenario.Scenario, most int) (rounds [][]series.Trial) {
 	t.Helper()
+	rounds = q.earlier
 	for number := range most {
 		next := New(s).Next(rounds)
 		if len(next) == 0 {

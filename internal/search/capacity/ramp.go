@@ -1,0 +1,107 @@
+package capacity
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/leasesoak/leasesoak/fabric"
+	"github.com/leasesoak/leasesoak/internal/load/cohort"
+	"github.com/leasesoak/leasesoak/internal/result"
+	"github.com/leasesoak/leasesoak/internal/scenario"
+)
+
+const (
+	// A ramp doubles its load this many times, each in as long as the briefest step measures.
+	doublings = 5
+	mostRamps = 4
+	// guessError is the factor by which a ramp's guess may be off either way.
+	guessError = 1.3
+)
+
+// ramp returns a trial whose load rises until something gives way. It is nil if there is no room to rise.
+func (p *plan) ramp(from float64, number int) *scenario.Scenario {
+	if p.base.Target.IsLibrary() && !p.byRate {
+		// A library's slots are fixed when its consumers start.
+		return nil
+	}
+	var ramp *scenario.Scenario
+	agents, rate := p.scaled(from)
+	phases := []scenario.Phase{{Name: warmUp, Duration: p.span(p.warmUp()), Agents: agents, Rate: rate}}
+	for load := from; load < p.most && len(phases) <= doublings; {
+		load = p.within(p.round(2 * load))
+		agents, rate = p.scaled(load)
+		phases = append(phases, scenario.Phase{Name: ramping, Duration: p.span(p.briefly(load, 0)), Agents: agents, Rate: rate, Ramp: true})
+		longer := p.trial(load, number, slices.Clone(phases))
+		// A run is refused if its peak could take too many files, though a ramp may never get there.
+		if cohort.FilesFor(longer, fabric.Profile{Lease: p.lease(), ConnectionPerClient: true}, 1).Check() != nil {
+			break
+		}
+		ramp = longer
+		ramp.Name, ramp.Thresholds = "a ramp from "+p.words(from), p.rampThresholds(p.tasksAt(load, p.lease()))
+	}
+	return ramp
+}
+
+// judgeRamp gives a ramp the load that it reached, and a guess at the limit.
+func (p *plan) judgeRamp(s step) step {
+	found := s.trial.Result
+	s.Outcome, s.points = result.StepRamp, found.Timeline
+	s.Load = p.loadAt(&s, 0)
+	if len(s.points) > 0 {
+		s.Load = p.loadAt(&s, s.points[len(s.points)-1].At+1.5)
+	}
+	s.Agents, _ = p.scaled(s.Load)
+	gaveWay, stopped := first(found.Thresholds, result.Fail)
+	switch {
+	case violated(found):
+		s.Outcome, s.Detail = result.StepViolated, found.Reasons[0]
+		return s
+	case found.Calls == 0 || len(s.points) == 0:
+		s.Outcome, s.Detail = result.StepVoid, firstDoubt(found)
+		return s
+	case !stopped && found.Settling != nil:
+		s.Detail = "the ramp reached " + p.words(s.Load) + ", and nothing gave way"
+		return s
+	}
+	// The load went on rising while the window filled and was reported.
+	s.guess = p.loadAt(&s, s.points[len(s.points)-1].At-p.window().Seconds())
+	if limit := p.roughLimit(&s); limit > 0 {
+		s.guess = min(s.guess, limit)
+	} else if limit := p.completionLimit(&s); limit > 0 {
+		s.guess = min(s.guess, limit)
+	}
+	s.guess = p.within(p.round(s.guess))
+	if s.Detail = "the ramp reached " + p.words(s.Load) + ", and "; stopped {
+		s.Detail += fmt.Sprintf("%s failed", gaveWay.Rule)
+	} else {
+		s.Detail += firstDoubt(found)
+	}
+	return s
+}
+
+// loadAt returns a ramp's load after some seconds.
+func (p *plan) loadAt(s *step, seconds float64) float64 {
+	lease := s.lease()
+	if lease == 0 {
+		lease = p.lease()
+	}
+	phase, _ := cohort.LoadOf(s.trial.Scenario, lease).At(time.Duration(max(seconds, 0) * float64(time.Second)))
+	if p.byRate {
+		return p.round(phase.ScheduledRate())
+	}
+	return float64(phase.Agents)
+}
+
+// completionLimit returns the load whose tasks the ramp completed at best, if it
+// ended by completing far fewer than it was asked to.
+func (p *plan) completionLimit(s *step) float64 {
+	asked, best := p.tasksAt(s.Load, s.lease()), 0.0
+	for i := 3; i <= len(s.points); i++ {
+		best = max(best, meanOf(s.points[i-3:i], func(point result.Point) float64 { return point.CompletedPerSecond }))
+	}
+	if asked == 0 || best > asked/2 {
+		return 0
+	}
+	return s.Load * best / asked
+}

@@ -1,0 +1,78 @@
+package capacity
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/leasesoak/leasesoak/internal/scenario"
+)
+
+// window is the stretch that is looked at to end a trial early.
+func (p *plan) window() time.Duration { return max(p.lease(), 2*time.Second) }
+
+// stepThresholds are the scenario's own, and then those that end a step of a
+// given length once one window has had more bad calls than the whole step may.
+func (p *plan) stepThresholds(length time.Duration) []scenario.Threshold {
+	own := slices.Clone(p.thresholds)
+	var early []scenario.Threshold
+	for i, threshold := range own {
+		if own[i].Stop = threshold.Stop || isFinal(threshold); own[i].Stop {
+			continue
+		}
+		// An overloaded window has fewer calls than the others.
+		if looser, possible := p.loosened(threshold, 2*float64(length)/float64(p.window())); possible {
+			early = append(early, looser)
+		}
+	}
+	return append(own, early...)
+}
+
+// rampLooseness keeps one stall from ending a ramp.
+const rampLooseness = 10
+
+// rampThresholds end a ramp at the first sign of overload.
+func (p *plan) rampThresholds(topRate float64) []scenario.Threshold {
+	var signs []scenario.Threshold
+	for _, threshold := range slices.Concat(p.thresholds, defaultThresholds) {
+		sign, possible := p.loosened(threshold, rampLooseness)
+		if !possible {
+			sign = scenario.Threshold{Rule: threshold.Rule, Window: threshold.Window, Stop: true}
+			if !isFinal(sign) {
+				sign.Window = p.span(p.window())
+			}
+		}
+		if !slices.Contains(signs, sign) {
+			signs = append(signs, sign)
+		}
+	}
+	if backlog := topRate * p.lease().Seconds() / 8; backlog > 0 {
+		signs = append(signs, scenario.Threshold{Rule: fmt.Sprintf("backlog < %.0f", max(backlog, 30)), Stop: true})
+	}
+	return signs
+}
+
+// isFinal reports whether a threshold has failed for good as soon as it fails.
+func isFinal(threshold scenario.Threshold) bool {
+	// A scenario that has been loaded has no rule that does not parse.
+	rule, _ := threshold.Parse()
+	return rule.Irreversible() || threshold.Window != scenario.Span{}
+}
+
+// loosened returns a threshold that stops a trial once a window has so many times
+// the share of slow or failed calls that the given one allows.
+func (p *plan) loosened(threshold scenario.Threshold, times float64) (_ scenario.Threshold, possible bool) {
+	rule, _ := threshold.Parse()
+	name, limit, _ := strings.Cut(strings.ReplaceAll(threshold.Rule, "≤", "<="), "<")
+	looser := scenario.Threshold{Window: p.span(p.window()), Stop: true}
+	switch slow := (100 - rule.Percent) * times; {
+	case rule.Irreversible():
+	case rule.Measure.Timed() && slow < 90:
+		// The statistic is the last part of the name that begins with a p.
+		looser.Rule = fmt.Sprintf("%sp%d <%s", name[:strings.LastIndexAny(name, "pP")], int(100-max(slow, 1)), limit)
+	case rule.Measure == scenario.MeasureErrorRate && rule.Limit*times < 0.9:
+		looser.Rule = fmt.Sprintf("%s< %.3g%%", name, max(100*rule.Limit*times, 0.01))
+	}
+	return looser, looser.Rule != ""
+}
