@@ -13,7 +13,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/leasesoak/leasesoak/fabric/reference"
+	"github.com/leasesoak/leasesoak/internal/check"
+	"github.com/leasesoak/leasesoak/internal/history"
 	"github.com/leasesoak/leasesoak/internal/scenario"
+	"github.com/leasesoak/leasesoak/internal/sys/spelling"
 )
 
 // scenarioFlags are the flags that override a scenario.
@@ -156,6 +159,20 @@ func (f *scenarioFlags) checkSteps(s *scenario.Scenario) *scenario.KeyError {
 		return &scenario.KeyError{Key: "steps", Err: errors.New("there are none to replay: give a hunt's repro.calls.yaml, or use `leasesoak run` for a scenario")}
 	case name != "replay" && name != "probe" && len(s.Steps) > 0:
 		return &scenario.KeyError{Key: "steps", Err: errors.New("they make this file a script, which is for `leasesoak replay`")}
+	case s.Breaks == "":
+		return nil
+	}
+	var names []string
+	rules := check.New(history.Header{}).Report()
+	for _, invariant := range rules.Invariants {
+		names = append(names, invariant.Name)
+	}
+	for _, hazard := range rules.Hazards {
+		names = append(names, hazard.Name)
+	}
+	var err error
+	if s.Breaks, err = spelling.Choose("invariant or hazard", s.Breaks, names); err != nil {
+		return &scenario.KeyError{Key: "breaks", Err: err}
 	}
 	return nil
 }

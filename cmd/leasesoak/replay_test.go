@@ -34,6 +34,10 @@ steps:
 	if found := u.start("replay", "fixed.yaml", "--target", url, "--tries", "40", "--json").exits(0).result(); found.Replay.Tries < 40 {
 		t.Errorf("%+v", found.Replay)
 	}
+	// Tidying must poll here, and so may not run beside other tries.
+	u.write("read.yaml", racySQL+"    get: SELECT CASE WHEN until < now() THEN 'open' ELSE 'claimed' END AS status FROM jobs WHERE id = @id\n"+
+		"steps: [{agent: A, call: create, task: t}, {agent: A, call: get, task: t, after: 50ms}]")
+	u.start("replay", "read.yaml", "--target", url, "--tries", "60").exits(0)
 	u.write("more.yaml", script+"  - {agent: A, call: release}\n")
 	u.start("replay", "more.yaml", "--target", url).exits(2, "more.yaml:21: steps.3: the target, as it is set up, has no release")
 	u.start("run", "racy.yaml", "--target", url).exits(2, "leasesoak replay")
@@ -67,5 +71,8 @@ steps:
 `)
 	u.start("replay", "restart.yaml", "--flaw", "restart-shorten").exits(1, "broke honoured", "The server is killed, and started again.")
 	u.start("replay", "restart.yaml", "--tries", "2").exits(0, "no violation in 2 tries")
+	u.start("replay", "restart.yaml", "--lease", "1s", "--set", "faults.0.for=1s", "--set", "breaks=Honoured", "--set", "steps.3.optional=true", "--duration", "4s").
+		exits(3, "make the lease longer")
+	u.start("replay", "restart.yaml", "--set", "breaks=honored").exits(2, `did you mean "honoured"`)
 	u.start("replay", "smoke").exits(2, "there are none to replay")
 }

@@ -155,6 +155,9 @@ func checkScript(s *Scenario) *KeyError {
 		if !slices.ContainsFunc(s.Steps, func(step Step) bool { return step.Fault == fault.Kind }) {
 			return wrong(join("faults", i), "no step has it strike: add the step {fault: %s}, or remove it", fault.Kind)
 		}
+		if slices.ContainsFunc(s.Faults[:i], func(earlier Fault) bool { return earlier.Kind == fault.Kind }) {
+			return wrong(join("faults", i), "a step names a fault by its kind, so there can be only one of kind %s", fault.Kind)
+		}
 		if fault.At != (Span{}) || fault.Every != (Span{}) {
 			return wrong(join("faults", i), "its step says when it strikes: remove at and every")
 		}
@@ -173,6 +176,11 @@ func checkStepTime(steps Script, i int) *KeyError {
 		return wrong(key, "the first step has none before it to race or to wait for")
 	case step.Since < 0 || step.Since > i:
 		return wrong(key+".since", "must number an earlier step, and this is step %d", i+1)
+	}
+	for before := i; steps[i].Fault != "" && steps[before].Race; before-- {
+		if steps[before-1].Fault != "" {
+			return wrong(join("steps", i), "two faults cannot be in one race")
+		}
 	}
 	return nil
 }
@@ -232,7 +240,9 @@ func (s *Scenario) AsScript() *Scenario {
 	script.Target, script.Lease, script.Payload, script.Timeout, script.MaxOutage = own.Target, own.Lease, own.Payload, own.Timeout, own.MaxOutage
 	for _, fault := range own.Faults {
 		fault.At, fault.Every, fault.Share, fault.Overlap = Span{}, Span{}, 1, false
-		script.Faults = append(script.Faults, fault)
+		if !slices.ContainsFunc(script.Faults, func(kept Fault) bool { return kept.Kind == fault.Kind }) {
+			script.Faults = append(script.Faults, fault)
+		}
 	}
 	return script
 }

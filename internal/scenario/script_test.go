@@ -60,3 +60,14 @@ func TestAMistakeInAScriptHasItsLine(t *testing.T) {
 		}
 	}
 }
+
+func TestFaultsThatAScriptCouldNotTellApartAreRefused(t *testing.T) {
+	for text, cause := range map[string]string{
+		"{fault: kill}], faults: [{kind: kill}, {kind: kill, for: 1s}]":                                                  "only one of kind kill",
+		"{fault: reset}, {agent: A, call: claim_next, race: true}, {fault: reset, race: true}], faults: [{kind: reset}]": "one race",
+	} {
+		if _, err := Parse("s.yaml", []byte("{steps: [{agent: A, call: create, task: t}, "+text+"}"), nil, nil); err == nil || !strings.Contains(err.Error(), cause) {
+			t.Errorf("%s: %v", text, err)
+		}
+	}
+}

@@ -74,10 +74,18 @@ func (t *try) judge() Judged {
 			all[i].Start, all[i].End, all[i].Deadline = all[i].Start-start, all[i].End-start, all[i].Deadline-start
 		}
 	}
-	if judged.Broke, judged.Report = Judge(header, all, t.target.Scenario.Breaks); judged.Broke != "" {
+	if judged.Broke, judged.Report = Judge(header, all, t.Breaks); judged.Broke != "" {
 		judged.Void = ""
+	} else if judged.Void == "" && t.wave != nil && outlasted(judged.Report, t.Breaks) {
+		judged.Void = "no lease was sure to be live after the fault: make the lease longer"
 	}
 	return judged
+}
+
+// outlasted reports whether a rule that needs a live lease went untested, as when a restart takes longer than that.
+func outlasted(report check.Report, breaks string) bool {
+	return (breaks == "exclusive" || breaks == "honoured") &&
+		slices.ContainsFunc(report.Invariants, func(i check.Invariant) bool { return i.Name == breaks && i.Checked == 0 })
 }
 
 // agentNames gives each holder its script's name, with a number once reconnecting has made it a new one.

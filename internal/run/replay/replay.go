@@ -68,6 +68,11 @@ func (s *Stage) Replay(ctx context.Context, needed int, limit time.Duration) *re
 			r.Doubts = append(r.Doubts, fmt.Sprintf("%d did not, most often because %s", tally.Void, tally.WhyVoid()))
 		}
 	}
+	for _, invariant := range r.Invariants {
+		if invariant.Name == script.Breaks && invariant.NotApplicable != "" && invariant.Checked == 0 {
+			r.Doubts = append(r.Doubts, fmt.Sprintf("the steps aim at %s, which does not apply to this target: %s", invariant.Name, invariant.NotApplicable))
+		}
+	}
 	if r.Decide(); r.Verdict == result.Pass {
 		r.Reasons = []string{"no violation in " + phrase.Count(tally.Tries, "try"), sureness(script.Seen, tally.Tries, r.Replay)}
 	}

@@ -23,20 +23,24 @@ import (
 type playing struct {
 	// steps follow the create of a task t. More is added to the target.
 	steps, more string
-	flaws       []string
-	layers      []func(http.Handler) http.Handler
-	tries       int
+	// breaks may be empty.
+	breaks     string
+	guarantees []string
+	flaws      []string
+	layers     []func(http.Handler) http.Handler
+	tries      int
 }
 
 func (p playing) replay(t *testing.T) (found *result.Result, queues int) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
-		drivers := testtarget.Serve(t, reference.Options{Flaws: p.flaws}, p.layers...)
+		drivers := testtarget.Serve(t, reference.Options{Flaws: p.flaws, Guarantees: p.guarantees}, p.layers...)
 		text := "lease: 1s\ntimeout: 1s\nsteps: [{agent: A, call: create, task: t}, " + p.steps + "]\ntarget: {url: '" + testtarget.URL + "', " + p.more + "}"
 		s, err := scenario.Parse("test", []byte(text), nil, drivers)
 		if err != nil {
 			t.Fatal(err)
 		}
+		s.Breaks = p.breaks
 		target, err := preflight.StartTarget(t.Context(), s, "", drivers, nil)
 		if err != nil {
 			t.Fatal(err)
@@ -81,6 +85,13 @@ func TestTriesThatDoNotGoAsWrittenEarnNoPass(t *testing.T) {
 		if found, _ := (playing{steps: steps, tries: 10}).replay(t); found.Verdict != result.Inconclusive || !strings.Contains(strings.Join(found.Reasons, " "), cause) {
 			t.Errorf("%s: %v", steps, found.Reasons)
 		}
+	}
+}
+
+func TestAScriptCannotPassOnATargetThatNeverPromisedWhatItBreaks(t *testing.T) {
+	found, _ := playing{steps: renewal, breaks: "fenced", guarantees: []string{"stale_holder=accepted"}, tries: 10}.replay(t)
+	if found.Verdict != result.Inconclusive || !strings.Contains(found.Reasons[0], "does not apply") {
+		t.Error(found.Reasons)
 	}
 }
 

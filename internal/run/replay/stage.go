@@ -34,6 +34,9 @@ type Config struct {
 
 // Stage is a started target on which scripts are played, one [Stage.Play] at a time.
 type Stage struct {
+	// Breaks is what the scripts aim at. It starts as the scenario's.
+	Breaks string
+
 	config Config
 	target *preflight.Target
 	// proxy is nil unless the scenario has a network fault.
@@ -63,7 +66,7 @@ type queue struct {
 
 // Open prepares a queue on a target, whose scenario gives the lease and the faults.
 func Open(ctx context.Context, target *preflight.Target, config Config) (_ *Stage, err error) {
-	s := &Stage{config: config, target: target, clock: clock.StartingAt(0), origin: time.Now().UTC().Truncate(time.Microsecond)}
+	s := &Stage{Breaks: target.Scenario.Breaks, config: config, target: target, clock: clock.StartingAt(0), origin: time.Now().UTC().Truncate(time.Microsecond)}
 	if slices.ContainsFunc(target.Scenario.Faults, func(f scenario.Fault) bool { return f.Kind.OnNetwork() || f.Kind == faults.Random }) {
 		if s.proxy, err = faults.NewProxy(); err != nil {
 			return nil, err
@@ -152,12 +155,9 @@ func (s *Stage) lanesFor(ctx context.Context, scripts []scenario.Script) ([]*lan
 	return lanes, nil
 }
 
-// polls reports whether a script takes whatever task is free.
+// polls reports whether a script, or the tidying after it, takes whatever task is free.
 func (s *Stage) polls(script scenario.Script) bool {
-	return slices.ContainsFunc(script, func(step scenario.Step) bool {
-		op, isCall := step.Op()
-		return isCall && s.opFor(op) == fabric.OpClaimNext
-	})
+	return !s.offers(fabric.OpClaim) || slices.ContainsFunc(script, func(step scenario.Step) bool { return step.Call == fabric.OpClaimNext.String() })
 }
 
 // opFor stands claim_next in for a claim by id, on a target that has none.

@@ -24,7 +24,7 @@ func (t *try) tidy(ctx context.Context) {
 	for _, step := range t.script {
 		patience += step.Delay.Of(t.terms.Profile.Lease)
 	}
-	t.clear(ctx, slices.DeleteFunc(left, func(task fabric.Task) bool { return t.finished[task.Key] }), t.polls(t.script) || !t.offers(fabric.OpClaim), patience)
+	t.clear(ctx, slices.DeleteFunc(left, func(task fabric.Task) bool { return t.finished[task.Key] }), t.polls(t.script), patience)
 }
 
 // patience is how long a task that is held, or backs off, is waited for. One that

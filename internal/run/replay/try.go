@@ -39,9 +39,10 @@ type try struct {
 type progress struct {
 	// planned closes once due is set, and done once the rest is.
 	planned, done chan struct{}
-	due, sent     time.Duration
-	accepted      bool
-	records       []history.Record
+	// sent is when the call was first sent, and tried when last.
+	due, sent, tried time.Duration
+	accepted         bool
+	records          []history.Record
 }
 
 type heldLease struct {
@@ -116,12 +117,11 @@ func (t *try) step(ctx context.Context, index int) {
 		t.wave[index].meet(p)
 		return
 	}
-	// The tries of a wave start together, and so are not expected to be punctual.
-	if timed && t.wave == nil && p.sent-due > t.leeway(step) {
-		t.spoil("step %d was sent late, as the machine or the target was busy", index+1)
-	}
 	if !t.spoilt() {
 		t.call(ctx, index)
+	}
+	if timed && p.tried-due > t.leeway(step) {
+		t.spoil("step %d was sent late, as the machine or the target was busy", index+1)
 	}
 }
 
@@ -143,6 +143,8 @@ func (t *try) awaitTurn(index int) (due time.Duration, timed bool) {
 		return 0, false
 	}
 	since := cmp.Or(step.Since, index) - 1
+	// How long a fault takes to heal is not the script's to say.
+	timed = timed && (step.Race || t.script[since].Fault == "")
 	if <-t.steps[since].planned; since < first {
 		due = t.steps[since].sent
 	} else {
@@ -159,6 +161,9 @@ const timerSlop = 2 * time.Millisecond
 func (t *try) leeway(step scenario.Step) time.Duration {
 	lease := t.terms.Profile.Lease
 	switch after := step.After.Of(lease); {
+	case t.wave != nil:
+		// The tries of a wave start together, and so hold each other up.
+		return max(after, lease) / 10
 	case step.Spread > 0:
 		return max(time.Duration(step.Spread), timerSlop)
 	case step.Race:
@@ -209,12 +214,14 @@ func (t *try) call(ctx context.Context, index int) {
 		return
 	}
 	underFault, afterFault := t.wave.bearsOn(t.script, index)
+	p.tried = p.sent
 	answered := a.Send(call)
 	// A target that has just come back may need a moment, and a client a new connection.
 	for until := p.sent + time.Duration(t.own.Scenario.MaxOutage); afterFault && fabric.OutcomeOf(answered.Err) == fabric.Failed; answered = a.Send(call) {
 		if t.clock.Now() > until || !t.sleepUntil(ctx, t.clock.Now()+t.terms.Profile.Lease/20) {
 			break
 		}
+		p.tried = t.clock.Now()
 	}
 	t.note(step, answered, a)
 	outcome := fabric.OutcomeOf(answered.Err)

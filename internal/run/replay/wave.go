@@ -61,7 +61,7 @@ func (s *Stage) playWave(ctx context.Context, script scenario.Script, lanes []*l
 			g := &gate{begun: make(chan struct{}), ended: make(chan struct{})}
 			g.arrivals.Add(len(lanes))
 			w[index] = g
-			playing.Go(func() { errs[index] = s.strike(ctx, step.Fault, s.waves*len(script)+index, g) })
+			playing.Go(func() { errs[index] = s.strike(ctx, step.Fault, s.waves*len(script)+index, g, lanes) })
 		}
 	}
 	for index, l := range lanes {
@@ -83,7 +83,7 @@ func (s *Stage) playWave(ctx context.Context, script scenario.Script, lanes []*l
 }
 
 // strike injects a fault once every try has come to it, and heals it whatever happens.
-func (s *Stage) strike(ctx context.Context, kind faults.Kind, number int, g *gate) (err error) {
+func (s *Stage) strike(ctx context.Context, kind faults.Kind, number int, g *gate, lanes []*lane) (err error) {
 	live := s.target.Scenario
 	schedule := live.FaultSchedule(s.Terms().Profile.Lease)
 	written := live.Faults[slices.IndexFunc(live.Faults, func(f scenario.Fault) bool { return f.Kind == kind })]
@@ -103,7 +103,7 @@ func (s *Stage) strike(ctx context.Context, kind faults.Kind, number int, g *gat
 		return err
 	}
 	began := s.clock.Now()
-	heal, err := s.inject(context.WithoutCancel(ctx), schedule.Faults, fault)
+	heal, err := s.inject(context.WithoutCancel(ctx), schedule.Faults, fault, lanes)
 	g.from = s.clock.Now()
 	if close(g.begun); err == nil {
 		s.sleepUntil(ctx, g.from+fault.For)
@@ -114,7 +114,7 @@ func (s *Stage) strike(ctx context.Context, kind faults.Kind, number int, g *gat
 }
 
 // inject returns what heals the fault, even beside an error.
-func (s *Stage) inject(ctx context.Context, written []scenario.Fault, fault faults.Planned) (heal func() error, err error) {
+func (s *Stage) inject(ctx context.Context, written []scenario.Fault, fault faults.Planned, lanes []*lane) (heal func() error, err error) {
 	switch {
 	case fault.OnNetwork():
 		s.proxy.Set(&fault)
@@ -122,6 +122,10 @@ func (s *Stage) inject(ctx context.Context, written []scenario.Fault, fault faul
 	case fault.OnDatabase():
 		var databases []*faults.Database
 		for _, q := range s.queues {
+			// An idle queue has no connections to end.
+			if !slices.ContainsFunc(lanes, func(l *lane) bool { return l.queue == q }) {
+				continue
+			}
 			databases = append(databases, q.own.Database(q.id, q.terms.Profile))
 			err = errors.Join(err, databases[len(databases)-1].Inject(ctx, fault))
 		}

@@ -89,6 +89,7 @@ func Script(ctx context.Context, stage *replay.Stage, finding Finding) (*scenari
 		return nil, replay.Tally{}, err
 	}
 	// A target that breaks down from here on leaves the script that there is.
+	stage.Breaks = best.Failure.Broke
 	best = s.measure(ctx, s.improve(ctx, best))
 	script := finding.Scenario.Clone()
 	script.Steps, script.Breaks, script.Seen = best.steps, best.Failure.Broke, scenario.Seen{Failed: best.Failed, Tries: best.Tries}
@@ -202,22 +203,23 @@ func choose(list []candidate, failures int) (best candidate, found bool) {
 
 // seek plays each list in turn, and for longer each time round, until a script fails.
 func (s *search) seek(ctx context.Context, lists [][]candidate) (candidate, error) {
-	began := time.Now()
-	for pass := 1; time.Since(began) < seekFor*s.unit; pass++ {
-		for _, list := range lists {
-			err := s.play(ctx, list, time.Duration(pass)*roundFor, func(tallies []replay.Tally, index int) bool {
-				t := tallies[index]
-				return t.Tries+t.Void >= pass*firstTries || slices.ContainsFunc(tallies, func(t replay.Tally) bool { return t.Failed >= believed })
-			})
-			if best, found := choose(list, 1); found {
-				return best, nil
-			}
-			if ctx.Err() != nil {
-				return candidate{}, errors.New("the hunt was stopped")
-			}
-			if err != nil {
-				return candidate{}, err
-			}
+	if len(lists) == 0 {
+		return candidate{}, fmt.Errorf("its witnesses need over %d steps", scenario.MaxSteps)
+	}
+	for turn, began := 0, time.Now(); time.Since(began) < seekFor*s.unit; turn++ {
+		list, pass := lists[turn%len(lists)], 1+turn/len(lists)
+		err := s.play(ctx, list, time.Duration(pass)*roundFor, func(tallies []replay.Tally, index int) bool {
+			t := tallies[index]
+			return t.Tries+t.Void >= pass*firstTries || slices.ContainsFunc(tallies, func(t replay.Tally) bool { return t.Failed >= believed })
+		})
+		if best, found := choose(list, 1); found {
+			return best, nil
+		}
+		if ctx.Err() != nil {
+			return candidate{}, errors.New("the hunt was stopped")
+		}
+		if err != nil {
+			return candidate{}, err
 		}
 	}
 	if s.tries == 0 {

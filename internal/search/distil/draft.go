@@ -71,7 +71,8 @@ func (d draft) regrouped() draft {
 	first := 0
 	for index := range d.moves {
 		m := &d.moves[index]
-		if m.patient || !slices.ContainsFunc(d.moves[first:index], func(earlier move) bool { return earlier.overlaps(*m) }) {
+		second := m.fault != "" && slices.ContainsFunc(d.moves[first:index], func(earlier move) bool { return earlier.fault != "" })
+		if m.patient || second || !slices.ContainsFunc(d.moves[first:index], func(earlier move) bool { return earlier.overlaps(*m) }) {
 			first = index
 		}
 		m.group = first
