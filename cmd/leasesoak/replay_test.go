@@ -72,7 +72,7 @@ steps:
 	u.start("replay", "restart.yaml", "--flaw", "restart-shorten").exits(1, "broke honoured", "The server is killed, and started again.")
 	u.start("replay", "restart.yaml", "--tries", "2").exits(0, "no violation in 2 tries")
 	u.start("replay", "restart.yaml", "--lease", "1s", "--set", "faults.0.for=1s", "--set", "breaks=Honoured", "--set", "steps.3.optional=true", "--duration", "4s").
-		exits(3, "make the lease longer")
+		exits(3, "no lease was sure to be live")
 	u.start("replay", "restart.yaml", "--set", "breaks=honored").exits(2, `did you mean "honoured"`)
 	u.start("replay", "smoke").exits(2, "there are none to replay")
 }
