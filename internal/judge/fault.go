@@ -20,6 +20,10 @@ func (j *Judge) Begun(fault faults.Planned) bool {
 	return j.incidents.begun(fault)
 }
 
+// excuses reports whether a target may fail its calls under the fault. It must go on
+// answering beside a long transaction, however slowly.
+func excuses(fault faults.Planned) bool { return fault.Kind != faults.LongTransaction }
+
 // BeginFault records a fault, durably, before it is injected, and puts a network
 // fault in force. It reports false if that fault has been begun before.
 func (j *Judge) BeginFault(ctx context.Context, fault faults.Planned) (bool, error) {
@@ -29,7 +33,7 @@ func (j *Judge) BeginFault(ctx context.Context, fault faults.Planned) (bool, err
 	if j.incidents.begun(fault) {
 		return false, nil
 	}
-	if len(j.incidents.inForce()) == 0 {
+	if excuses(fault) && !slices.ContainsFunc(j.incidents.inForce(), excuses) {
 		j.monitor.health.Excuse(elapsed, fabric.Unbounded)
 	}
 	j.incidents.beginFault(fault, elapsed)
@@ -107,7 +111,7 @@ func (j *Judge) EndFault(ctx context.Context, lane int, heal func(faults.Planned
 	j.mutex.Lock()
 	defer j.mutex.Unlock()
 	j.incidents.endFault(fault, elapsed)
-	if j.recordFaults(); len(j.incidents.inForce()) == 0 {
+	if j.recordFaults(); excuses(fault.planned) && !slices.ContainsFunc(j.incidents.inForce(), excuses) {
 		j.monitor.health.Excuse(elapsed, healed)
 	}
 	return nil

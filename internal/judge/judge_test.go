@@ -23,6 +23,7 @@ import (
 	"github.com/leasesoak/leasesoak/internal/load/record"
 	"github.com/leasesoak/leasesoak/internal/result"
 	"github.com/leasesoak/leasesoak/internal/scenario"
+	"github.com/leasesoak/leasesoak/internal/target/faults"
 )
 
 var drivers = []scenario.Driver{scenario.NewDriver("mcp", mcp.New, "http")}
@@ -35,6 +36,7 @@ type testRun struct {
 	bus    *bus.Bus
 	config judge.Config
 	judge  *judge.Judge
+	web    *httptest.Server
 }
 
 func (c *testRun) must(err error) {
@@ -51,6 +53,7 @@ func newTestRun(t *testing.T, cohorts int, settings string) *testRun {
 	c.must(err)
 	web := httptest.NewServer(fabricServer.Handler())
 	t.Cleanup(web.Close)
+	c.web = web
 	s, err := scenario.Parse("test", []byte("target: {url: "+web.URL+"/mcp}\nagents: 12\nlease: 1s\n"+settings), nil, drivers)
 	c.must(err)
 	driver, err := s.Target.NewDriver(drivers, nil)
@@ -153,5 +156,16 @@ func TestFaultsThatNeverStruckCannotPass(t *testing.T) {
 	c.load(nil)
 	if found := c.finish(); !slices.Contains(found.Doubts, "the load was over before any of its faults struck") {
 		t.Errorf("%q", found.Doubts)
+	}
+}
+
+func TestALongTransactionExcusesNoOutage(t *testing.T) {
+	c := newTestRun(t, 1, "duration: 20s\nmax_outage: 1s")
+	_, err := c.judge.BeginFault(t.Context(), faults.Planned{Kind: faults.LongTransaction})
+	c.must(err)
+	c.web.Close()
+	c.load(skewed(0, 0))
+	if reasons := c.finish().Reasons; !strings.Contains(strings.Join(reasons, " "), "no answer") {
+		t.Error(reasons)
 	}
 }
