@@ -156,7 +156,7 @@ func (f *flow) review(s step) step {
 	most, allowed := f.ceiling, f.ceiling
 	if !f.known() {
 		// A step's own count of calls is all there is to go by, and varies with its tasks.
-		most, allowed = f.best, f.best*(1+max(ceilingError, 1.5/math.Sqrt(s.Asked*s.seconds)))
+		most, allowed = f.best, f.best*(1+max(ceilingError, 0.5/math.Sqrt(s.Asked*s.seconds)))
 	}
 	if demand := f.demand(s.Load); demand > allowed {
 		s.Outcome = result.StepSaturated

@@ -167,6 +167,9 @@ func (l *loadSearch) nextLoad() (float64, time.Duration) {
 		load, needed = l.newLoad()
 	}
 	switch {
+	case needed && !l.flow.known() && l.low != nil && l.high != nil && l.high.load < l.low.load*(1+2*defaultPrecision):
+		// With no count of calls to go by, the last steps must tell a slight overload from chance themselves.
+		return load, max(l.briefly(load, 0), longestStep)
 	case needed:
 		return load, l.briefly(load, longestStep)
 	case l.needsOverload():
@@ -336,7 +339,7 @@ func (l *loadSearch) newLoad() (float64, bool) {
 		load = cmp.Or(l.guess, l.last().Load)
 	case from*(1+l.width/2) < under && under < to:
 		load = under
-	case math.Abs(from-under) < l.width*under:
+	case under*(1-l.width) < from && from < under*(1+l.width*3/4):
 		load = max(l.roundDown(from*(1+l.width)), l.above(from))
 	case l.high == nil:
 		load = max(from*l.stride(from, stepUp), l.above(from))
