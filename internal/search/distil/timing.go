@@ -49,14 +49,14 @@ func (d draft) brisk() draft {
 	})
 }
 
-// closeCalls returns, for each move that waits until nearly a deadline, that deadline.
+// closeCalls returns, for each move that is due at nearly a deadline, that deadline.
 // Only a race should depend on so exact a time.
 func (d draft) closeCalls() map[int]time.Duration {
 	deadlines := map[int]time.Duration{}
-	for index, wait := range d.waits() {
+	for index := range d.moves {
 		racing := d.races(index) || index+1 < len(d.moves) && d.races(index+1)
 		for _, earlier := range d.moves[:index] {
-			if deadline := earlier.at + d.lease; wait > 0 && !racing && earlier.startsTimer() && (d.moves[index].at-deadline).Abs() < d.lease/15 {
+			if deadline := earlier.at + d.lease; !racing && earlier.startsTimer() && (d.moves[index].at-deadline).Abs() < d.lease/15 {
 				deadlines[index] = deadline
 			}
 		}
@@ -73,14 +73,15 @@ func (d draft) roomy() (all []draft) {
 		for index := 1; index <= last; index++ {
 			m, before := &moved.moves[index], moved.moves[index-1].at
 			inTime := index < last && m.has(fabric.RoleHolder) && m.accepted()
-			if deadline, isClose := deadlines[index]; isClose && m.at < deadline && (!late || inTime) {
-				m.at = deadline - d.lease/10
-			} else if isClose {
-				m.at = deadline + d.lease/10
-			}
-			if waits[index] == 0 || m.at < before {
+			switch deadline, isClose := deadlines[index]; {
+			case isClose && m.at < deadline && (!late || inTime):
+				m.at, m.spread = deadline-d.lease/10, 0
+			case isClose:
+				m.at, m.spread = deadline+d.lease/10, 0
+			case waits[index] == 0:
 				m.at = before
 			}
+			m.at = max(m.at, before)
 		}
 		all = append(all, moved)
 	}
@@ -149,7 +150,7 @@ func (d draft) orderly() draft {
 	return d.regrouped().withWaits(waits)
 }
 
-// calmer returns the draft with each of its races in turn run in either order.
+// calmer returns the draft with each of its races in turn run in either order, clear of any deadline.
 func (d draft) calmer() (all []draft) {
 	for index := range d.moves {
 		if d.races(index) {
@@ -159,7 +160,11 @@ func (d draft) calmer() (all []draft) {
 			first, second := &swapped.moves[index-1], &swapped.moves[index]
 			*first, *second = *second, *first
 			first.at, second.patient, second.spread = second.at, true, 0
-			all = append(all, slices.DeleteFunc([]draft{calm.regrouped(), swapped.regrouped()}, func(d draft) bool { return !d.playable() })...)
+			for _, inTurn := range []draft{calm.regrouped(), swapped.regrouped()} {
+				if inTurn.playable() {
+					all = append(all, inTurn.roomy()...)
+				}
+			}
 		}
 	}
 	return all
