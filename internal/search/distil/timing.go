@@ -67,7 +67,10 @@ func (d draft) closeCalls() map[int]time.Duration {
 // roomy takes those moves a tenth of a lease away from their deadlines, on the side that they
 // were on. It also tries past their deadlines those that may have taken effect there.
 func (d draft) roomy() (all []draft) {
-	deadlines, waits, last := d.closeCalls(), d.waits(), len(d.moves)-1
+	// A cut may have left a move with a time that it has nothing to count from.
+	waits := d.waits()
+	d = d.withWaits(waits)
+	deadlines, last := d.closeCalls(), len(d.moves)-1
 	for _, late := range []bool{false, true} {
 		moved := draft{d.setting, slices.Clone(d.moves)}
 		for index := 1; index <= last; index++ {

@@ -28,7 +28,9 @@ func TestARaceAtADeadlineIsAlsoTriedInTurnAndWellClearOfIt(t *testing.T) {
 		calmer := d.calmer()
 		if !slices.ContainsFunc(calmer, func(d draft) bool { return slices.Equal(d.script(), want) }) ||
 			slices.ContainsFunc(calmer, func(d draft) bool { return len(d.closeCalls()) > 0 }) {
-			t.Errorf("%+v", candidates(calmer, nil))
+			for _, d := range calmer {
+				t.Errorf("%v", d.script())
+			}
 		}
 	}
 }
