@@ -47,7 +47,9 @@ func TestOverlappingFaultsOnARealServer(t *testing.T) {
   - {kind: clock, process: leader, by: 2s, at: 3s, for: 1s, overlap: true}
   - {kind: kill_connections, at: 6s, for: 0}
 `)
-	found := s.start("run", "pair.yaml", "--json", "--duration", "9s", "--set", "target.guarantees.request_lifetime=1s").exits(0).result()
+	// The client replaces an idle connection unnoticed, so claims block to be in flight at the kill.
+	found := s.start("run", "pair.yaml", "--json", "--duration", "9s", "--set", "target.guarantees.request_lifetime=1s",
+		"--set", "target.options.stream.wait=true", "--set", "mix.wait=1").exits(0).result()
 	if len(found.Incidents) < 3 || found.Incidents[0].Detail != "isolate master (the leader) for 3s" || found.Incidents[1].Start > found.Incidents[0].End {
 		t.Errorf("the faults were %+v", found.Incidents)
 	}

@@ -34,8 +34,8 @@ steps:
 	if found := u.start("replay", "fixed.yaml", "--target", url, "--tries", "40", "--json").exits(0).result(); found.Replay.Tries < 40 {
 		t.Errorf("%+v", found.Replay)
 	}
-	// Tidying must poll here, and so may not run beside other tries.
-	u.write("read.yaml", racySQL+"    get: SELECT CASE WHEN until < now() THEN 'open' ELSE 'claimed' END AS status FROM jobs WHERE id = @id\n"+
+	// Tidying must poll here, and so may not run beside other tries, whose newer tasks it would take.
+	u.write("read.yaml", strings.Replace(racySQL, "ORDER BY id", "ORDER BY id DESC", 1)+"    get: SELECT CASE WHEN until < now() THEN 'open' ELSE 'claimed' END AS status FROM jobs WHERE id = @id\n"+
 		"steps: [{agent: A, call: create, task: t}, {agent: A, call: get, task: t, after: 50ms}]")
 	u.start("replay", "read.yaml", "--target", url, "--tries", "60").exits(0)
 	u.write("more.yaml", script+"  - {agent: A, call: release}\n")
