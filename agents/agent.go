@@ -63,6 +63,14 @@ func (a *agent) connect() error {
 	return nil
 }
 
+// disconnect hangs up on purpose, which is recorded whether or not that ends a lease.
+func (a *agent) disconnect() {
+	if !a.config.Profile.Guarantees.DisconnectDrops { // Otherwise hangUp records it.
+		a.config.Recorder.Disconnecting(a.identity)
+	}
+	a.hangUp()
+}
+
 func (a *agent) hangUp() {
 	if a.client == nil {
 		return

@@ -36,12 +36,7 @@ func (p Puppet) Send(call Call) Call {
 }
 
 // HangUp disconnects without giving any lease back.
-func (p Puppet) HangUp() {
-	if a := p.agent; !a.config.Profile.Guarantees.DisconnectDrops { // Otherwise hangUp records it.
-		a.config.Recorder.Disconnecting(a.identity)
-	}
-	p.agent.hangUp()
-}
+func (p Puppet) HangUp() { p.agent.disconnect() }
 
 // Halted says why it must send no more, as after it met another's task, or is nil.
 func (p Puppet) Halted() error { return context.Cause(p.agent.halted) }

@@ -108,10 +108,7 @@ func (a *agent) behave(ctx context.Context, held *lease) {
 	case 3:
 		a.abandon(held)
 	case 4:
-		if !a.config.Profile.Guarantees.DisconnectDrops { // Otherwise hangUp records it.
-			a.config.Recorder.Disconnecting(a.identity)
-		}
-		a.hangUp()
+		a.disconnect()
 		a.abandon(held)
 	case 5:
 		a.zombie(ctx, held)

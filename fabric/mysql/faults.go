@@ -10,6 +10,7 @@ import (
 	gomysql "github.com/go-sql-driver/mysql"
 
 	"github.com/leasesoak/leasesoak/fabric"
+	"github.com/leasesoak/leasesoak/fabric/internal/sqlqueue"
 	"github.com/leasesoak/leasesoak/internal/wire/driverkit"
 )
 
@@ -77,11 +78,5 @@ func (d *driver) HoldTransaction(ctx context.Context, _ fabric.Run) (end func(co
 		conn.Disconnect()
 		return nil, err
 	}
-	return func(ctx context.Context) error {
-		defer conn.Disconnect()
-		if err := conn.Rollback(ctx); err != nil {
-			return fmt.Errorf("the transaction did not last: %w", err)
-		}
-		return nil
-	}, nil
+	return sqlqueue.EndHeld(conn), nil
 }

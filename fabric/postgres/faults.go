@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"github.com/leasesoak/leasesoak/fabric"
+	"github.com/leasesoak/leasesoak/fabric/internal/sqlqueue"
 	"github.com/leasesoak/leasesoak/internal/wire/driverkit"
 )
 
@@ -51,11 +52,5 @@ func (d *driver) HoldTransaction(ctx context.Context, run fabric.Run) (end func(
 		conn.Disconnect()
 		return nil, err
 	}
-	return func(ctx context.Context) error {
-		defer conn.Disconnect()
-		if err := conn.Rollback(ctx); err != nil {
-			return fmt.Errorf("the transaction did not last: %w", err)
-		}
-		return nil
-	}, nil
+	return sqlqueue.EndHeld(conn), nil
 }

@@ -98,8 +98,23 @@ func (s Script) Calls() int {
 	return len(slices.DeleteFunc(slices.Clone(s), func(step Step) bool { return step.Fault != "" }))
 }
 
+// RaceOf returns the indexes of the first and the last step that are sent together with this one.
+func (s Script) RaceOf(index int) (first, last int) {
+	first, last = index, index
+	for s[first].Race {
+		first--
+	}
+	for last+1 < len(s) && s[last+1].Race {
+		last++
+	}
+	return first, last
+}
+
 // Races reports whether the step of that index is sent beside another.
-func (s Script) Races(index int) bool { return s[index].Race || index+1 < len(s) && s[index+1].Race }
+func (s Script) Races(index int) bool {
+	first, last := s.RaceOf(index)
+	return first < last
+}
 
 func stepCalls() []string {
 	var names []string
@@ -177,10 +192,8 @@ func checkStepTime(steps Script, i int) *KeyError {
 	case step.Since < 0 || step.Since > i:
 		return wrong(key+".since", "must number an earlier step, and this is step %d", i+1)
 	}
-	for before := i; steps[i].Fault != "" && steps[before].Race; before-- {
-		if steps[before-1].Fault != "" {
-			return wrong(join("steps", i), "two faults cannot be in one race")
-		}
+	if first, _ := steps.RaceOf(i); steps[i].Fault != "" && slices.ContainsFunc(steps[first:i], func(step Step) bool { return step.Fault != "" }) {
+		return wrong(join("steps", i), "two faults cannot be in one race")
 	}
 	return nil
 }

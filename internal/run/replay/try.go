@@ -72,22 +72,18 @@ func (l *lane) play(ctx context.Context, script scenario.Script, w wave) *try {
 		stepping.Go(func() { t.step(ctx, index) })
 	}
 	stepping.Wait()
-	for first := range script {
-		if script.Races(first) && !script[first].Race {
-			t.checkRace(first)
-		}
-	}
+	t.checkRaces()
 	return t
 }
 
-// checkRace wants one of a race's calls to be accepted, since refusals alone prove little.
-func (t *try) checkRace(first int) {
-	for index := first; index == first || index < len(t.script) && t.script[index].Race; index++ {
-		if t.steps[index].accepted {
-			return
+// checkRaces wants one call of each race to be accepted, since refusals alone prove little.
+func (t *try) checkRaces() {
+	for index := range t.script {
+		first, last := t.script.RaceOf(index)
+		if index == first && first < last && !slices.ContainsFunc(t.steps[first:last+1], func(p progress) bool { return p.accepted }) {
+			t.spoil("no call of the race at step %d was accepted", first+1)
 		}
 	}
-	t.spoil("no call of the race at step %d was accepted", first+1)
 }
 
 func (t *try) spoil(format string, values ...any) {
@@ -127,10 +123,8 @@ func (t *try) step(ctx context.Context, index int) {
 
 // awaitTurn waits for the steps that this one must follow, and returns when it is due.
 func (t *try) awaitTurn(index int) (due time.Duration, timed bool) {
-	step, first := t.script[index], index
-	for t.script[first].Race {
-		first--
-	}
+	step := t.script[index]
+	first, _ := t.script.RaceOf(index)
 	timed = step.Race || step.After != scenario.Span{}
 	for before, other := range t.script[:index] {
 		needed := step.Agent != "" && other.Agent == step.Agent || other.Call == fabric.OpCreate.String() && other.Task == step.Task

@@ -37,13 +37,7 @@ func (g *gate) meet(p *progress) {
 
 // bearsOn reports whether a step is sent while a fault is in force, or else after one.
 func (w wave) bearsOn(script scenario.Script, index int) (under, after bool) {
-	first, last := index, index
-	for script[first].Race {
-		first--
-	}
-	for last+1 < len(script) && script[last+1].Race {
-		last++
-	}
+	first, last := script.RaceOf(index)
 	for at := range w {
 		under, after = under || first <= at && at <= last, after || at < first
 	}
