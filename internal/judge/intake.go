@@ -1,6 +1,7 @@
 package judge
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,7 +23,8 @@ const (
 // there past the roster to the merger and the meter. What the merger releases goes
 // to the evidence, and each second that the meter closes goes to the monitor.
 func (j *Judge) read(ctx context.Context) {
-	ticker := time.NewTicker(tickEvery)
+	tick := cmp.Or(j.config.Tick, tickEvery)
+	ticker := time.NewTicker(tick)
 	defer ticker.Stop()
 	checkpointed, reached := time.Now(), time.Now()
 	for ctx.Err() == nil {
@@ -32,13 +34,13 @@ func (j *Judge) read(ctx context.Context) {
 		case err == nil || errors.Is(err, bus.ErrCaughtUp):
 			reached = time.Now()
 			if err != nil {
-				j.noteLosses(j.roster.listen(tickEvery))
+				j.noteLosses(j.roster.listen(tick))
 			}
 			j.brake.fail(j.advance())
 		case errors.Is(err, protocol.ErrUnreadable) || time.Since(reached) > busPatience:
 			j.brake.fail(fmt.Errorf("the history stream on NATS: %w", err))
 		}
-		if j.brake.broken == nil && time.Since(checkpointed) > checkpointEvery {
+		if j.brake.broken == nil && time.Since(checkpointed) > cmp.Or(j.config.CheckpointEvery, checkpointEvery) {
 			j.brake.fail(j.checkpoint(ctx))
 			checkpointed = time.Now()
 		}

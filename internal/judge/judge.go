@@ -38,6 +38,8 @@ type Config struct {
 	Scenario *scenario.Scenario
 	TakeOver bool
 	Observer Observer
+	// Tick and CheckpointEvery, if set, slow the judge's own pace, which makes a simulated week affordable.
+	Tick, CheckpointEvery time.Duration
 	// TargetMemory returns the resident bytes of a started target, or zero.
 	TargetMemory func() uint64
 	// OnViolation is called once, with the first witness. It must not block.

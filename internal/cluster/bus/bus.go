@@ -23,6 +23,8 @@ type Access struct {
 	// CredentialsFile is a NATS .creds file.
 	CredentialsFile string
 	TLS             *tls.Config
+	// InProcess, if set, is a server in this process, which is then reached without a socket.
+	InProcess nats.InProcessConnProvider
 }
 
 // Bus is a connection to NATS that rides out restarts of the server.
@@ -34,6 +36,7 @@ type Bus struct {
 func Connect(access Access) (*Bus, error) {
 	options := []nats.Option{
 		nats.Name("leasesoak"),
+		nats.InProcessServer(access.InProcess),
 		nats.MaxReconnects(-1),
 		nats.ReconnectWait(200 * time.Millisecond),
 		// Every message is either retried or worthless when late.

@@ -39,6 +39,8 @@ type Host struct {
 	Observe func(*latency.Tally)
 	// Monotonic is the process's own clock. Nil is the real one.
 	Monotonic func() time.Duration
+	// Pace, if set, is the least time between a cohort's batches and between its renewals.
+	Pace time.Duration
 }
 
 // UnfitError says that this process cannot run the scenario as it is set up.

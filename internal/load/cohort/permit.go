@@ -25,7 +25,7 @@ var errDismissed = errors.New("the judge has given this incarnation up")
 
 // spaced lengthens the usual interval, if need be, until all cohorts together act only once per gap.
 func (in *incarnation) spaced(usual, gap time.Duration) time.Duration {
-	return max(usual, time.Duration(in.plan.Cohorts)*gap)
+	return max(usual, in.host.Pace, time.Duration(in.plan.Cohorts)*gap)
 }
 
 // renew makes one round trip, which sets the clock as well as the permit.
