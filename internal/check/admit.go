@@ -23,7 +23,10 @@ func (c *Checker) admit(r *history.Record) {
 		c.admitEvent(&history.Record{Event: history.Disconnect, Agent: r.Agent, Start: r.Start, End: r.End, Names: r.Names})
 	}
 	switch {
-	case isPoll(r) && r.Outcome == fabric.Empty, isRefusedDuplicate(r):
+	case isEmptyPoll(r):
+		c.emptyPolls++
+		c.schedule(c.newCall(r, nil), r.End)
+	case isRefusedDuplicate(r):
 		c.schedule(c.newCall(r, nil), r.End)
 	case model.IsLostClaim(r):
 		c.remember(r, c.model.NoteLostClaim(r))
@@ -39,6 +42,8 @@ func (c *Checker) admit(r *history.Record) {
 func isPoll(r *history.Record) bool {
 	return r.Op.Role() == fabric.RoleGrant && !r.Op.Takes(fabric.ArgTask)
 }
+
+func isEmptyPoll(r *history.Record) bool { return r.Outcome == fabric.Empty && isPoll(r) }
 
 func (c *Checker) admitEvent(r *history.Record) {
 	switch {

@@ -19,6 +19,7 @@ type ending struct {
 	hadLease bool
 	// undisturbed says that nothing else can have changed the task during the call.
 	undisturbed bool
+	trace       trace
 }
 
 type endingKind uint8

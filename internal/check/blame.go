@@ -8,6 +8,7 @@ import (
 
 	"github.com/leasesoak/leasesoak/fabric"
 	"github.com/leasesoak/leasesoak/internal/check/model"
+	"github.com/leasesoak/leasesoak/internal/history"
 )
 
 func (c *Checker) blame(e *ending) {
@@ -33,6 +34,7 @@ func (c *Checker) blame(e *ending) {
 	}
 	if c.findSkewed(e); e.succeeded() && c.jobs == nil {
 		c.countChange(e)
+		c.countTrace(&k.Record, &e.trace)
 	}
 }
 
@@ -76,6 +78,33 @@ type coverage struct {
 	exhausted bool
 }
 
+// trace is what a success leaves to be counted beside the calls on other tasks.
+type trace struct {
+	// heldSince is since when the caller was owed its lease, if owed.
+	heldSince time.Duration
+	// waited is how long the task had waited for this grant, if it ends a wait.
+	waited                              time.Duration
+	wait                                Wait
+	owed, endsWait, finishes, exhausted bool
+}
+
+func (c *Checker) countTrace(r *history.Record, left *trace) {
+	// A lease is a test of exclusive if others polled meanwhile.
+	if left.owed && c.coverage.lastPoll > left.heldSince {
+		c.findings.tally(exclusive, true)
+	}
+	if left.finishes {
+		c.coverage.unpolled++
+	}
+	c.coverage.exhausted = c.coverage.exhausted || left.exhausted
+	if isPoll(r) {
+		c.coverage.lastPoll = max(c.coverage.lastPoll, r.Start)
+	}
+	if left.endsWait && c.onWait != nil {
+		c.onWait(left.wait, r.End, max(left.waited, 0))
+	}
+}
+
 // countRefusal counts a refusal as a test if success would have been caught.
 func (c *Checker) countRefusal(e *ending) {
 	c.opposite = *e.call
@@ -86,15 +115,13 @@ func (c *Checker) countRefusal(e *ending) {
 	}
 }
 
-// countHolder counts a holder's success as a test if a refusal would have been
-// caught, and its lease as a test of exclusive if others polled meanwhile.
+// countHolder counts a holder's success as a test if a refusal would have been caught.
 func (c *Checker) countHolder(e *ending) {
 	if e.call.Op.Role() != fabric.RoleHolder {
 		return
 	}
-	if c.findings.tally(honoured, e.Owed); e.Owed && c.coverage.lastPoll > e.task.changed {
-		c.findings.tally(exclusive, true)
-	}
+	c.findings.tally(honoured, e.Owed)
+	e.trace.owed, e.trace.heldSince = e.Owed, e.task.changed
 }
 
 func (c *Checker) countRead(e *ending) {
@@ -114,28 +141,20 @@ func (c *Checker) countEmptyPoll(k *model.Call) {
 }
 
 func (c *Checker) countChange(e *ending) {
-	t, k := e.task, e.call
-	if !t.seenFinished && t.Statuses().AllFinished() {
-		c.coverage.unpolled++
-	}
-	if c.model.Exhausted(&t.Task) {
-		c.coverage.exhausted = true
-	}
+	t, k, left := e.task, e.call, &e.trace
+	left.finishes, left.exhausted = !t.seenFinished && t.Statuses().AllFinished(), c.model.Exhausted(&t.Task)
 	if k.Op.Role() != fabric.RoleGrant {
 		return
 	}
-	if c.onWait != nil && !t.granted && t.due != model.Never && t.group == nil {
-		c.onWait(Pickup, k.End, max(k.End-t.due, 0))
-	}
-	if isPoll(&k.Record) {
-		c.coverage.lastPoll = max(c.coverage.lastPoll, k.Start)
+	if !t.granted && t.due != model.Never && t.group == nil {
+		left.endsWait, left.wait, left.waited = true, Pickup, k.End-t.due
 	}
 	if k.HasToken && t.hadToken && !c.model.Promised.OpaqueTokens {
 		c.findings.tally(monotonic, true)
 	}
 	lapsed := t.granted && t.expiry != model.Never && k.End >= t.earlyExpiry
-	if lapsed && c.onWait != nil {
-		c.onWait(Reclaim, k.End, max(k.End-t.expiry, 0))
+	if lapsed {
+		left.endsWait, left.wait, left.waited = true, Reclaim, k.End-t.expiry
 	}
 	// Had the task stayed away, a claim by id or a run of empty polls would have shown it.
 	wouldShow, mustLapse := !isPoll(&k.Record) || c.model.Promised.OfferWithin != model.Forever, c.model.Grace() != model.Forever

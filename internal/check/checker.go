@@ -11,6 +11,9 @@
 //     what one task's states cannot show.
 //  4. findings.go records what was found, and has package witness cut the proof down.
 //
+// Most calls are plain successes that nothing else bears on. Those take a short cut
+// with the same result, on several cores if there are many tasks: see window.go.
+//
 // Each invariant is in a file of its name. A job library's history goes through
 // package jobs before the first step: see library.go.
 package check
@@ -33,10 +36,13 @@ type Checker struct {
 	notes  witness.Notes
 	// reached is the time before which no record may start.
 	reached time.Duration
-	// arrivals numbers the records, and calls counts those that are calls.
+	// arrivals numbers the records and the calls made up between them, and calls counts those that are calls.
 	arrivals, calls uint64
 	// inFlight holds the calls that have started, by their end.
 	inFlight queue[*call]
+	// emptyPolls counts those of them that found nothing.
+	emptyPolls int
+	window     window
 	// late holds the records that came after their time.
 	late     []history.Record
 	tasks    registry
@@ -64,7 +70,6 @@ type Checker struct {
 	replaying bool
 	// The rest is kept only to be used again.
 	spareCalls []*call
-	spareTasks []*task
 	opposite   model.Call
 	ending     ending
 }
@@ -74,8 +79,6 @@ type call struct {
 	model.Call
 	task *task
 }
-
-func (*call) moved(int) {}
 
 // A watcher judges what the states of one task cannot show, such as a rule that
 // spans tasks. It reports through [Checker.find].
@@ -113,6 +116,7 @@ func New(header history.Header) *Checker {
 		return c
 	}
 	watch(&c.priorities, header.Features.Has(fabric.FeaturePriority))
+	c.window.size = windowSize
 	// The free tasks are followed after the groups, which say what is free.
 	c.watchers = append(c.watchers, &c.batches, &c.offers)
 	return c
@@ -122,6 +126,41 @@ func New(header history.Header) *Checker {
 // record that starts before an earlier one is late: it voids the findings that
 // it could explain.
 func (c *Checker) Add(r *history.Record) {
+	w := &c.window
+	if w.size == 0 {
+		c.take(r, nil)
+		return
+	}
+	if w.added = append(w.added, *r); r.Names != nil {
+		w.added[len(w.added)-1] = own(r)
+	}
+	if len(w.added) >= w.size {
+		c.flush()
+	}
+}
+
+// AddAll is Add for each of the records.
+func (c *Checker) AddAll(records []history.Record) {
+	c.flush()
+	c.takeAll(records)
+}
+
+// flush takes in what Add has put by. Whatever reads the checker must call it first.
+func (c *Checker) flush() {
+	c.takeAll(c.window.added)
+	c.window.added = c.window.added[:0]
+}
+
+// recordStride leaves room between two records' numbers for the calls that are made up
+// in between, so that a record's number is known before those ahead of it are judged.
+const recordStride = 1 << 20
+
+func numberBase(arrivals uint64, recordsLater int) uint64 {
+	return (arrivals/recordStride + uint64(recordsLater)) * recordStride
+}
+
+// take gives a record its turn. If it has been judged ahead, done is what that left to do.
+func (c *Checker) take(r *history.Record, done *shortCut) {
 	if r.Event == history.NoEvent {
 		c.calls++
 	}
@@ -132,26 +171,41 @@ func (c *Checker) Add(r *history.Record) {
 		c.postpone(r)
 		return
 	}
-	c.Advance(r.Start)
+	c.reach(r.Start)
 	if c.model.Now = r.Start; len(c.late) > 0 {
 		c.admitLate()
 	}
-	if c.jobs != nil {
+	switch c.arrivals = numberBase(c.arrivals, 1); {
+	case done != nil:
+		c.startShortCut(done)
+	case c.jobs != nil:
 		c.jobs.Add(new(own(r)))
-		return
+	default:
+		c.admit(r)
 	}
-	c.admit(r)
 }
 
 // Advance promises that no record will start before watermark, so that the
 // calls which ended before it can be judged.
 func (c *Checker) Advance(watermark time.Duration) {
+	c.flush()
+	c.reach(watermark)
+}
+
+func (c *Checker) reach(watermark time.Duration) {
 	// Strictly before: calls that touch at one instant may come in either order.
-	for c.inFlight.due(watermark) {
-		c.model.Now = c.inFlight[0].at
-		c.judge(c.inFlight.remove(0))
+	for ahead := &c.window.inFlight; ; {
+		switch due := c.inFlight.due(watermark); {
+		case ahead.due(watermark) && (!due || (*ahead)[0].before(c.inFlight[0].turn)):
+			c.endShortCut(ahead.pop())
+		case due:
+			c.model.Now = c.inFlight[0].at
+			c.judge(c.inFlight.pop())
+		default:
+			c.reached = max(c.reached, watermark)
+			return
+		}
 	}
-	c.reached = max(c.reached, watermark)
 }
 
 // judge takes a call at its end, or an optional one whose time is up.
@@ -168,6 +222,7 @@ func (c *Checker) judge(k *call) {
 	} else if k.Outcome == fabric.Refused {
 		e.kind = refusedDuplicate
 	} else {
+		c.emptyPolls--
 		c.countEmptyPoll(e.call)
 	}
 	for _, w := range c.watchers {
@@ -200,4 +255,7 @@ const (
 )
 
 // OnWait sets a function to call when a grant ends a wait.
-func (c *Checker) OnWait(report func(kind Wait, at, waited time.Duration)) { c.onWait = report }
+func (c *Checker) OnWait(report func(kind Wait, at, waited time.Duration)) {
+	c.flush()
+	c.onWait = report
+}

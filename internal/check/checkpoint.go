@@ -1,17 +1,52 @@
+// A checkpoint comes in parts, so that a checker with many tasks need not stand still
+// for it. Each has the form of a whole one. The first has all but most of the tasks,
+// and the others have only tasks, as they were when the first was made.
+
 package check
 
 import (
 	"errors"
 	"fmt"
+	"slices"
 
-	"github.com/leasesoak/leasesoak/fabric"
 	"github.com/leasesoak/leasesoak/internal/check/model"
 	"github.com/leasesoak/leasesoak/internal/check/stored"
 	"github.com/leasesoak/leasesoak/internal/history"
 )
 
-// MarshalBinary returns a checkpoint, in size proportional to the live tasks.
-func (c *Checker) MarshalBinary() ([]byte, error) {
+// Saving is a checkpoint that has been begun.
+type Saving struct {
+	tasks *registry
+	// unsaved may also hold tasks that have been preserved since, or put to another use.
+	unsaved []*task
+}
+
+type preservedTask struct {
+	id    history.TaskID
+	saved *stored.Task
+}
+
+// preserved copies a task for the checkpoint that is being saved, if that has yet to
+// be done, and returns the task. It must come before any change to the task.
+func (g *registry) preserved(t *task) *task {
+	if t != nil && t.era != g.era {
+		g.preserve(t)
+	}
+	return t
+}
+
+func (g *registry) preserve(t *task) {
+	in, saved := g.shardOf(t.id), new(stored.Task)
+	(&transfer{saving: true}).task(saved, t)
+	t.era, in.preserved = g.era, append(in.preserved, preservedTask{t.id, saved})
+}
+
+// Save begins a checkpoint of the checker as it is now, and returns its first part, with
+// about the given number of tasks. The one before it must be done.
+func (c *Checker) Save(tasks int) (_ *Saving, first []byte, _ error) {
+	c.flush()
+	c.tasks.era++
+	s := &Saving{&c.tasks, slices.AppendSeq(make([]*task, 0, c.tasks.size()), c.tasks.all)}
 	var saved stored.Checkpoint
 	x := &transfer{saving: true}
 	for k := range kindCount {
@@ -20,29 +55,55 @@ func (c *Checker) MarshalBinary() ([]byte, error) {
 	}
 	x.header(&saved.Memory.HeaderJSON, &c.header)
 	x.checker(&saved.Memory, c)
-	saved.Memory.Tasks.Live = make(map[history.TaskID]*stored.Task, len(c.tasks.live))
-	for id, t := range c.tasks.live {
-		s := &stored.Task{Ripens: model.Forever}
-		if x.task(s, t); t.offer.place > 0 {
-			s.Ripens = c.offers.free[t.offer.place-1].at
-		}
-		saved.Memory.Tasks.Live[id] = s
-	}
 	saved.Agenda = make([]stored.Scheduled, len(c.inFlight))
 	for i, e := range c.inFlight {
 		saved.Agenda[i].At = e.at
 		x.call(&saved.Agenda[i], &e.item.Call)
+		c.tasks.preserved(e.item.task)
 	}
-	if x.err != nil {
-		return nil, x.err
-	}
-	return saved.Encode()
+	saved.Memory.Tasks.Live = s.take(tasks)
+	first, err := saved.Encode()
+	return s, first, errors.Join(x.err, err)
 }
 
-// Restore returns a checker that goes on exactly as the one that made the
-// checkpoint would have. OnWait must be called again.
-func Restore(data []byte) (*Checker, error) {
-	saved, err := stored.Decode(data)
+// Next returns a further part, with the tasks that have changed since the last, and up to the
+// given number of others. It shares no memory with the checker, so any goroutine may encode it.
+func (s *Saving) Next(tasks int) *stored.Checkpoint {
+	return &stored.Checkpoint{Memory: stored.Memory{Tasks: stored.Registry{Live: s.take(tasks)}}}
+}
+
+// Done reports whether every part has been returned.
+func (s *Saving) Done() bool { return len(s.unsaved) == 0 }
+
+func (s *Saving) take(tasks int) map[history.TaskID]*stored.Task {
+	for ; len(s.unsaved) > 0 && tasks > 0; s.unsaved = s.unsaved[1:] {
+		if t := s.unsaved[0]; t.era != s.tasks.era {
+			s.tasks.preserve(t)
+			tasks--
+		}
+	}
+	taken := map[history.TaskID]*stored.Task{}
+	for i := range s.tasks.shards {
+		in := &s.tasks.shards[i]
+		for _, t := range in.preserved {
+			taken[t.id] = t.saved
+		}
+		in.preserved = nil
+	}
+	return taken
+}
+
+// MarshalBinary returns a checkpoint in one part, in size proportional to the live tasks.
+func (c *Checker) MarshalBinary() ([]byte, error) {
+	c.flush()
+	_, whole, err := c.Save(c.tasks.size())
+	return whole, err
+}
+
+// Restore reads a checkpoint's first part. Once [Checker.RestoreNext] has had the others, the
+// checker goes on exactly as the one that made them would have. OnWait must be called again.
+func Restore(first []byte) (*Checker, error) {
+	saved, err := stored.Decode(first)
 	if err != nil {
 		return nil, err
 	}
@@ -58,17 +119,13 @@ func Restore(data []byte) (*Checker, error) {
 	x.header(&saved.Memory.HeaderJSON, &header)
 	c := New(header)
 	x.checker(&saved.Memory, c)
-	for id, s := range saved.Memory.Tasks.Live {
-		t := &task{id: id}
-		if x.task(s, t); s.Ripens != model.Forever {
-			c.offers.free.push(s.Ripens, uint64(id), t)
-		}
-		c.tasks.live[id] = t
-	}
+	c.restoreTasks(saved)
 	for i := range saved.Agenda {
 		k := new(call)
-		if x.call(&saved.Agenda[i], &k.Call); k.Outcome != fabric.Empty && !isRefusedDuplicate(&k.Record) {
-			if k.task = c.tasks.live[k.Task]; k.task == nil {
+		if x.call(&saved.Agenda[i], &k.Call); isEmptyPoll(&k.Record) {
+			c.emptyPolls++
+		} else if !isRefusedDuplicate(&k.Record) {
+			if k.task = c.tasks.get(k.Task); k.task == nil {
 				return nil, errors.New("the checker's checkpoint has a call without its task")
 			}
 			if k.task.pending++; k.Slot != model.NoSlot {
@@ -78,4 +135,23 @@ func Restore(data []byte) (*Checker, error) {
 		c.inFlight.push(saved.Agenda[i].At, k.Number, k)
 	}
 	return c, x.err
+}
+
+// RestoreNext reads a further part.
+func (c *Checker) RestoreNext(part []byte) error {
+	saved, err := stored.Decode(part)
+	if err == nil {
+		c.restoreTasks(saved)
+	}
+	return err
+}
+
+func (c *Checker) restoreTasks(saved *stored.Checkpoint) {
+	for id, s := range saved.Memory.Tasks.Live {
+		t := c.tasks.newTask(&history.Record{Task: id}, 0)
+		if new(transfer).task(s, t); t.offer.queued != model.Forever {
+			c.offers.free.add(t)
+		}
+		c.tasks.put(t)
+	}
 }

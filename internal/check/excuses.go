@@ -77,12 +77,12 @@ func (w *excuseWatcher) ended(c *Checker, e *ending) {
 // of them that outnumber the claims which could hold them, if any do.
 func (w *excuseWatcher) outnumbering(c *Checker, t *task) (crowd []*task, claims int) {
 	w.excused = slices.DeleteFunc(w.excused, func(id history.TaskID) bool {
-		other := c.tasks.live[id]
+		other := c.tasks.get(id)
 		return other == nil || other == t || other.excuse == nil
 	})
 	w.excused = append(w.excused[max(len(w.excused)+1-maxExcused, 0):], t.id)
 	for _, id := range w.excused {
-		crowd = append(crowd, c.tasks.live[id])
+		crowd = append(crowd, c.tasks.get(id))
 	}
 	slices.SortStableFunc(crowd, func(a, b *task) int { return cmp.Compare(b.excuse.from, a.excuse.from) })
 	for i := slices.Index(crowd, t); i < len(crowd); i++ {

@@ -173,7 +173,7 @@ func (all *families) goAhead(c *Checker, t *task, k *model.Call, of side) (unfin
 		f.ahead, f.aheadSince = t.id, mine.start
 	}
 	for i := 0; i < len(f.members); i++ {
-		other := c.tasks.live[f.members[i]]
+		other := c.tasks.get(f.members[i])
 		m := *of(other)
 		if m.start >= mine.start {
 			break
@@ -222,7 +222,7 @@ func (c *Checker) provedUnfinished(e *ending, m *member) *witness.Entry {
 // stillLive returns those of the tasks that have not retired.
 func (c *Checker) stillLive(ids ...history.TaskID) (tasks []*task) {
 	for _, id := range ids {
-		if t := c.tasks.live[id]; t != nil {
+		if t := c.tasks.get(id); t != nil {
 			tasks = append(tasks, t)
 		}
 	}

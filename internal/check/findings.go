@@ -129,6 +129,7 @@ func (f *findings) void(from time.Duration, explained func(*finding) bool) {
 
 // Report returns what has been found so far.
 func (c *Checker) Report() Report {
+	c.flush()
 	all := &c.findings
 	violators := all.violators.Clone()
 	for _, f := range all.violations {

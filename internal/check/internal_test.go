@@ -29,23 +29,54 @@ func TestEveryRuleIsDescribed(t *testing.T) {
 }
 
 // AssertSame fails if two checkers differ in anything but their scratch space, so
-// that a new field cannot be left out of the checkpoint.
+// that a new field cannot be left out of the checkpoint, or of the short cut.
 func AssertSame(t *testing.T, a, b *Checker) {
 	t.Helper()
+	a.flush()
+	b.flush()
 	if diff := gocmp.Diff(a, b,
 		gocmp.Exporter(func(reflect.Type) bool { return true }), gocmp.FilterPath(func(p gocmp.Path) bool {
-			return p.Last().Type() != reflect.TypeFor[queue[*call]]() && p.Last().Type() != reflect.TypeFor[queue[*task]]()
+			return p.Last().Type() != reflect.TypeFor[queue[*call]]()
 		}, cmpopts.EquateEmpty()),
 		gocmp.Comparer((*roaring64.Bitmap).Equals),
-		gocmp.Transformer("calls", inOrder[*call]), gocmp.Transformer("tasks", inOrder[*task]),
-		cmpopts.IgnoreFields(Checker{}, "spareCalls", "spareTasks", "opposite", "ending", "watchers", "batches", "answers.masked", "tasks.retirements"),
+		gocmp.Transformer("calls", inOrder), gocmp.Transformer("tasks", queuedTasks),
+		cmpopts.IgnoreFields(Checker{}, "spareCalls", "opposite", "ending", "watchers", "batches", "window", "onWait", "answers.masked", "tasks.retirements", "tasks.era"),
 		cmpopts.IgnoreFields(model.Model{}, "reachable", "fitting"), cmpopts.IgnoreFields(witness.Notes{}, "Model"),
-		cmpopts.IgnoreFields(offerState{}, "place"),
+		cmpopts.IgnoreFields(model.Task{}, "only"), cmpopts.IgnoreFields(facts{}, "era"), cmpopts.IgnoreFields(shard{}, "spare", "preserved"),
 	); diff != "" {
 		t.Fatal(diff)
 	}
 }
 
-func inOrder[T queued](q queue[T]) []entry[T] {
-	return slices.SortedFunc(slices.Values(q), func(a, b entry[T]) int { return cmp.Compare(a.order, b.order) })
+func inOrder(q queue[*call]) []entry[*call] {
+	return slices.SortedFunc(slices.Values(q), func(a, b entry[*call]) int { return cmp.Compare(a.order, b.order) })
+}
+
+func queuedTasks(q freeQueue) map[turn]bool {
+	queued := map[turn]bool{}
+	for _, e := range q.entries {
+		if !outdated(e) {
+			queued[e.turn] = true
+		}
+	}
+	return queued
+}
+
+// Split has a checker use that many cores, on windows of that many records. With a size of zero, every call
+// goes through the four steps.
+func (c *Checker) Split(cores, size int) *Checker {
+	c.window.cores, c.window.size = cores, size
+	return c
+}
+
+// ShortCuts counts the calls of the latest window that took the short cut.
+func (c *Checker) ShortCuts() (count int) {
+	c.flush()
+	for _, done := range c.window.shortCuts {
+		if done.task != nil {
+			count++
+		}
+	}
+	c.window.shortCuts = nil
+	return count
 }

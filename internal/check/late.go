@@ -4,7 +4,7 @@
 package check
 
 import (
-	"maps"
+	"cmp"
 	"slices"
 	"time"
 
@@ -64,10 +64,10 @@ func (c *Checker) admitLate() {
 	if c.late = nil; min(doubtFrom, groupsFrom) == model.Forever {
 		return
 	}
-	for _, id := range slices.Sorted(maps.Keys(c.tasks.live)) {
+	for _, t := range slices.SortedFunc(c.tasks.all, func(a, b *task) int { return cmp.Compare(a.id, b.id) }) {
 		// A refusal that ruled out a member's states may have been for a task ahead of it.
-		if t := c.tasks.live[id]; t.Seen >= doubtFrom || t.group != nil && t.inferred >= groupsFrom {
-			c.doubt(t)
+		if t.Seen >= doubtFrom || t.group != nil && t.inferred >= groupsFrom {
+			c.doubt(c.tasks.preserved(t))
 		}
 	}
 }

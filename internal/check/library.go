@@ -64,7 +64,7 @@ func (l libraryListener) Idle(at time.Duration) {
 
 func (l libraryListener) Doubt(id history.TaskID) {
 	c := l.c
-	t := c.tasks.live[id]
+	t := c.tasks.get(id)
 	if t == nil {
 		return
 	}

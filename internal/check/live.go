@@ -22,6 +22,7 @@ type Stats struct {
 
 // Stats returns the current counts, in one pass over the live tasks.
 func (c *Checker) Stats() Stats {
+	c.flush()
 	var stats Stats
 	for k := range invariantCount {
 		stats.Violations += c.findings.of[k].found
@@ -30,7 +31,7 @@ func (c *Checker) Stats() Stats {
 		stats.Backlog, stats.Held = c.jobs.Counts()
 		return stats
 	}
-	for _, t := range c.tasks.live {
+	for t := range c.tasks.all {
 		switch {
 		case t.expiry > c.reached:
 			stats.Held++
@@ -56,6 +57,7 @@ type Task struct {
 
 // Unfinished lists, by id, the tasks that exist and are not known to be finished.
 func (c *Checker) Unfinished() []Task {
+	c.flush()
 	var tasks []Task
 	if c.jobs != nil {
 		unfinished, _ := c.jobs.Unfinished()
@@ -64,11 +66,11 @@ func (c *Checker) Unfinished() []Task {
 		}
 		return tasks
 	}
-	for _, t := range c.tasks.live {
+	for t := range c.tasks.all {
 		if c.awaited(t) {
 			_, awaited := c.delayedUntil(t)
 			doubtful := !awaited || c.mayBeGone(t) || c.model.Around.GapEnd >= t.Seen
-			tasks = append(tasks, Task{t.id, t.targetID, doubtful, !doubtful && t.DueBy() == model.Forever, t.Statuses().Has(fabric.StatusProposed)})
+			tasks = append(tasks, Task{t.id, t.log.Target, doubtful, !doubtful && t.DueBy() == model.Forever, t.Statuses().Has(fabric.StatusProposed)})
 		}
 	}
 	slices.SortFunc(tasks, func(a, b Task) int { return cmp.Compare(a.ID, b.ID) })
@@ -79,12 +81,12 @@ func (c *Checker) Unfinished() []Task {
 // change a task that is waited for: a call that got no answer, a gap, a fault, or
 // the end of its delay or backoff.
 func (c *Checker) Unresolved() time.Duration {
-	if c.jobs != nil {
+	if c.flush(); c.jobs != nil {
 		_, until := c.jobs.Unfinished()
 		return until
 	}
 	until, around := model.Never, &c.model.Around
-	for _, t := range c.tasks.live {
+	for t := range c.tasks.all {
 		if c.awaited(t) && !t.offer.reported {
 			until = max(until, around.ChangesUntil, around.FaultEnd, t.changed, c.model.UnresolvedUntil(&t.Task))
 			if due := t.DueBy(); due != model.Forever {

@@ -43,8 +43,8 @@ const leastTimeStamp = 1_000_000_000
 
 func explainFallenToken(t *task, k *model.Call) account {
 	var earlier *history.Record
-	for i := range t.log.Entries {
-		if r := &t.log.Entries[i].Record; model.Granted(r) && r.HasToken && r.End < k.Start && r.Token >= k.Token {
+	for _, entry := range t.log.Entries() {
+		if r := &entry.Record; model.Granted(r) && r.HasToken && r.End < k.Start && r.Token >= k.Token {
 			earlier = r
 		}
 	}

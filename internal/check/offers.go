@@ -29,9 +29,7 @@ type offerWatcher struct {
 	samples []poll
 	// lastGrant is the latest end of a poll that returned a task.
 	lastGrant time.Duration
-	// free holds the tasks by the time from which they must be free. That time may
-	// be too early, but is never too late.
-	free queue[*task]
+	free      freeQueue
 }
 
 // poll is an empty claim_next, with the time and the number of empty polls up to it.
@@ -51,11 +49,9 @@ type offerState struct {
 	reported, excused bool
 	// delayed says that it has been reported as held up by a clock that was off.
 	delayed bool
-	// place is where it is in the queue of free tasks.
-	place int
+	// queued is its time in the queue of free tasks, or Forever.
+	queued time.Duration
 }
-
-func (t *task) moved(place int) { t.offer.place = place }
 
 // freeFrom returns the time after which a task must be offered; Forever if there is none.
 func (c *Checker) freeFrom(t *task) time.Duration {
@@ -85,11 +81,16 @@ func (w *offerWatcher) started(c *Checker, t *task, k *model.Call) {
 			t.offer.locked = max(t.offer.locked, k.End)
 		}
 	case isPoll(&k.Record):
-		w.lastGrant = max(w.lastGrant, k.End)
-		// If an empty poll passed this task over, empty polls prove little, so the count starts afresh.
-		if len(w.samples) > 0 && c.freeFrom(t) < w.last.call.Record.Start {
-			w.samples = w.samples[:0]
-		}
+		w.noteGrant(k.End, c.freeFrom(t))
+	}
+}
+
+// noteGrant takes a poll at its start, which was given a task that had been free from the given time.
+func (w *offerWatcher) noteGrant(end, free time.Duration) {
+	w.lastGrant = max(w.lastGrant, end)
+	// If an empty poll passed this task over, empty polls prove little, so the count starts afresh.
+	if free < w.last.call.Record.Start {
+		w.samples = w.samples[:0]
 	}
 }
 
@@ -109,23 +110,12 @@ func (w *offerWatcher) ended(c *Checker, e *ending) {
 
 // follow puts a task in the queue of free tasks, or takes it out.
 func (w *offerWatcher) follow(c *Checker, t *task) {
-	if c.model.Promised.OfferWithin == model.Forever {
-		return
-	}
-	free := c.dueFrom(t)
-	if free == model.Forever || t.offer.place > 0 && w.free[t.offer.place-1].at > free {
-		w.forget(t)
-	}
-	if free != model.Forever && t.offer.place == 0 {
-		w.free.push(free, uint64(t.id), t)
+	if c.model.Promised.OfferWithin != model.Forever {
+		w.free.set(t, c.dueFrom(t))
 	}
 }
 
-func (w *offerWatcher) forget(t *task) {
-	if t.offer.place > 0 {
-		w.free.remove(t.offer.place - 1)
-	}
-}
+func (w *offerWatcher) forget(t *task) { w.free.set(t, model.Forever) }
 
 func (w *offerWatcher) noteEmptyPoll(c *Checker, k *model.Call) {
 	limit, blocked, previous := c.model.OfferLimit(), c.model.Around.BlocksUntil, &w.last.call.Record
@@ -189,7 +179,7 @@ func (w *offerWatcher) judgeUnoffered(c *Checker, first *poll, middle witness.En
 			c.findings.tally(c.unofferedBreaks(t), false)
 		}
 		// They come up together next time, since only together do they outnumber the claims.
-		w.free.push(from, uint64(t.id), t)
+		w.free.set(t, from)
 	}
 }
 
@@ -198,7 +188,8 @@ func (w *offerWatcher) judgeUnoffered(c *Checker, first *poll, middle witness.En
 // been, but for a clock that was off.
 func (w *offerWatcher) takeOverdue(c *Checker, from time.Duration) (overdue, delayed []*task) {
 	for w.free.due(from) {
-		t := w.free.remove(0)
+		t := c.tasks.preserved(w.free.entries.pop())
+		w.forget(t)
 		c.catchUp(t)
 		switch free := max(c.freeFrom(t), t.offer.locked); {
 		case t.seenFinished && !c.model.Promised.StaleAccepted:
@@ -212,7 +203,7 @@ func (w *offerWatcher) takeOverdue(c *Checker, from time.Duration) (overdue, del
 			} else {
 				free = steady
 			}
-			w.free.push(free, uint64(t.id), t)
+			w.free.set(t, free)
 		}
 		c.rest(t)
 	}

@@ -45,7 +45,7 @@ func (w *groupWatcher) countWait(c *Checker, t *task) {
 	if len(members) < 2 || members[0] != t.id {
 		return
 	}
-	if next := c.tasks.live[members[1]]; !next.group.tested && !next.granted && t.group.end < next.group.start && next.group.end < c.coverage.lastPoll {
+	if next := c.tasks.get(members[1]); !next.group.tested && !next.granted && t.group.end < next.group.start && next.group.end < c.coverage.lastPoll {
 		next.group.tested = true
 		c.findings.tally(ordered, true)
 	}
@@ -81,7 +81,7 @@ func (w *groupWatcher) ended(c *Checker, e *ending) {
 // group among the free tasks: if neither it nor one before it is offered, none is.
 func (w *groupWatcher) first(c *Checker, f *family) *task {
 	for _, id := range f.members {
-		if t := c.tasks.live[id]; !t.Statuses().MayBeGone() {
+		if t := c.tasks.get(id); !t.Statuses().MayBeGone() {
 			return t
 		}
 	}
@@ -91,7 +91,7 @@ func (w *groupWatcher) first(c *Checker, f *family) *task {
 // rivals returns the other members that may be ahead of a task.
 func (w *groupWatcher) rivals(c *Checker, t *task) (rivals []*task) {
 	for _, id := range w.get(t.group.name).members {
-		if other := c.tasks.live[id]; other.group.start > t.group.end {
+		if other := c.tasks.get(id); other.group.start > t.group.end {
 			break
 		} else if other != t {
 			rivals = append(rivals, other)

@@ -31,7 +31,7 @@ func (w *priorityWatcher) ended(c *Checker, e *ending) {
 		w.urgent = append(w.urgent, t.id)
 	case isPoll(&k.Record) && !c.optionsUnknown(t):
 		w.urgent = slices.DeleteFunc(w.urgent, func(id history.TaskID) bool {
-			urgent := c.tasks.live[id]
+			urgent := c.tasks.get(id)
 			if urgent == nil || urgent.granted || c.mayBeGone(urgent) {
 				return true
 			}

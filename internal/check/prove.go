@@ -24,7 +24,7 @@ func entryOf(k *model.Call) witness.Entry { return witness.Entry{Record: k.Recor
 
 // prove makes the witness of a finding.
 func (c *Checker) prove(f finding, t *task, culprit *model.Call, a account) Witness {
-	w := Witness{Task: t.name(), TargetTask: t.targetID, Sentence: a.sentence, From: inSeconds(a.from), To: inSeconds(a.to)}
+	w := Witness{Task: t.name(), TargetTask: t.log.Target, Sentence: a.sentence, From: inSeconds(a.from), To: inSeconds(a.to)}
 	all := c.candidate(t, culprit, a)
 	w.Header, w.Records = c.notes.Shrink(all, f.shownBy)
 	if f.kind < invariantCount {
@@ -59,7 +59,7 @@ func (f finding) shownBy(header history.Header, records []history.Record) bool {
 
 func replay(header history.Header, records []history.Record) *findings {
 	c := New(header)
-	c.replaying = true
+	c.replaying, c.window.size = true, 0
 	for i := range records {
 		c.Add(&records[i])
 	}
@@ -85,15 +85,15 @@ func (c *Checker) candidate(t *task, culprit *model.Call, a account) witness.Can
 			Names: &history.Names{Agent: recalledName, Task: t.name()},
 		}})
 	}
-	for _, entry := range t.log.Entries {
+	for _, entry := range t.log.Entries() {
 		if entry.Number != culprit.Number {
 			all.Calls = append(all.Calls, entry)
 		}
 	}
 	for _, other := range c.tasksBeside(t, a) {
 		all.Header.Complete, all.LostUntil = all.Header.Complete && other.log.Whole, max(all.LostUntil, other.log.LostUntil)
-		all.Fixed = append(all.Fixed, other.log.Entries...)
-		if e := other.excuse; e != nil && !slices.ContainsFunc(other.log.Entries, func(entry witness.Entry) bool { return entry.Number == e.call.Number }) {
+		all.Fixed = append(all.Fixed, other.log.Entries()...)
+		if e := other.excuse; e != nil && !slices.ContainsFunc(other.log.Entries(), func(entry witness.Entry) bool { return entry.Number == e.call.Number }) {
 			all.Fixed = append(all.Fixed, e.call)
 		}
 	}

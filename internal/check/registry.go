@@ -17,13 +17,17 @@ const (
 	keptDoubtful = 8192
 	// compactEvery is how many tasks retire between compactions of the sets.
 	compactEvery = 1 << 16
-	maxSpare     = 1024
+	// shardCount is the most cores that can share the tasks, and maxSpare the most
+	// retired tasks whose room each shard keeps.
+	shardBits  = 4
+	shardCount = 1 << shardBits
+	maxSpare   = 512
 )
 
 // registry holds the live tasks in full, and each retired one as a bit or two.
 type registry struct {
-	live  map[history.TaskID]*task
-	count uint64
+	shards [shardCount]shard
+	count  uint64
 	// finished and doubtful are the lines in which tasks wait to retire.
 	finished, doubtful []history.TaskID
 	// A retired task was completed unless it is also in one of the other sets:
@@ -31,30 +35,75 @@ type registry struct {
 	retired, invalidated, dead, ended, forgotten *roaring64.Bitmap
 
 	retirements int
+	// era counts the checkpoints begun.
+	era uint32
+}
+
+// shard is some of the live tasks. No two cores use one at the same time.
+type shard struct {
+	live  map[history.TaskID]*task
+	spare []*task
+	// preserved has tasks as they were when the checkpoint was begun, until it takes them.
+	preserved []preservedTask
+}
+
+// scatter mixes an id, so that its highest bits depend on all of it.
+func scatter(id history.TaskID) uint64 { return uint64(id) * 0x9e3779b97f4a7c15 }
+
+func shardNumber(id history.TaskID) int { return int(scatter(id) >> (64 - shardBits)) }
+
+func (g *registry) shardOf(id history.TaskID) *shard { return &g.shards[shardNumber(id)] }
+
+// get returns a live task, or nil. It may then be changed.
+func (g *registry) get(id history.TaskID) *task { return g.preserved(g.shardOf(id).live[id]) }
+
+func (g *registry) put(t *task) {
+	in := g.shardOf(t.id)
+	if in.live == nil {
+		in.live = map[history.TaskID]*task{}
+	}
+	in.live[t.id] = t
+}
+
+// all yields the live tasks, only to be read.
+func (g *registry) all(yield func(*task) bool) {
+	for i := range g.shards {
+		for _, t := range g.shards[i].live {
+			if !yield(t) {
+				return
+			}
+		}
+	}
+}
+
+func (g *registry) size() (tasks int) {
+	for i := range g.shards {
+		tasks += len(g.shards[i].live)
+	}
+	return tasks
 }
 
 func newRegistry() registry {
 	return registry{
-		live:    map[history.TaskID]*task{},
 		retired: roaring64.New(), invalidated: roaring64.New(), dead: roaring64.New(), ended: roaring64.New(), forgotten: roaring64.New(),
 	}
 }
 
 // taskOf returns a record's task, brought up to the present.
 func (c *Checker) taskOf(r *history.Record) *task {
-	t := c.tasks.live[r.Task]
+	t := c.tasks.get(r.Task)
 	if t == nil {
 		t = c.register(r)
 	}
 	c.catchUp(t)
-	t.LastStart, t.targetID = c.model.Now, cmp.Or(t.targetID, r.TargetTask)
+	t.LastStart, t.log.Target = c.model.Now, cmp.Or(t.log.Target, r.TargetTask)
 	return t
 }
 
 // register starts to follow a task, from the little that is kept of it if it had retired.
 func (c *Checker) register(r *history.Record) *task {
-	t, g, id := c.newTask(r), &c.tasks, uint64(r.Task)
-	g.live[t.id] = t
+	t, g, id := c.tasks.newTask(r, c.model.Now), &c.tasks, uint64(r.Task)
+	g.put(t)
 	if t.judged = g.retired.Contains(id); !t.judged {
 		g.count++
 	}
@@ -112,7 +161,7 @@ func (g *registry) lineUp(line *[]history.TaskID, t *task, length int) *task {
 	}
 	oldest := (*line)[0]
 	*line = (*line)[1:]
-	return g.live[oldest]
+	return g.get(oldest)
 }
 
 func (c *Checker) retire(t *task) {
@@ -138,9 +187,9 @@ func (c *Checker) retire(t *task) {
 	c.groups.abandon(c, t, t.group)
 	c.values.abandon(c, t, t.value)
 	c.forget(t)
-	delete(g.live, t.id)
-	if len(c.spareTasks) < maxSpare {
-		c.spareTasks = append(c.spareTasks, t)
+	in := g.shardOf(t.id)
+	if delete(in.live, t.id); len(in.spare) < maxSpare {
+		in.spare = append(in.spare, t)
 	}
 }
 

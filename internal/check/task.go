@@ -11,11 +11,18 @@ import (
 
 // task is what is known of one task.
 type task struct {
+	facts
+	log witness.Log
+	model.Task
+}
+
+// facts are the part of a task that keeps no room for the next one.
+type facts struct {
 	id history.TaskID
-	// targetID is the target's name for it, and ownName the user's, if the history
-	// came from a file.
-	targetID, ownName string
-	log               witness.Log
+	// era tells whether the checkpoint that is being saved has it: see [registry.preserved].
+	era uint32
+	// pending counts its calls in flight.
+	pending int32
 
 	// changed is when the last call that may have changed it was over.
 	changed time.Duration
@@ -39,19 +46,17 @@ type task struct {
 	granted, hadToken bool
 	// inFinishedLine and inDoubtfulLine say where it waits to be retired.
 	inFinishedLine, inDoubtfulLine bool
-	// pending counts its calls in flight.
-	pending int
 
-	// The rest belongs to the watchers.
+	// These belong to the watchers.
 	offer        offerState
 	excuse       *excuse
-	quote        *quote
-	works        []work
 	group, value *member
 	priority     int
+	works        []work
+	quote        quote
 
-	// Task comes last, since most of it is slots that are seldom used.
-	model.Task
+	// ownName is the user's name for it, if the history came from a file.
+	ownName string
 }
 
 func (t *task) name() string { return cmp.Or(t.ownName, t.id.String()) }
@@ -71,22 +76,19 @@ func (c *Checker) optionsUnknown(t *task) bool {
 // awaited reports whether the task exists, and may be granted again.
 func (c *Checker) awaited(t *task) bool { return t.exists && !c.model.NeverAgain(&t.Task) }
 
-func (c *Checker) newTask(r *history.Record) *task {
+// newTask returns a record's task as it is when first seen, at the given time.
+func (g *registry) newTask(r *history.Record, now time.Duration) *task {
 	var t *task
-	if last := len(c.spareTasks) - 1; last >= 0 {
-		t, c.spareTasks = c.spareTasks[last], c.spareTasks[:last]
-		*t = task{Task: t.Task, log: witness.Log{Entries: t.log.Entries[:0]}}
+	if in := g.shardOf(r.Task); len(in.spare) > 0 {
+		t, in.spare = in.spare[len(in.spare)-1], in.spare[:len(in.spare)-1]
 	} else {
-		// Judging waits mostly on memory, so a task's usual one state lies beside it.
-		room := new(struct {
-			states [1]model.State
-			task
-		})
-		t, room.States = &room.task, room.states[:0]
+		t = new(task)
 	}
-	t.Reset(c.model.Now)
-	t.id, t.changed, t.inferred, t.expiry, t.due = r.Task, model.Never, model.Never, model.Never, model.Never
-	t.log.LostUntil, t.offer.locked = model.Never, model.Never
+	t.facts = facts{}
+	t.id, t.era, t.changed, t.inferred, t.expiry, t.due = r.Task, g.era, model.Never, model.Never, model.Never, model.Never
+	t.Reset(now)
+	t.log.Reset(r.Task)
+	t.log.LostUntil, t.offer.locked, t.offer.queued = model.Never, model.Never, model.Forever
 	if r.Names != nil {
 		t.ownName = r.Names.Task
 	}

@@ -196,7 +196,7 @@ func (x *transfer) member(optional **stored.Member, live **member) {
 }
 
 func (x *transfer) task(s *stored.Task, l *task) {
-	move(x, &s.TargetTask, &l.targetID)
+	move(x, &s.TargetTask, &l.log.Target)
 	move(x, &s.Name, &l.ownName)
 	move(x, &s.First, &l.First)
 	move(x, &s.LastStart, &l.LastStart)
@@ -223,6 +223,7 @@ func (x *transfer) task(s *stored.Task, l *task) {
 	x.member(&s.Group, &l.group)
 	x.member(&s.Value, &l.value)
 	move(x, &s.Locked, &l.offer.locked)
+	move(x, &s.Ripens, &l.offer.queued)
 	move(x, &s.Stuck, &l.offer.reported)
 	move(x, &s.Overdue, &l.offer.excused)
 	move(x, &s.BusySince, &l.BusySince)
@@ -230,8 +231,14 @@ func (x *transfer) task(s *stored.Task, l *task) {
 	move(x, &s.Trail.Lost, &l.log.LostUntil)
 	move(x, &s.Trail.Whole, &l.log.Whole)
 	move(x, &s.Trail.Recalled, &l.log.Recalled)
-	moveEach(x, &s.Trail.Entries, &l.log.Entries, x.entry)
-	moveEach(x, &s.States, &l.States, x.state)
+	entries := l.log.Entries()
+	if moveEach(x, &s.Trail.Entries, &entries, x.entry); !x.saving {
+		l.log.Replace(entries)
+	}
+	states := l.States
+	if moveEach(x, &s.States, &states, x.state); !x.saving {
+		l.Keep(states)
+	}
 	moveEach(x, &s.Claimants, &l.Claimants, func(s *stored.Claimant, l *model.Claimant) { move(x, (*model.Claimant)(s), l) })
 	moveEach(x, &s.Works, &l.works, func(s *stored.Work, l *work) {
 		move(x, &s.Agent, &l.agent)
@@ -240,7 +247,10 @@ func (x *transfer) task(s *stored.Task, l *task) {
 		move(x, &s.After, &l.after)
 		move(x, &s.Counted, &l.counted)
 	})
-	if present(x, &s.Quote, &l.quote) {
+	if x.saving && l.quote.step > 0 {
+		s.Quote = new(stored.Quote)
+	}
+	if s.Quote != nil {
 		move(x, &s.Quote.Start, &l.quote.start)
 		move(x, &s.Quote.End, &l.quote.end)
 		move(x, &s.Quote.Deadline, &l.quote.deadline)

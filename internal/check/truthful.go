@@ -57,7 +57,7 @@ type deadlineWatcher struct {
 	stepped time.Duration
 }
 
-// quote is the deadline that a grant or a renewal gave for the current lease.
+// quote is the deadline that a grant or a renewal gave for the current lease. With no step, there is none.
 type quote struct {
 	start, end, deadline, step time.Duration
 	replica                    string
@@ -69,13 +69,14 @@ func (w *deadlineWatcher) started(_ *Checker, t *task, k *model.Call) {
 	}
 }
 
-func (*deadlineWatcher) forget(t *task) { t.quote = nil }
+func (*deadlineWatcher) forget(t *task) { t.quote = quote{} }
 
 func (w *deadlineWatcher) ended(c *Checker, e *ending) {
 	switch {
 	case e.succeeded() && e.call.Op.Takes(fabric.ArgLease):
 		judgeNamedHolder(c, e)
-		w.noteDeadline(c, e)
+		w.noteOffset(c, &e.call.Record)
+		c.noteQuote(e)
 	case e.kind == observation && e.Possible && e.call.Op.Role() == fabric.RoleRead:
 		w.judgeDeadline(c, e.task, e.call)
 	}
@@ -92,33 +93,35 @@ func judgeNamedHolder(c *Checker, e *ending) {
 	}
 }
 
-func (w *deadlineWatcher) noteDeadline(c *Checker, e *ending) {
-	k, promised := e.call, &c.model.Promised
-	if k.DeadlineStep <= 0 {
+func (w *deadlineWatcher) noteOffset(c *Checker, r *history.Record) {
+	if r.DeadlineStep <= 0 {
 		return
 	}
-	doubt := k.DeadlineStep + promised.Tolerance
-	least, most := k.Deadline-k.Lease-k.End-doubt, k.Deadline-k.Lease-k.Start+doubt
+	doubt := r.DeadlineStep + c.model.Promised.Tolerance
+	least, most := r.Deadline-r.Lease-r.End-doubt, r.Deadline-r.Lease-r.Start+doubt
 	if w.offsetKnown && (least > w.mostOffset || most < w.leastOffset) {
 		w.stepped = max(w.stepped, c.model.Now)
 	}
 	w.leastOffset, w.mostOffset, w.offsetKnown = least, most, true
-	if e.undisturbed && !promised.StaleAccepted && !promised.StaleReads {
-		e.task.quote = &quote{k.Start, k.End, k.Deadline, k.DeadlineStep, k.Replica}
+}
+
+func (c *Checker) noteQuote(e *ending) {
+	if k, promised := e.call, &c.model.Promised; k.DeadlineStep > 0 && e.undisturbed && !promised.StaleAccepted && !promised.StaleReads {
+		e.task.quote = quote{k.Start, k.End, k.Deadline, k.DeadlineStep, k.Replica}
 	}
 }
 
 // judgeDeadline reports a read that gives an untouched lease another deadline.
 func (w *deadlineWatcher) judgeDeadline(c *Checker, t *task, k *model.Call) {
 	q := t.quote
-	if q == nil || k.DeadlineStep <= 0 || k.Status != fabric.StatusClaimed || k.Start <= q.end || k.Replica != q.replica ||
+	if q.step == 0 || k.DeadlineStep <= 0 || k.Status != fabric.StatusClaimed || k.Start <= q.end || k.Replica != q.replica ||
 		max(c.model.Around.ChangesUntil, c.model.Around.FaultEnd, w.stepped) >= q.start {
 		return
 	}
 	// A fabric may work the deadline out anew from the time that is left.
 	doubt := q.step + k.DeadlineStep + (q.end - q.start) + (k.End - k.Start) + c.model.Promised.Tolerance
 	if moved := (k.Deadline - q.deadline).Abs(); moved > model.Plus(doubt, c.model.Grace()) {
-		t.quote = nil
+		t.quote = quote{}
 		c.find(truthful, t, k, account{from: q.end, to: k.End, sentence: fmt.Sprintf(
 			"A %s of %s at %s gave a deadline %s away from the one given at %s, but nobody had renewed the lease.",
 			k.Op, t.name(), seconds(k.Start), seconds(moved), seconds(q.end))})

@@ -104,7 +104,7 @@ func (w *valueWatcher) judgeRefusal(c *Checker, k *model.Call) {
 	if f.occupied != model.Never {
 		truth = "every task that had had it was finished by " + seconds(f.occupied)
 	}
-	refused := c.newTask(&k.Record)
+	refused := c.tasks.newTask(&k.Record, c.model.Now)
 	refused.log.Whole = true
 	c.find(unique, refused, k, account{from: k.Start, to: k.End, related: c.stillLive(f.ahead), spansTasks: true, sentence: fmt.Sprintf(
 		"A create by %s with the unique value %s was sent at %s and refused, but %s.", k.AgentName(), k.Options.Unique, seconds(k.Start), truth)})

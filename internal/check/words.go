@@ -41,8 +41,8 @@ func describe(may model.Statuses) string {
 
 // nameOf spells an agent as the task's records do.
 func (t *task) nameOf(agent history.AgentID) string {
-	for i := range t.log.Entries {
-		if r := &t.log.Entries[i].Record; r.Agent == agent && agent != 0 {
+	for _, entry := range t.log.Entries() {
+		if r := &entry.Record; r.Agent == agent && agent != 0 {
 			return r.AgentName()
 		}
 	}

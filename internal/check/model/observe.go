@@ -38,8 +38,11 @@ func (m *Model) mayRefuseClaim(t *Task, s *State, k *Call) bool {
 }
 
 func (m *Model) mayRefuseHolder(s *State, k *Call) bool {
-	return !mustHold(s, k) || s.Last.Open >= k.Start || m.findLapsed(s, k.End)
+	return !surelyHolds(s, k) || m.findLapsed(s, k.End)
 }
+
+// surelyHolds reports whether the lease was the caller's throughout the call, unless it lapsed.
+func surelyHolds(s *State, k *Call) bool { return mustHold(s, k) && s.Last.Open < k.Start }
 
 // mayRead reports whether a read can have shown its status and holder.
 func (m *Model) mayRead(t *Task, s *State, k *Call) bool {

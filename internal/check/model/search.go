@@ -56,7 +56,7 @@ func (m *Model) explore(t *Task) bool {
 		}
 		m.drift(t, &s, set)
 	}
-	t.States = append(t.States[:0], set.list...)
+	t.Keep(set.list)
 	return true
 }
 
@@ -91,7 +91,7 @@ func (m *Model) FitSuccess(t *Task, k *Call) Fit {
 		return Fit{}
 	}
 	fit := Fit{Possible: true, Owed: k.Op.Role() == fabric.RoleHolder && m.owed(t, k), Excused: true, Stale: true, NeedsLostClaim: true}
-	t.States = append(t.States[:0], m.fitting.list...)
+	t.Keep(m.fitting.list)
 	for i := range t.States {
 		fit.Excused = fit.Excused && t.States[i].Excused&uint8(k.bit()) != 0
 		fit.Stale = fit.Stale && t.States[i].Stale&uint8(k.bit()) != 0
@@ -101,10 +101,29 @@ func (m *Model) FitSuccess(t *Task, k *Call) Fit {
 	return fit
 }
 
+// FitPlainly is FitSuccess for a call that was never seated, being alone on a task with
+// one state. It changes nothing, and the call is not possible, unless that leaves one
+// state, which needs no excuse and does not wait.
+func (m *Model) FitPlainly(t *Task, k *Call) Fit {
+	k.Slot = 0
+	m.fitting.reset(nil)
+	if m.succeed(t, &t.States[0], k, &m.fitting); len(m.fitting.list) != 1 {
+		return Fit{}
+	}
+	s := &m.fitting.list[0]
+	if s.Excused|s.Stale|s.UsedLostClaim != 0 || s.TokenFell || s.NeededSkew || s.Status == open && s.Due.From > k.End {
+		return Fit{}
+	}
+	fit := Fit{Possible: true, Owed: k.Op.Role() == fabric.RoleHolder && m.owed(t, k)}
+	s.Done = 0
+	t.States[0] = *s
+	return fit
+}
+
 func (m *Model) owed(t *Task, k *Call) (owed bool) {
-	for _, s := range t.States {
-		if !s.applied(k) {
-			if owed = !m.mayRefuseHolder(&s, k); !owed {
+	for i := range t.States {
+		if s := &t.States[i]; !s.applied(k) {
+			if owed = surelyHolds(s, k) && m.surelyLive(s, k.End); !owed {
 				break
 			}
 		}
@@ -123,7 +142,7 @@ func (m *Model) FitObservation(t *Task, k *Call) (fit Fit) {
 		fit.Telling = fit.Telling || !fits || s.Lease != t.States[i].Lease || s.Spent != t.States[i].Spent || s.NeededSkew != t.States[i].NeededSkew
 	}
 	if fit.Possible = len(m.fitting.list) > 0; fit.Possible {
-		t.States = append(t.States[:0], m.fitting.list...)
+		t.Keep(m.fitting.list)
 		showsHeld := k.Op.Role() == fabric.RoleGrant || k.Op.Role() == fabric.RoleRead && k.Status == held
 		fit.NeedsLostClaim = showsHeld && !slices.ContainsFunc(t.States, func(s State) bool { return !s.OfLostClaim || m.onLastAttempt(t, &s) })
 	}

@@ -44,11 +44,11 @@ func (t *Task) Allow(k *Call) bool {
 	} else {
 		k.Agent, k.HasToken = 0, false
 	}
-	pool := t.slots[slot]
-	if pool == nil {
+	if t.occupied&(1<<slot) == 0 {
 		t.Seat(k, slot)
 		return true
 	}
+	pool := t.slots[slot]
 	pool.Start, pool.End, pool.Due = min(pool.Start, k.Start), max(pool.End, k.End), max(pool.Due, k.Due)
 	if k.Outcome == fabric.OK {
 		// An answered call is allowed more than an unknown one: see decidedBy.
@@ -60,6 +60,9 @@ func (t *Task) Allow(k *Call) bool {
 
 // Seat puts a call in the given slot.
 func (t *Task) Seat(k *Call, slot int) {
+	if missing := slot + 1 - len(t.slots); missing > 0 {
+		t.slots = append(t.slots, make([]*Call, missing)...)
+	}
 	k.Slot, t.slots[slot] = slot, k
 	t.occupied |= 1 << slot
 }
@@ -74,23 +77,24 @@ func (t *Task) Unseat(k *Call) {
 	}
 	t.occupied &^= 1 << k.Slot
 	t.slots[k.Slot], k.Slot = nil, NoSlot
+	t.slots = t.slots[:bits.Len32(t.occupied)]
 }
 
 // InFlight reports whether any call may still change the task.
 func (t *Task) InFlight() bool { return t.occupied != 0 }
 
 // Required returns the slots of the calls that must take effect; the free ones are nil.
-func (t *Task) Required() []*Call { return t.slots[:firstOptional] }
+func (t *Task) Required() []*Call { return t.slots[:min(firstOptional, len(t.slots))] }
 
 // Seats reports whether the call of that number waits in a slot.
 func (t *Task) Seats(number uint64) bool {
-	return slices.ContainsFunc(t.slots[:], func(k *Call) bool { return k != nil && k.Number == number })
+	return slices.ContainsFunc(t.slots, func(k *Call) bool { return k != nil && k.Number == number })
 }
 
 // UnresolvedUntil is the last instant at which an optional call may change the task.
 func (m *Model) UnresolvedUntil(t *Task) time.Duration {
 	until := Never
-	for _, k := range t.slots[firstOptional:] {
+	for _, k := range t.slots[len(t.Required()):] {
 		if k != nil {
 			until = max(until, m.LastEffect(k))
 		}

@@ -29,7 +29,10 @@ type Task struct {
 	CreateUnseen bool
 
 	occupied uint32
-	slots    [slotCount]*Call
+	// slots ends with the last that is occupied.
+	slots []*Call
+	// only is the room for States while there is one, since judging waits mostly on memory.
+	only [1]State
 }
 
 // Claimant is a claim that succeeded, or may have.
@@ -42,9 +45,19 @@ type Claimant struct {
 
 const maxClaimants = 8
 
-// Reset makes the task a new one, with no state yet, that is first seen now.
+// Reset makes a task with no call in flight a new one, with no state yet, that is first seen now.
 func (t *Task) Reset(now time.Duration) {
-	*t = Task{States: t.States[:0], Claimants: t.Claimants[:0], First: now, LastStart: now, Seen: now, BusySince: now, Shortest: Forever, ObservedUntil: Never}
+	t.States, t.Claimants, t.AnyClaimant, t.CreateUnseen = t.only[:0], t.Claimants[:0], false, false
+	t.First, t.LastStart, t.Seen, t.BusySince = now, now, now, now
+	t.Shortest, t.Longest, t.ObservedUntil = Forever, 0, Never
+}
+
+// Keep makes a copy of these the task's states, and lets go of the room that more of them took.
+func (t *Task) Keep(states []State) {
+	if len(states) == 1 {
+		t.States = t.only[:0]
+	}
+	t.States = append(t.States[:0], states...)
 }
 
 // StartAbsent has the task not exist before its first record.

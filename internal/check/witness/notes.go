@@ -29,21 +29,6 @@ type Entry struct {
 	Number uint64
 }
 
-// Log is the recent records of one task.
-type Log struct {
-	Entries []Entry
-	// LostUntil is the time until which calls that are not in Entries may have
-	// changed the task.
-	LostUntil time.Duration
-	// Whole says that the task did not exist before its first record.
-	Whole bool
-	// Recalled is how the task had finished, if only that was remembered of it.
-	Recalled fabric.Status
-}
-
-// Short reports whether the log has room to spare for a call that proves nothing.
-func (l *Log) Short() bool { return len(l.Entries) < keptOthers }
-
 // Notes holds the latest records that may bear on any task.
 type Notes struct {
 	Model *model.Model
@@ -76,23 +61,20 @@ func (n *Notes) RememberHarmless(r history.Record) {
 
 // Log adds a record to a task's log.
 func (n *Notes) Log(log *Log, t *model.Task, k *model.Call) {
-	switch len(log.Entries) {
-	case 0:
-		// Enough for a create, a claim and a complete.
-		log.Entries = slices.Grow(log.Entries, 3)
-	case maxLog:
+	if len(log.briefs) == maxLog {
 		n.thin(log, t)
 	}
-	log.Entries = append(log.Entries, Entry{k.Record, k.Number})
+	log.add(&k.Record, k.Number)
 }
 
 // thin drops a log's older records, but for the calls still in a slot, the last
 // grant, a create that may have had options, the call that finished the task and a read that showed it finished.
 func (n *Notes) thin(log *Log, t *model.Task) {
+	entries := log.Entries()
 	var changed, others int
 	var grant, finish, seenFinished bool
-	for i := len(log.Entries) - 1; i >= 0; i-- {
-		r, keep := &log.Entries[i].Record, true
+	for i := len(entries) - 1; i >= 0; i-- {
+		r, keep := &entries[i].Record, true
 		switch {
 		case !seenFinished && r.Status.Finished():
 			seenFinished = true
@@ -106,14 +88,15 @@ func (n *Notes) thin(log *Log, t *model.Task) {
 			finish = true
 		default:
 			changed++
-			if keep = changed <= keptChanges || t.Seats(log.Entries[i].Number); !keep {
+			if keep = changed <= keptChanges || t.Seats(entries[i].Number); !keep {
 				log.LostUntil = max(log.LostUntil, n.lastEffect(r))
 			}
 		}
 		if !keep {
-			log.Entries = slices.Delete(log.Entries, i, i+1)
+			entries = slices.Delete(entries, i, i+1)
 		}
 	}
+	log.Replace(entries)
 }
 
 // lastEffect bounds when a past call may have taken effect, by the faults remembered.

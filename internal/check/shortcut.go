@@ -1,0 +1,142 @@
+// The short cut is the four steps at once, for a plain success that is alone on a task
+// with one state. It must do exactly what they would, which a property test holds it to.
+
+package check
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/leasesoak/leasesoak/fabric"
+	"github.com/leasesoak/leasesoak/internal/check/model"
+	"github.com/leasesoak/leasesoak/internal/history"
+)
+
+// shortCut is what a call that was judged ahead leaves for its turn.
+type shortCut struct {
+	// task is nil if the call was not judged ahead.
+	task   *task
+	record *history.Record
+	// wasFree and free are the times from which the task must be free, before the call and after it.
+	wasFree, free time.Duration
+	trace         trace
+	// overlapped says that another record of the task may start before the call has ended.
+	overlapped bool
+	// rests says that the task may be gone after it.
+	rests bool
+}
+
+// helper judges some tasks ahead of a checker, of which it changes nothing but those tasks.
+type helper struct {
+	main *Checker
+	// own has the helper's time, scratch space and counts. It holds no task.
+	own Checker
+	// dealt are the indexes of its records in the window.
+	dealt []int32
+	call  model.Call
+}
+
+func newHelper(c *Checker) *helper {
+	h := &helper{main: c, own: Checker{header: c.header, model: model.New(&c.header), grouped: c.grouped}}
+	h.own.notes.Model = &h.own.model
+	return h
+}
+
+func (h *helper) judgeAhead(records []history.Record) {
+	c, w := h.main, &h.main.window
+	h.own.model.Around, h.own.model.LongestLease, h.own.notes.Events = c.model.Around, c.model.LongestLease, c.notes.Events
+	for _, i := range h.dealt {
+		r, done := &records[i], &w.shortCuts[i]
+		if stopped := &w.stopped[w.slot(r.Task)]; !*stopped {
+			*stopped = done.overlapped || !h.isPlain(r) || !h.judge(r, numberBase(c.arrivals, int(i)+1)+1, done) || done.rests
+		}
+	}
+	h.dealt = h.dealt[:0]
+}
+
+// isPlain reports whether a record is a change that ends within the window, and that no watcher has a question about.
+func (h *helper) isPlain(r *history.Record) bool {
+	w := &h.main.window
+	return r.Outcome == fabric.OK && model.Changes(r) && r.Options == nil && r.Holder == 0 && max(r.Start, w.overdue) <= r.End && r.End < w.end &&
+		(!h.own.header.Features.Has(fabric.FeaturePriority) || !isPoll(r))
+}
+
+// isApart reports whether a task has one state, which only its own calls can change or look at in this window.
+func (h *helper) isApart(t *task) bool {
+	return t.pending == 0 && len(t.States) == 1 && h.own.model.Around.ChangesUntil < t.Seen && !t.CreateUnseen && t.log.Recalled == 0 &&
+		!t.inFinishedLine && !t.inDoubtfulLine && t.group == nil && t.value == nil && t.priority == 0 && t.excuse == nil && len(t.works) == 0 &&
+		t.offer.queued >= h.main.window.overdue && !t.offer.reported && !t.offer.excused && !t.offer.delayed
+}
+
+// judge reports whether the call took the short cut. If not, it has done only what admitting the call will do again.
+func (h *helper) judge(r *history.Record, number uint64, done *shortCut) bool {
+	c, tasks, k := &h.own, &h.main.tasks, &h.call
+	t := tasks.get(r.Task)
+	if t == nil && r.Op.Role() == fabric.RoleCreate && !tasks.retired.Contains(uint64(r.Task)) {
+		t = tasks.newTask(r, r.Start)
+		t.StartAbsent()
+		t.log.Whole = true
+		tasks.put(t)
+		c.tasks.count++
+	}
+	if t == nil || !h.isApart(t) {
+		return false
+	}
+	if isPoll(r) {
+		done.wasFree = c.freeFrom(t)
+	}
+	if k.Record, k.Number, k.Shortest = *r, number, r.Lease; r.Names != nil {
+		k.Record = own(r)
+	}
+	c.model.Now, t.LastStart, t.BusySince = r.End, r.Start, r.Start
+	e := ending{task: t, call: k, kind: success, Fit: c.model.FitPlainly(&t.Task, k)}
+	if !e.Possible {
+		return false
+	}
+	t.Seen, t.exists, t.judged, t.quote, t.log.Target = r.End, true, true, quote{}, cmp.Or(t.log.Target, r.TargetTask)
+	t.NoteChange(r)
+	c.log(t, k)
+	if r.Op.Role() == fabric.RoleHolder && !e.Owed {
+		t.inferred = r.End
+	}
+	c.countHolder(&e)
+	c.countChange(&e)
+	if c.noteFacts(&e); r.Op.Takes(fabric.ArgLease) {
+		c.noteQuote(&e)
+	}
+	if done.free = model.Forever; c.model.Promised.OfferWithin != model.Forever {
+		done.free = c.dueFrom(t)
+	}
+	done.task, done.record, done.trace, done.rests = t, r, e.trace, c.mayBeGone(t)
+	return true
+}
+
+// handIn adds the counts that do not depend on the order of the calls.
+func (h *helper) handIn() {
+	h.main.tasks.count, h.own.tasks.count = h.main.tasks.count+h.own.tasks.count, 0
+	for k := range invariantCount {
+		total, own := &h.main.findings.of[k], &h.own.findings.of[k]
+		total.checked, total.undecided = total.checked+own.checked, total.undecided+own.undecided
+		own.checked, own.undecided = 0, 0
+	}
+}
+
+func (c *Checker) startShortCut(done *shortCut) {
+	r := done.record
+	if isPoll(r) {
+		c.offers.noteGrant(r.End, done.wasFree)
+	}
+	c.arrivals++
+	c.window.inFlight.push(r.End, c.arrivals, done)
+}
+
+func (c *Checker) endShortCut(done *shortCut) {
+	r := done.record
+	c.model.Now = r.End
+	if c.countTrace(r, &done.trace); r.Op.Takes(fabric.ArgLease) {
+		c.deadlines.noteOffset(c, r)
+	}
+	if c.offers.free.set(done.task, done.free); done.rests {
+		c.rest(done.task)
+	}
+}
