@@ -20,27 +20,56 @@ const checkpointName = "checkpoint"
 
 // checkpoint stores everything up to the position, and trims the stream behind it.
 func (j *Judge) checkpoint(ctx context.Context) error {
-	evidenceState, evidenceErr := j.evidence.Checkpoint()
+	if err := j.beginCheckpoint(ctx); err != nil {
+		return err
+	}
+	return j.awaitCheckpoint()
+}
+
+// beginCheckpoint is [Judge.checkpoint] without the wait for the disk and for NATS.
+// The checker is no part of it: a resume works that out again from the history.
+func (j *Judge) beginCheckpoint(ctx context.Context) error {
+	if err := j.awaitCheckpoint(); err != nil {
+		return err
+	}
+	place, evidenceErr := j.evidence.Checkpoint()
 	measured, meterErr := j.meter.stored()
 	if err := errors.Join(evidenceErr, meterErr); err != nil {
 		return err
 	}
-	data, err := versioned.Encode(storedJudge{
+	line, err := versioned.Encode(storedJudge{
 		Format: checkpointFormat, Taken: j.clock.Now(), Position: j.position, Terms: storeTerms(j.terms),
 		Roster: j.roster.stored(), Merger: j.merger.stored(), Meter: measured, Incidents: j.incidents.stored(),
 		Health: j.monitor.health.Stored(), Warned: j.monitor.warned, Alerted: j.monitor.alerted,
 		Doubts: j.brake.doubts, Notes: j.brake.notes, Aborted: j.brake.aborted,
 		Settling: (*storedSettling)(j.settling), Amnesia: (*storedAmnesia)(j.amnesia),
-	}, evidenceState)
+	}, nil)
 	if err != nil {
 		return err
 	}
-	if err := atomicfile.Write(filepath.Join(j.config.Dir, checkpointName), data); err != nil {
-		return err
-	}
-	// If NATS is away, the next checkpoint trims for both.
-	_ = j.stream.Trim(ctx, j.position)
+	line = append(line, '\n')
+	committed, position := make(chan error, 1), j.position
+	j.committed = committed
+	go func() {
+		evidenceState, err := place.Commit()
+		if err == nil {
+			err = atomicfile.Write(filepath.Join(j.config.Dir, checkpointName), append(line, evidenceState...))
+		}
+		if err == nil {
+			// If NATS is away, the next checkpoint trims for both.
+			_ = j.stream.Trim(ctx, position)
+		}
+		committed <- err
+	}()
 	return nil
+}
+
+// awaitCheckpoint returns how the checkpoint that is being written ends, if there is one.
+func (j *Judge) awaitCheckpoint() (err error) {
+	if j.committed != nil {
+		err, j.committed = <-j.committed, nil
+	}
+	return err
 }
 
 // CanResume reports whether a judge has left a checkpoint in the folder.
@@ -88,7 +117,7 @@ func restore(ctx context.Context, config Config) (*Judge, time.Duration, error) 
 		if err == nil && config.UpgradeProfile != nil {
 			saved.Terms.Profile, err = config.UpgradeProfile(ctx, saved.Terms.Profile)
 		}
-	} else {
+	} else if evidenceState, err = versioned.Decode(data, 2, &saved); err != nil {
 		evidenceState, err = versioned.Decode(data, checkpointFormat, &saved)
 	}
 	if err != nil {

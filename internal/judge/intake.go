@@ -40,8 +40,11 @@ func (j *Judge) read(ctx context.Context) {
 		case errors.Is(err, protocol.ErrUnreadable) || time.Since(reached) > busPatience:
 			j.brake.fail(fmt.Errorf("the history stream on NATS: %w", err))
 		}
-		if j.brake.broken == nil && time.Since(checkpointed) > cmp.Or(j.config.CheckpointEvery, checkpointEvery) {
-			j.brake.fail(j.checkpoint(ctx))
+		if len(j.committed) > 0 {
+			j.brake.fail(j.awaitCheckpoint())
+		}
+		if j.brake.broken == nil && j.committed == nil && time.Since(checkpointed) > cmp.Or(j.config.CheckpointEvery, checkpointEvery) {
+			j.brake.fail(j.beginCheckpoint(ctx))
 			checkpointed = time.Now()
 		}
 		broken := j.brake.broken != nil

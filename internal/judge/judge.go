@@ -80,6 +80,8 @@ type Judge struct {
 	// amnesia is set, and empty until it is known, once the target has been disturbed.
 	amnesia  *result.Amnesia
 	finished bool
+	// committed is set from a checkpoint's beginning until its end has been received.
+	committed chan error
 
 	stopServing func()
 	stopReading context.CancelFunc
@@ -209,4 +211,7 @@ func (j *Judge) Close() {
 	j.stopServing()
 	j.stopReading()
 	j.reading.Wait()
+	j.mutex.Lock()
+	defer j.mutex.Unlock()
+	j.brake.fail(j.awaitCheckpoint())
 }

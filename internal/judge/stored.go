@@ -17,7 +17,8 @@ import (
 // did; any other change needs a new format, a migration and a fixture. Format 1
 // shares several of these types, and goes by their fields' names in Go.
 
-const checkpointFormat = 2
+// Format 3 left the checker's state out of the evidence's, so it reads format 2 as it is.
+const checkpointFormat = 3
 
 // storedJudge is the first line of a checkpoint. The state of the evidence follows it.
 type storedJudge struct {

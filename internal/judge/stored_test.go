@@ -108,10 +108,10 @@ func TestFormatOneKeepsTheCallsThatTheDriverLacked(t *testing.T) {
 
 func TestALaterFormatIsRefusedByName(t *testing.T) {
 	dir := t.TempDir()
-	if err := os.WriteFile(filepath.Join(dir, checkpointName), []byte(`{"format":3,"terms":[]}`), 0o600); err != nil {
+	if err := os.WriteFile(filepath.Join(dir, checkpointName), []byte(`{"format":4,"terms":[]}`), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	if _, err := Resume(t.Context(), Config{Dir: dir}, false); err == nil || !strings.Contains(err.Error(), "format 3") {
+	if _, err := Resume(t.Context(), Config{Dir: dir}, false); err == nil || !strings.Contains(err.Error(), "format 4") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -181,8 +181,8 @@ func TestFormatTwoIsWrittenAsItWasStored(t *testing.T) {
 	config := killedRun(t, "v2")
 	firstLine := func() string {
 		line, _, _ := strings.Cut(string(must(os.ReadFile(filepath.Join(config.Dir, checkpointName)))), "\n")
-		// Only the time at which it was taken may differ.
-		return strings.Replace(line, gjson.Get(line, "taken_ns").Raw, "", 1)
+		// Only the format and the time at which it was taken may differ.
+		return strings.Replace(line[len(`{"format":2`):], gjson.Get(line, "taken_ns").Raw, "", 1)
 	}
 	want := firstLine()
 	j, _, err := restore(t.Context(), config)

@@ -18,6 +18,7 @@ const (
 	historyDir    = "history"
 	segmentSuffix = ".seg"
 	droppedFile   = "dropped.json"
+	droppedFormat = 1
 )
 
 // folder is the directory that holds a run's segments.
@@ -88,8 +89,8 @@ func (f folder) readDropped() (dropped, error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		return d, nil
 	}
-	if err == nil && (json.Unmarshal(data, &d) != nil || d.Format != formatVersion || d.Segments < 1) {
-		err = fmt.Errorf("%s is damaged, or not in format %d", path, formatVersion)
+	if err == nil && (json.Unmarshal(data, &d) != nil || d.Format != droppedFormat || d.Segments < 1) {
+		err = fmt.Errorf("%s is damaged, or not in format %d", path, droppedFormat)
 	}
 	return d, err
 }

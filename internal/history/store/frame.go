@@ -14,9 +14,10 @@ import (
 
 // A frame is a head and a compressed payload, each followed by its CRC-32C. The
 // head is the format version, the kind and the payload's length. With a checksum
-// of its own, a damaged length cannot pass for a torn tail.
+// of its own, a damaged length cannot pass for a torn tail. Version 2 added the parts,
+// so it reads version 1 as it is.
 const (
-	formatVersion = 1
+	formatVersion = 2
 	headBytes     = 1 + 1 + 4
 	checksumBytes = 4
 	maxPayload    = 1 << 31
@@ -29,6 +30,8 @@ const (
 	kindSnapshot frameKind = 'S'
 	kindBlock    frameKind = 'B'
 	kindEnd      frameKind = 'E'
+	// Among the first blocks of each segment after the first is the follower's state, in parts.
+	kindPart frameKind = 'P'
 )
 
 var (
@@ -78,8 +81,8 @@ func (r *frameReader) next() (frameKind, []byte, error) {
 	if err != nil {
 		return 0, nil, err
 	}
-	if head[0] != formatVersion {
-		return 0, nil, fmt.Errorf("it has format %d, and this leasesoak reads %d", head[0], formatVersion)
+	if head[0] == 0 || head[0] > formatVersion {
+		return 0, nil, fmt.Errorf("it has format %d, and this leasesoak reads up to %d", head[0], formatVersion)
 	}
 	compressed, err := r.checked(int64(binary.LittleEndian.Uint32(head[2:])))
 	if err != nil {

@@ -60,12 +60,17 @@ func Open(runDir string) (*Reader, error) {
 	if len(numbers) == 0 {
 		return r, BadInput{fmt.Errorf("%s is not a run folder: it has no %s/*%s", runDir, historyDir, segmentSuffix)}
 	}
-	r.segment, r.last = dropped.oldestKept(), numbers[len(numbers)-1]
-	if r.opening, err = r.folder.opening(r.segment); err != nil {
-		return r, BadInput{err}
+	r.last = numbers[len(numbers)-1]
+	return r, r.openAt(dropped.oldestKept())
+}
+
+func (r *Reader) openAt(segment int) (err error) {
+	r.segment = segment
+	if r.opening, err = r.folder.opening(segment); err != nil {
+		return BadInput{err}
 	}
 	r.progress = r.opening.progress
-	return r, nil
+	return nil
 }
 
 // Opening returns the snapshot that the records follow on from.
@@ -131,6 +136,7 @@ func (r *Reader) replaySegment(frames *frameReader, visit history.Visit) error {
 			if err := r.block.replay(payload, noted); err != nil {
 				return err
 			}
+		case kind == kindPart && !r.finished:
 		case kind == kindEnd && !r.finished && string(payload) == r.progress.Digest:
 			r.finished = true
 		default:

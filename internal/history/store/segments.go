@@ -13,8 +13,9 @@ const (
 	maxSegmentBytes = 64 << 20
 	// segmentsPerCap makes each drop a small part of what is kept.
 	segmentsPerCap = 8
-	// blocksPerSnapshot keeps a large follower from filling the disk with snapshots.
-	blocksPerSnapshot = 4
+	// blocksPerState keeps a large follower from filling the disk with its state. More
+	// would make a resume longer, since that follows a segment's blocks again.
+	blocksPerState = 4
 )
 
 // segmentWriter appends frames to segments, and drops the oldest to stay under the cap.
@@ -27,7 +28,7 @@ type segmentWriter struct {
 	bytes   int64
 	sealed  []int64
 	dropped dropped
-	// needed are the segments of the latest two checkpoints, the older first.
+	// needed are the segments that the latest two checkpoints start from, the older first.
 	needed []int
 }
 
@@ -50,7 +51,7 @@ func (s *segmentWriter) full() bool {
 	if s.maxBytes > 0 {
 		limit = min(limit, s.maxBytes/segmentsPerCap)
 	}
-	return s.Offset >= limit && s.Offset-s.Blocks >= blocksPerSnapshot*s.Blocks
+	return !s.Saving && s.Offset >= limit && s.Offset-s.Overhead >= blocksPerState*s.Overhead
 }
 
 // startSegment makes the current segment durable before the next exists, so
@@ -76,29 +77,26 @@ func (s *segmentWriter) startSegment(opening Snapshot) error {
 	if s.Segment > 0 {
 		s.sealed = append(s.sealed, s.Offset)
 	}
-	s.position = position{Segment: opening.position.Segment, Blocks: int64(len(frame))}
+	s.position = position{Segment: opening.position.Segment, Overhead: int64(len(frame)), Saving: s.Segment > 0}
 	return s.grown(frame)
 }
 
 func (s *segmentWriter) checkpoint() error {
-	if err := s.file.Sync(); err != nil {
-		return err
-	}
-	s.needed = append(s.needed[max(len(s.needed)-1, 0):], s.Segment)
+	s.needed = append(s.needed[max(len(s.needed)-1, 0):], s.base())
 	return s.trim()
 }
 
 func (s *segmentWriter) trim() error {
 	for s.maxBytes > 0 && s.bytes > s.maxBytes && len(s.sealed) > 0 {
 		oldest := s.dropped.oldestKept()
-		if slices.Contains(s.needed, oldest) {
+		if oldest == s.base() || slices.Contains(s.needed, oldest) {
 			return nil
 		}
 		successor, err := s.folder.opening(oldest + 1)
 		if err != nil {
 			return err
 		}
-		s.dropped = dropped{formatVersion, oldest, successor.progress.Calls}
+		s.dropped = dropped{droppedFormat, oldest, successor.progress.Calls}
 		if err := s.folder.writeDropped(s.dropped); err != nil {
 			return err
 		}
@@ -115,7 +113,7 @@ func (s *segmentWriter) rewind(to position) (err error) {
 	if s.dropped, err = s.folder.readDropped(); err != nil {
 		return err
 	}
-	s.position, s.bytes, s.needed = to, to.Offset, []int{to.Segment}
+	s.position, s.bytes, s.needed = to, to.Offset, []int{to.base()}
 	for number := s.dropped.oldestKept(); number < to.Segment; number++ {
 		info, err := os.Stat(s.folder.segment(number))
 		if err != nil {
@@ -127,7 +125,7 @@ func (s *segmentWriter) rewind(to position) (err error) {
 		return err
 	}
 	var found [checksumBytes]byte
-	if _, err = s.file.ReadAt(found[:], to.Offset-checksumBytes); err != nil || found != to.Checksum || to.Segment < s.dropped.oldestKept() {
+	if _, err = s.file.ReadAt(found[:], to.Offset-checksumBytes); err != nil || found != to.Checksum || to.base() < s.dropped.oldestKept() {
 		err = fmt.Errorf("%s does not hold what the checkpoint says was written", s.file.Name())
 	} else {
 		err = s.cut()

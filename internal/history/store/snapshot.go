@@ -38,12 +38,11 @@ func (p *progress) chain(data []byte) {
 	p.Digest = hex.EncodeToString(hash.Sum(nil))
 }
 
-// Snapshot is all that it takes to go on from a point in a history. One opens each
-// segment, and [Writer.Checkpoint] returns one.
+// Snapshot is a point in a history. One opens each segment, and a [Checkpoint] holds one.
 type Snapshot struct {
 	Header history.Header
-	// State is the [Follower]'s own. It is empty before the first record.
-	State    []byte
+	// state is the [Follower]'s whole state, which only format 1 kept here.
+	state    []byte
 	progress progress
 	position position
 }
@@ -52,14 +51,26 @@ type Snapshot struct {
 type position struct {
 	Segment int
 	Offset  int64
-	// Blocks is the offset of the segment's first block.
-	Blocks int64
+	// Overhead is how many of the bytes before Offset are not blocks.
+	Overhead int64
+	// Saving says that the last part of the segment's state has yet to come.
+	Saving bool
 	// Checksum is the one that comes just before Offset.
 	Checksum [checksumBytes]byte
 }
 
-// storedSnapshot is the line of JSON that opens a snapshot's frame, which carries
-// the format. The follower's state comes after it.
+// Saving reports whether the follower's state was being saved at that point.
+func (s Snapshot) Saving() bool { return s.position.Saving }
+
+// base is the latest segment whose state is all there.
+func (p position) base() int {
+	if p.Saving {
+		return p.Segment - 1
+	}
+	return p.Segment
+}
+
+// storedSnapshot is the line of JSON in a snapshot's frame, which carries the format.
 type storedSnapshot struct {
 	Header    history.Header      `json:"header"`
 	Calls     uint64              `json:"calls"`
@@ -68,17 +79,18 @@ type storedSnapshot struct {
 	LatestEnd time.Duration       `json:"latest_end"`
 	Segment   int                 `json:"segment"`
 	Offset    int64               `json:"offset"`
-	Blocks    int64               `json:"blocks"`
+	Overhead  int64               `json:"blocks"`
+	Saving    bool                `json:"saving,omitempty"`
 	Checksum  [checksumBytes]byte `json:"checksum"`
 }
 
 func (s Snapshot) encode() ([]byte, error) {
 	p, at := s.progress, s.position
-	line, err := json.Marshal(storedSnapshot{s.Header, p.Calls, p.Digest, p.Watermark, p.LatestEnd, at.Segment, at.Offset, at.Blocks, at.Checksum})
-	return encodeFrame(kindSnapshot, append(append(line, '\n'), s.State...)), err
+	line, err := json.Marshal(storedSnapshot{s.Header, p.Calls, p.Digest, p.Watermark, p.LatestEnd, at.Segment, at.Offset, at.Overhead, at.Saving, at.Checksum})
+	return encodeFrame(kindSnapshot, append(line, '\n')), err
 }
 
-// ParseSnapshot reads what [Writer.Checkpoint] returned.
+// ParseSnapshot reads what [Checkpoint.Commit] returned.
 func ParseSnapshot(data []byte) (Snapshot, error) {
 	return readSnapshot(newFrameReader(bytes.NewReader(data), int64(len(data))))
 }
@@ -97,5 +109,5 @@ func readSnapshot(frames *frameReader) (Snapshot, error) {
 	line, state, _ := bytes.Cut(payload, []byte("\n"))
 	var s storedSnapshot
 	err = json.Unmarshal(line, &s)
-	return Snapshot{s.Header, state, progress{s.Calls, s.Digest, s.Watermark, s.LatestEnd}, position{s.Segment, s.Offset, s.Blocks, s.Checksum}}, err
+	return Snapshot{s.Header, state, progress{s.Calls, s.Digest, s.Watermark, s.LatestEnd}, position{s.Segment, s.Offset, s.Overhead, s.Saving, s.Checksum}}, err
 }

@@ -1,25 +1,20 @@
 // Package store keeps a run's history on disk, in segments under a size cap, and
 // reads it back. It knows no invariant: whoever follows the records is an opaque
-// state, which it stores at the start of each segment.
+// state, which it stores once for each segment.
 package store
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
+	"sync"
 	"time"
 
 	"github.com/leasesoak/leasesoak/internal/history"
 	"github.com/leasesoak/leasesoak/internal/sys/atomicfile"
 )
-
-// Follower is given each record as it is stored. Its state is kept, so that it can
-// go on from any segment once the earlier ones are dropped.
-type Follower interface {
-	Follow(records []history.Record, watermark time.Duration)
-	MarshalBinary() ([]byte, error)
-}
 
 // Writer stores a history as it grows. It is not safe for concurrent use. After a
 // failed write it takes nothing more, and the way on is [Resume].
@@ -29,6 +24,8 @@ type Writer struct {
 	segments segmentWriter
 	progress progress
 	pending  block
+	// nextPart is set while the follower's state is being saved.
+	nextPart func() Part
 	// stopped is why nothing more can be written.
 	stopped error
 }
@@ -53,25 +50,83 @@ func Create(runDir string, header history.Header, maxBytes int64, follower Follo
 		return nil, err
 	}
 	w.progress.chain(headerJSON)
-	if err := w.segments.startSegment(w.snapshot(nil)); err != nil {
+	if err := w.segments.startSegment(w.snapshot()); err != nil {
 		return nil, err
 	}
 	return w, w.stopOn(atomicfile.SyncDir(runDir))
 }
 
-// Resume goes back to a checkpoint, and cuts off whatever was written after it. It
-// reads none of the history, so the follower must have the snapshot's state.
+// Resume goes back to a checkpoint, and cuts off whatever was written after it. It brings a
+// new follower up to there, from the latest state that is all there and the records since.
 func Resume(runDir string, at Snapshot, maxBytes int64, follower Follower) (*Writer, error) {
 	w := &Writer{header: at.Header, follower: follower, progress: at.progress, segments: segmentWriter{folder: folderOf(runDir), maxBytes: maxBytes}}
-	if err := w.segments.rewind(at.position); err != nil {
+	err := w.segments.rewind(at.position)
+	if err == nil {
+		if err = w.followAgain(); err != nil {
+			w.Close()
+		}
+	}
+	if err != nil {
 		return nil, fmt.Errorf("cannot resume the history: %w", err)
 	}
 	return w, nil
 }
 
+func (w *Writer) followAgain() error {
+	base := w.segments.base()
+	r := &Reader{folder: w.segments.folder, last: base}
+	if err := r.openAt(base); err != nil {
+		return err
+	}
+	if err := r.Load(w.follower); err != nil {
+		return err
+	}
+	err := r.Replay(func(records []history.Record, watermark time.Duration) error {
+		w.follower.Follow(records, watermark)
+		return nil
+	})
+	if err == nil && w.segments.Saving {
+		w.beginSaving()
+		r.last++
+		err = r.Replay(func(records []history.Record, watermark time.Duration) error {
+			w.followBeside(records, watermark, w.takePart())
+			return w.stopped
+		})
+	}
+	if err == nil && r.progress != w.progress {
+		err = errors.New("its segments do not hold what the checkpoint says was written")
+	}
+	return cmp.Or(err, w.stopped)
+}
+
 // Add stores the records and passes them to the follower, in the order given, and then promises
 // that none but late ones will start before watermark.
 func (w *Writer) Add(records []history.Record, watermark time.Duration) error {
+	if w.stopped != nil {
+		return w.stopped
+	}
+	writePart := w.takePart()
+	w.followBeside(records, watermark, func() {
+		w.store(records, watermark)
+		writePart()
+	})
+	return w.rotateIfFull()
+}
+
+// followBeside does some writing while the follower takes the records, unless neither is worth another core.
+func (w *Writer) followBeside(records []history.Record, watermark time.Duration, write func()) {
+	var writing sync.WaitGroup
+	if len(records) >= blockRecords || w.segments.Saving {
+		writing.Go(write)
+	} else {
+		write()
+	}
+	w.follower.Follow(records, watermark)
+	writing.Wait()
+}
+
+// store leaves a failure in w.stopped.
+func (w *Writer) store(records []history.Record, watermark time.Duration) {
 	for rest := records; len(rest) > 0 && w.stopped == nil; {
 		room := min(blockRecords-len(w.pending.records), len(rest))
 		w.pending.records, rest = append(w.pending.records, rest[:room]...), rest[room:]
@@ -79,33 +134,41 @@ func (w *Writer) Add(records []history.Record, watermark time.Duration) error {
 			w.flush()
 		}
 	}
-	if w.stopped != nil {
-		return w.stopped
-	}
 	w.pending.marks = append(w.pending.marks, mark{uint64(len(records)), watermark})
-	w.progress.note(records, watermark)
-	w.follower.Follow(records, watermark)
-	if len(w.pending.marks) == blockRecords {
+	if w.progress.note(records, watermark); len(w.pending.marks) == blockRecords {
 		w.flush()
 	}
-	return w.rotateIfFull()
 }
 
-// Checkpoint makes everything so far durable, and returns a snapshot for
-// [ParseSnapshot]. The latest two stay usable whatever the size cap.
-func (w *Writer) Checkpoint() ([]byte, error) {
+// Checkpoint is a place in a history. It holds none of the follower's state, so its cost
+// does not grow with that.
+type Checkpoint struct {
+	at     Snapshot
+	folder folder
+}
+
+// Checkpoint writes out everything so far. The latest two stay usable whatever the size
+// cap, so the one before must have been committed.
+func (w *Writer) Checkpoint() (Checkpoint, error) {
 	w.flush()
-	if err := w.rotateIfFull(); err != nil {
-		return nil, err
+	err := w.rotateIfFull()
+	if err == nil {
+		err = w.stopOn(w.segments.checkpoint())
 	}
-	if err := w.stopOn(w.segments.checkpoint()); err != nil {
-		return nil, err
+	return Checkpoint{w.snapshot(), w.segments.folder}, err
+}
+
+// Commit makes all before the checkpoint durable, and returns it for [ParseSnapshot].
+// It may run beside the writer.
+func (c Checkpoint) Commit() ([]byte, error) {
+	file, err := os.OpenFile(c.folder.segment(c.at.position.Segment), os.O_WRONLY, 0)
+	if err == nil {
+		err = errors.Join(file.Sync(), file.Close())
 	}
-	state, err := w.follower.MarshalBinary()
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("storing the history: %w", err)
 	}
-	return w.snapshot(state).encode()
+	return c.at.encode()
 }
 
 // Finish marks the history as whole and closes it.
@@ -160,7 +223,7 @@ func (w *Writer) flush() {
 }
 
 // rotateIfFull is called only where the follower has seen exactly what is stored
-// or pending, because the new segment opens with its state.
+// or pending, because the new segment has its state.
 func (w *Writer) rotateIfFull() error {
 	if w.stopped != nil || !w.segments.full() {
 		return w.stopped
@@ -168,15 +231,14 @@ func (w *Writer) rotateIfFull() error {
 	if w.flush(); w.stopped != nil {
 		return w.stopped
 	}
-	state, err := w.follower.MarshalBinary()
-	if err == nil {
-		err = w.segments.startSegment(w.snapshot(state))
+	if w.stopOn(w.segments.startSegment(w.snapshot())) == nil {
+		w.beginSaving()
 	}
-	return w.stopOn(err)
+	return w.stopped
 }
 
-func (w *Writer) snapshot(state []byte) Snapshot {
-	return Snapshot{w.header, state, w.progress, w.segments.position}
+func (w *Writer) snapshot() Snapshot {
+	return Snapshot{Header: w.header, progress: w.progress, position: w.segments.position}
 }
 
 // stopOn closes the writer for good if err is a failure, since nobody can say what

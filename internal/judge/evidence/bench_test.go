@@ -38,9 +38,9 @@ func BenchmarkRecord(b *testing.B) {
 		}
 	})
 	step("check", func(*testing.B) {
-		checker := check.New(testHeader)
+		checker := follower{check.New(testHeader)}
 		for _, tick := range ticks {
-			follower{checker}.Follow(tick.records, tick.watermark)
+			checker.Follow(tick.records, tick.watermark)
 		}
 	})
 	step("store and check", func(b *testing.B) {

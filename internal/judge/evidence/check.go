@@ -3,12 +3,9 @@ package evidence
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"io/fs"
-	"time"
 
 	"github.com/leasesoak/leasesoak/internal/check"
-	"github.com/leasesoak/leasesoak/internal/history"
 	"github.com/leasesoak/leasesoak/internal/history/store"
 	"github.com/leasesoak/leasesoak/internal/result"
 )
@@ -37,8 +34,8 @@ func checkFile(path string) (*result.Result, error) {
 		return nil, err
 	}
 	defer lines.Close()
-	checker := check.New(lines.Header)
-	if err := lines.Replay(feeding(checker)); err != nil {
+	checker := &follower{check.New(lines.Header)}
+	if err := lines.Replay(checker.visit); err != nil {
 		return nil, err
 	}
 	checker.Finish()
@@ -57,11 +54,11 @@ func checkFolder(runDir string) (*result.Result, error) {
 	} else if err != nil {
 		return nil, store.BadInput{Cause: err}
 	}
-	checker, err := checkerAt(stored.Opening())
-	if err != nil {
-		return nil, store.BadInput{Cause: fmt.Errorf("%s: the checker's state in its oldest segment: %w", runDir, err)}
+	checker := &follower{check.New(stored.Opening().Header)}
+	if err := stored.Load(checker); err != nil {
+		return nil, err
 	}
-	if err := stored.Replay(feeding(checker)); err != nil {
+	if err := stored.Replay(checker.visit); err != nil {
 		return nil, err
 	}
 	// Where the history breaks off, the calls that are lost might explain those
@@ -84,13 +81,6 @@ func checkFolder(runDir string) (*result.Result, error) {
 	r.Guarantees = stored.Opening().Header.Guarantees
 	r.History = new(result.History(stored.Summary()))
 	return r, nil
-}
-
-func feeding(checker *check.Checker) history.Visit {
-	return func(records []history.Record, watermark time.Duration) error {
-		follower{checker}.Follow(records, watermark)
-		return nil
-	}
 }
 
 // mismatch says why a run's result cannot stand for its history, or is empty.

@@ -28,51 +28,29 @@ type Log struct {
 	witnesses witnessFiles
 }
 
-// follower is the one way in which records reach a checker, live or read back.
-type follower struct{ *check.Checker }
-
-func (f follower) Follow(records []history.Record, watermark time.Duration) {
-	for i := range records {
-		f.Add(&records[i])
-	}
-	f.Advance(watermark)
-}
-
-func checkerAt(at store.Snapshot) (*check.Checker, error) {
-	if len(at.State) == 0 {
-		return check.New(at.Header), nil
-	}
-	return check.Restore(at.State)
-}
-
 // Create starts the history of a run folder, which must not hold one yet.
-func Create(runDir string, header history.Header, o Options) (l *Log, err error) {
-	l = newLog(runDir, check.New(header), o)
-	l.Writer, err = store.Create(runDir, header, o.MaxBytes, follower{l.checker})
-	return l, err
+func Create(runDir string, header history.Header, o Options) (*Log, error) {
+	f := &follower{check.New(header)}
+	writer, err := store.Create(runDir, header, o.MaxBytes, f)
+	return newLog(runDir, writer, f.Checker, o), err
 }
 
-// Resume goes back to the Checkpoint that returned state, and cuts off whatever
+// Resume goes back to the checkpoint whose commit returned state, and cuts off whatever
 // was written after it.
 func Resume(runDir string, state []byte, o Options) (*Log, error) {
 	at, err := store.ParseSnapshot(state)
-	var checker *check.Checker
-	if err == nil {
-		checker, err = checkerAt(at)
-	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the history's checkpoint: %w", err)
 	}
-	l := newLog(runDir, checker, o)
-	l.Writer, err = store.Resume(runDir, at, o.MaxBytes, follower{checker})
-	return l, err
+	f := &follower{check.New(at.Header)}
+	writer, err := store.Resume(runDir, at, o.MaxBytes, f)
+	return newLog(runDir, writer, f.Checker, o), err
 }
 
-func newLog(runDir string, checker *check.Checker, o Options) *Log {
-	if o.OnWait != nil {
-		checker.OnWait(o.OnWait)
-	}
-	return &Log{checker: checker, witnesses: witnessFiles{runDir: runDir}}
+// newLog reports waits only from here on: those before a checkpoint have been reported.
+func newLog(runDir string, writer *store.Writer, checker *check.Checker, o Options) *Log {
+	checker.OnWait(o.OnWait)
+	return &Log{writer, checker, witnessFiles{runDir: runDir}}
 }
 
 // Checker returns the checker, for reading: records reach it through Add alone.

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/leasesoak/leasesoak/internal/check"
 	"github.com/leasesoak/leasesoak/internal/history"
 	"github.com/leasesoak/leasesoak/internal/history/store"
 	"github.com/leasesoak/leasesoak/internal/result"
@@ -115,6 +116,34 @@ func TestResumeEndsAsAnUnbrokenRunDoes(t *testing.T) {
 	}
 }
 
+// The backlog makes the checker's state take several parts, and each tick ends in a kill.
+func TestAKillWhileTheCheckerIsSavedChangesNothing(t *testing.T) {
+	ticks := ticksOf(traffic{rate: 50_000, calls: 25_000, backlog: 400 * time.Millisecond, flawEvery: 700, padding: 100}.records())
+	var waits, wantWaits int
+	unbrokenDir, unbroken := create(t, Options{OnWait: func(check.Wait, time.Duration, time.Duration) { wantWaits++ }})
+	play(t, unbroken, ticks)
+	want := finish(t, unbrokenDir, unbroken)
+
+	o := Options{MaxBytes: 3_000_000, OnWait: func(check.Wait, time.Duration, time.Duration) { waits++ }}
+	dir, l := create(t, o)
+	killedSaving := 0
+	for _, tick := range ticks {
+		ok(t, l.Add(tick.records, tick.watermark))
+		state := commit(t, l)
+		ok(t, l.Close())
+		if at, err := store.ParseSnapshot(state); err == nil && at.Saving() {
+			killedSaving++
+		}
+		var err error
+		l, err = Resume(dir, state, o)
+		ok(t, err)
+	}
+	got := finish(t, dir, l)
+	if got.History = want.History; asJSON(t, got) != asJSON(t, want) || waits != wantWaits || killedSaving == 0 {
+		t.Errorf("after %d kills while saving, %d of %d waits and\n%.2000s\nunbroken:\n%.2000s", killedSaving, waits, wantWaits, asJSON(t, got), asJSON(t, want))
+	}
+}
+
 func TestResumeRefusesAStateThatDoesNotFit(t *testing.T) {
 	_, other := create(t, Options{})
 	foreign := play(t, other, ticksOf(traffic{rate: 100, calls: 400}.records()))[0]
@@ -158,11 +187,10 @@ func TestTheCapDropsTheOldestAndKeepsWitnesses(t *testing.T) {
 
 func TestAWitnessThatWasCutOffLosesItsFile(t *testing.T) {
 	dir, l := create(t, Options{})
-	state, err := l.Checkpoint()
-	ok(t, err)
+	state := commit(t, l)
 	play(t, l, ticksOf(traffic{rate: 500, calls: 100, flawEvery: 10}.records()))
 	file := filepath.Join(dir, finish(t, dir, l).Witnesses[0].File)
-	l, err = Resume(dir, state, Options{})
+	l, err := Resume(dir, state, Options{})
 	ok(t, err)
 	finish(t, dir, l)
 	if _, err := os.Stat(file); !errors.Is(err, os.ErrNotExist) {

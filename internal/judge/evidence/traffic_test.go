@@ -113,12 +113,19 @@ func play(t testing.TB, l *Log, ticks []tick) (states [][]byte) {
 	for i, tick := range ticks {
 		ok(t, l.Add(tick.records, tick.watermark))
 		if (i+1)%ticksPerCheckpoint == 0 {
-			state, err := l.Checkpoint()
-			ok(t, err)
-			states = append(states, state)
+			states = append(states, commit(t, l))
 		}
 	}
 	return states
+}
+
+func commit(t testing.TB, l *Log) []byte {
+	t.Helper()
+	checkpoint, err := l.Checkpoint()
+	ok(t, err)
+	state, err := checkpoint.Commit()
+	ok(t, err)
+	return state
 }
 
 func create(t testing.TB, o Options) (string, *Log) {
