@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"time"
 
 	"go.temporal.io/server/common/authorization"
 	"go.temporal.io/server/common/cluster"
@@ -23,6 +24,7 @@ import (
 	"go.temporal.io/server/temporal"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/leasesoak/leasesoak/internal/sys/freeport"
 )
@@ -33,7 +35,28 @@ const HasTemporal = true
 const (
 	clusterName = "active"
 	storeName   = "sqlite"
+	// retention is how long an ended workflow is kept. Nothing reads one, and a long run ends many.
+	retention = time.Minute
+	// queueWorkers serve each of the server's queues, which all wait for one database. They
+	// take turns, so each grows a stack, and the usual thousands would come to 100 MB.
+	queueWorkers = 32
 )
+
+var tuning = dynamicconfig.StaticClient{
+	// With one poller, further partitions only make tasks wait.
+	dynamicconfig.MatchingNumTaskqueueReadPartitions.Key():  1,
+	dynamicconfig.MatchingNumTaskqueueWritePartitions.Key(): 1,
+
+	dynamicconfig.RetentionTimerJitterDuration.Key(): retention,
+
+	dynamicconfig.TimerProcessorSchedulerWorkerCount.Key():       queueWorkers,
+	dynamicconfig.MemoryTimerProcessorSchedulerWorkerCount.Key(): queueWorkers,
+	dynamicconfig.TransferProcessorSchedulerWorkerCount.Key():    queueWorkers,
+	dynamicconfig.VisibilityProcessorSchedulerWorkerCount.Key():  queueWorkers,
+	// There is no other cluster to replicate to.
+	dynamicconfig.ReplicationProcessorSchedulerWorkerCount.Key():            1,
+	dynamicconfig.ReplicationLowPriorityProcessorSchedulerWorkerCount.Key(): 1,
+}
 
 var services = []primitives.ServiceName{primitives.FrontendService, primitives.HistoryService, primitives.MatchingService, primitives.WorkerService}
 
@@ -83,11 +106,7 @@ func Temporal(stateDir, logFile, namespace string, exit func(message string)) (s
 		temporal.WithLogger(log.NewZapLogger(log.BuildZapLogger(log.Config{Level: "warn", OutputFile: logFile}).WithOptions(zap.WithFatalHook(fatalHook(exit))))),
 		temporal.WithCustomMetricsHandler(metrics.NoopMetricsHandler),
 		temporal.WithAuthorizer(authorization.NewNoopAuthorizer()),
-		temporal.WithDynamicConfigClient(dynamicconfig.StaticClient{
-			// With one poller, further partitions only make tasks wait.
-			dynamicconfig.MatchingNumTaskqueueReadPartitions.Key():  1,
-			dynamicconfig.MatchingNumTaskqueueWritePartitions.Key(): 1,
-		}),
+		temporal.WithDynamicConfigClient(tuning),
 	)
 	if err == nil {
 		err = server.Start()
@@ -122,6 +141,7 @@ func openStore(dir, namespace string) (*config.SQL, error) {
 	if err != nil {
 		return nil, err
 	}
+	settings.Detail.Config.Retention = durationpb.New(retention)
 	if err := sqlite.CreateNamespaces(store, settings); err != nil {
 		return nil, err
 	}
