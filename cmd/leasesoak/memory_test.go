@@ -1,8 +1,11 @@
 package main
 
 import (
+	"database/sql"
 	"fmt"
+	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -44,24 +47,69 @@ func BenchmarkWorkerMemory(b *testing.B) {
 	}
 }
 
-// BenchmarkSoakMemory gives the resident memory of a half-hour run, with both
-// servers embedded, as the median of each five minutes after the first. It leaves
-// out the pages of the binary itself, which the kernel drops and reloads at will.
-func BenchmarkSoakMemory(b *testing.B) {
-	const stretches, samples, every = 6, 59, 5 * time.Second
+// BenchmarkTwoHoursOfChaos prints what a long run holds, with both servers embedded, as the
+// median of each ten minutes. Memory leaves out the pages of the binary itself, which the
+// kernel drops and reloads at will. A small max_history stands for the cap that a longer run meets.
+func BenchmarkTwoHoursOfChaos(b *testing.B) {
+	const stretches, samples, every = 12, 59, 10 * time.Second
 	u := newUser(b)
-	run := u.start("run", "soak", "--agents", "500", "--duration", "30m", "--json", "--set", "timeout=30s", "--set", "max_outage=5m")
-	var medians []float64
-	for range stretches {
-		var resident []float64
+	run := u.start("run", "chaos", "--duration", "2h", "--json", "--out", "out", "--set", "max_outage=2m", "--set", "max_history=4MB")
+	run.awaitLoad(1)
+	gauges := []struct {
+		name string
+		read func() float64
+	}{
+		{"memory, MB", func() float64 { return run.megabytes("RssAnon") }},
+		{"open files", func() float64 {
+			open, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", run.Pid()))
+			return float64(len(open))
+		}},
+		{"servers/, MB", func() float64 { return megabytesIn(u.path("out", "servers")) }},
+		{"history/, MB", func() float64 { return megabytesIn(u.path("out", "history")) }},
+		{"the whole folder, MB", func() float64 { return megabytesIn(u.path("out")) }},
+		{"events of the run's workflow", func() float64 { return u.events("workflow_id NOT LIKE 'leasesoak-%-%'") }},
+		{"events of all other workflows", func() float64 { return u.events("workflow_id LIKE 'leasesoak-%-%'") }},
+	}
+	for stretch := range stretches {
+		readings := make([][]float64, len(gauges))
 		for range samples {
 			time.Sleep(every)
-			resident = append(resident, run.megabytes("RssAnon"))
+			for i, gauge := range gauges {
+				readings[i] = append(readings[i], gauge.read())
+			}
 		}
-		slices.Sort(resident)
-		medians = append(medians, resident[samples/2])
-		b.Logf("medians in MB: %.1f", medians)
+		fmt.Printf("stretch %d", stretch+1)
+		for i, gauge := range gauges {
+			slices.Sort(readings[i])
+			fmt.Printf(" | %s: %.1f", gauge.name, readings[i][samples/2])
+		}
+		fmt.Println()
 	}
-	b.ReportMetric(slices.Max(medians[1:])/slices.Min(medians[1:]), "highest/lowest")
-	b.ReportMetric(float64(run.exits(0).result().Calls), "calls")
+	found := run.exits(0).result()
+	b.ReportMetric(float64(found.Calls), "calls")
+	fmt.Println(strings.Join(found.Reasons, "; "))
+}
+
+// megabytesIn passes over the files that go while it looks.
+func megabytesIn(dir string) (total float64) {
+	_ = filepath.Walk(dir, func(_ string, info fs.FileInfo, err error) error {
+		if err == nil && !info.IsDir() {
+			total += float64(info.Size()) / 1e6
+		}
+		return nil
+	})
+	return total
+}
+
+// events counts the events that the embedded Temporal keeps of some workflows.
+func (u *user) events(condition string) (count float64) {
+	db, err := sql.Open("sqlite", "file:"+u.path("out", "servers", "temporal", "temporal.db")+"?mode=ro&_pragma=busy_timeout(10000)")
+	if err == nil {
+		defer db.Close()
+		err = db.QueryRow("SELECT total(next_event_id - 1) FROM executions WHERE " + condition).Scan(&count)
+	}
+	if err != nil {
+		u.Fatal(err)
+	}
+	return count
 }
