@@ -3,7 +3,7 @@
 package latency
 
 import (
-	"maps"
+	"iter"
 	"math"
 	"math/bits"
 	"slices"
@@ -16,15 +16,36 @@ const (
 	bucketBits = 11
 )
 
-// Histogram is an HDR histogram of microseconds that stores only the buckets in
-// use, so that one per cohort, call and second stays cheap to send and merge.
-// The zero value is empty. It is not safe for concurrent use.
+// page is the counts of neighbouring buckets.
+type page [32]uint64
+
+// Histogram is an HDR histogram of microseconds that stores only the pages of buckets
+// in use, so that one per cohort, call and second stays cheap to send and merge.
+// The zero value is empty. It is not safe for concurrent use, and a copy is only for reading.
 type Histogram struct {
-	// Counts is keyed by each bucket's lowest value.
-	Counts map[int64]uint64
+	// pages[0] is page number first.
+	pages []*page
+	first int
 	// Clamped counts the values above an hour, which are recorded as an hour.
 	Clamped uint64
 }
+
+// Bucket numbers a range of values, as HdrHistogram does.
+type Bucket int
+
+func bucketOf(micros int64) Bucket {
+	shift := max(bits.Len64(uint64(micros))-bucketBits, 0)
+	return Bucket(shift<<(bucketBits-1) + int(micros>>shift))
+}
+
+// lowest returns the bucket's least value in microseconds.
+func (b Bucket) lowest() int64 {
+	shift := max(int(b)>>(bucketBits-1)-1, 0)
+	return int64(int(b)-shift<<(bucketBits-1)) << shift
+}
+
+// Highest returns the bucket's greatest value.
+func (b Bucket) Highest() time.Duration { return time.Duration((b+1).lowest()-1) * time.Microsecond }
 
 // Record adds one value.
 func (h *Histogram) Record(value time.Duration) {
@@ -33,32 +54,61 @@ func (h *Histogram) Record(value time.Duration) {
 		micros = highest
 		h.Clamped++
 	}
-	h.add(micros&^(bucketWidth(micros)-1), 1)
+	h.Add(bucketOf(micros), 1)
 }
 
-func bucketWidth(micros int64) int64 {
-	return 1 << max(bits.Len64(uint64(micros))-bucketBits, 0)
+// Add counts values in a bucket.
+func (h *Histogram) Add(bucket Bucket, count uint64) {
+	h.page(int(bucket) / len(page{}))[int(bucket)%len(page{})] += count
 }
 
-func (h *Histogram) add(bucket int64, count uint64) {
-	if h.Counts == nil {
-		h.Counts = map[int64]uint64{}
+func (h *Histogram) page(number int) *page {
+	if len(h.pages) == 0 {
+		h.first = number
 	}
-	h.Counts[bucket] += count
+	if number < h.first {
+		h.pages, h.first = slices.Concat(make([]*page, h.first-number), h.pages), number
+	}
+	if missing := number - h.first + 1 - len(h.pages); missing > 0 {
+		h.pages = append(h.pages, make([]*page, missing)...)
+	}
+	held := &h.pages[number-h.first]
+	if *held == nil {
+		*held = new(page)
+	}
+	return *held
 }
 
 // Merge adds all of other's values.
 func (h *Histogram) Merge(other Histogram) {
-	for bucket, count := range other.Counts {
-		h.add(bucket, count)
+	for i, theirs := range other.pages {
+		if theirs != nil {
+			mine := h.page(other.first + i)
+			for place, count := range theirs {
+				mine[place] += count
+			}
+		}
 	}
 	h.Clamped += other.Clamped
+}
+
+// All yields the buckets in use, in order, with their counts.
+func (h Histogram) All() iter.Seq2[Bucket, uint64] {
+	return func(yield func(Bucket, uint64) bool) {
+		for i, counts := range h.pages {
+			for place := 0; counts != nil && place < len(counts); place++ {
+				if counts[place] > 0 && !yield(Bucket((h.first+i)*len(counts)+place), counts[place]) {
+					return
+				}
+			}
+		}
+	}
 }
 
 // Count returns the number of values.
 func (h Histogram) Count() uint64 {
 	var total uint64
-	for _, count := range h.Counts {
+	for _, count := range h.All() {
 		total += count
 	}
 	return total
@@ -75,10 +125,10 @@ func (h Histogram) Percentiles(percents ...float64) []time.Duration {
 	total := float64(h.Count())
 	var seen uint64
 	next := 0
-	for _, bucket := range slices.Sorted(maps.Keys(h.Counts)) {
-		seen += h.Counts[bucket]
+	for bucket, count := range h.All() {
+		seen += count
 		for next < len(percents) && float64(seen) >= math.Round(percents[next]/100*total) {
-			values[next] = time.Duration(bucket+bucketWidth(bucket)-1) * time.Microsecond
+			values[next] = bucket.Highest()
 			next++
 		}
 	}

@@ -31,8 +31,12 @@ func TestSixtyFourCohortsMergeToOneHistogram(t *testing.T) {
 			t.Errorf("p%v is %d µs, and %d µs in one histogram", percent, got, want)
 		}
 	}
+	counts := map[int64]uint64{}
+	for bucket, count := range response.All() {
+		counts[bucket.lowest()] = count
+	}
 	for _, bar := range whole.Distribution() {
-		if got := response.Counts[bar.From]; int64(got) != bar.Count {
+		if got := counts[bar.From]; int64(got) != bar.Count {
 			t.Errorf("%d values from %d µs, and %d in one histogram", got, bar.From, bar.Count)
 		}
 	}

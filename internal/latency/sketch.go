@@ -1,22 +1,10 @@
 package latency
 
 import (
-	"iter"
 	"math"
 	"slices"
 	"time"
 )
-
-// All yields, in no order, each bucket's highest value and its count.
-func (h Histogram) All() iter.Seq2[time.Duration, uint64] {
-	return func(yield func(time.Duration, uint64) bool) {
-		for bucket, count := range h.Counts {
-			if !yield(time.Duration(bucket+bucketWidth(bucket)-1)*time.Microsecond, count) {
-				return
-			}
-		}
-	}
-}
 
 const stepsPerDoubling = 16
 
@@ -32,7 +20,8 @@ type Sketch struct {
 
 // Add adds a histogram's values.
 func (s *Sketch) Add(h Histogram) {
-	for value, count := range h.All() {
+	for bucket, count := range h.All() {
+		value := bucket.Highest()
 		s.add(int(stepsPerDoubling*math.Log2(float64(max(value.Microseconds(), 1)))), count)
 		s.Max = max(s.Max, value)
 	}

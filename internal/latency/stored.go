@@ -4,7 +4,6 @@ import (
 	"encoding/base64"
 	"encoding/binary"
 	"errors"
-	"maps"
 	"math"
 	"slices"
 	"time"
@@ -13,20 +12,40 @@ import (
 )
 
 // The types in this file are the stored forms of measurements, in checkpoints and
-// in batches. They share memory with what they were made from. Format 1 was gob,
+// in batches. A sketch shares memory with what it was made from. Format 1 was gob,
 // which goes by the names of the fields in Go, so those must not change either.
 
 // StoredHistogram is a stored [Histogram].
 type StoredHistogram struct {
-	Counts  packedCounts `json:"counts,omitempty"`
-	Clamped uint64       `json:"clamped,omitempty"`
+	Buckets packedBuckets `json:"counts,omitempty"`
+	Clamped uint64        `json:"clamped,omitempty"`
+	// Counts is what format 1 had in place of Buckets, by each bucket's lowest value.
+	Counts map[int64]uint64 `json:"-"`
 }
 
 // Stored returns the histogram's stored form.
-func (h Histogram) Stored() StoredHistogram { return StoredHistogram{h.Counts, h.Clamped} }
+func (h Histogram) Stored() StoredHistogram {
+	stored := StoredHistogram{Clamped: h.Clamped}
+	var previous int64
+	for bucket, count := range h.All() {
+		stored.Buckets, previous = append(stored.Buckets, uint64(bucket.lowest()-previous), count), bucket.lowest()
+	}
+	return stored
+}
 
 // Histogram returns what was stored.
-func (s StoredHistogram) Histogram() Histogram { return Histogram{s.Counts, s.Clamped} }
+func (s StoredHistogram) Histogram() Histogram {
+	h := Histogram{Clamped: s.Clamped}
+	var lowest int64
+	for pair := range slices.Chunk(s.Buckets, 2) {
+		lowest += int64(pair[0])
+		h.Add(bucketOf(lowest), pair[1])
+	}
+	for lowest, count := range s.Counts {
+		h.Add(bucketOf(min(max(lowest, 0), highest)), count)
+	}
+	return h
+}
 
 // packedList is written as base64 of varints, in which each zero is followed by a
 // byte that counts the further zeros. JSON's own numbers would take more room and
@@ -65,34 +84,22 @@ func (p *packedList) UnmarshalText(text []byte) error {
 	return err
 }
 
-// packedCounts is written as a [packedList] that has, for each bucket in order,
-// its distance from the one before, and its count.
-type packedCounts map[int64]uint64
+// packedBuckets has, for each bucket in order, the distance of its lowest value
+// from that of the one before, and its count.
+type packedBuckets packedList
 
-func (p packedCounts) MarshalText() ([]byte, error) {
-	buckets := slices.AppendSeq(make([]int64, 0, len(p)), maps.Keys(p))
-	slices.Sort(buckets)
-	list := make(packedList, 0, 2*len(p))
-	var previous int64
-	for _, bucket := range buckets {
-		list, previous = append(list, uint64(bucket-previous), p[bucket]), bucket
-	}
-	return list.MarshalText()
-}
+func (p packedBuckets) MarshalText() ([]byte, error) { return packedList(p).MarshalText() }
 
-func (p *packedCounts) UnmarshalText(text []byte) error {
-	var list packedList
-	if err := list.UnmarshalText(text); err != nil {
+func (p *packedBuckets) UnmarshalText(text []byte) error {
+	if err := (*packedList)(p).UnmarshalText(text); err != nil {
 		return err
 	}
-	*p = make(packedCounts, len(list)/2)
-	var bucket int64
-	for pair := range slices.Chunk(list, 2) {
-		if len(pair) < 2 || pair[0] > uint64(highest-bucket) {
+	var lowest int64
+	for pair := range slices.Chunk(*p, 2) {
+		if len(pair) < 2 || pair[0] > uint64(highest-lowest) {
 			return errDamaged
 		}
-		bucket += int64(pair[0])
-		(*p)[bucket] = pair[1]
+		lowest += int64(pair[0])
 	}
 	return nil
 }
@@ -143,7 +150,7 @@ func (t *Tally) Stored() StoredTally {
 				outcomes[fabric.Outcome(outcome)] = count
 			}
 		}
-		if len(outcomes)+len(calls.Response.Counts)+len(calls.Service.Counts) > 0 {
+		if len(outcomes)+len(calls.Response.pages)+len(calls.Service.pages) > 0 {
 			s.Calls[fabric.Op(op)] = storedCalls{calls.Response.Stored(), calls.Service.Stored(), outcomes}
 		}
 	}

@@ -78,7 +78,8 @@ func (r rule) measure(second *latency.Second) stretch {
 	}
 	for _, histogram := range r.histograms(second) {
 		s.Times.Add(histogram)
-		for value, count := range histogram.All() {
+		for bucket, count := range histogram.All() {
+			value := bucket.Highest()
 			s.Samples += count
 			if value > r.timeLimit || value == r.timeLimit && !r.Inclusive {
 				s.Amount += count

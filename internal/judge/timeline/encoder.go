@@ -5,10 +5,7 @@ import (
 	"compress/zlib"
 	"encoding/base64"
 	"encoding/binary"
-	"maps"
 	"math"
-	"math/bits"
-	"slices"
 	"time"
 
 	"github.com/leasesoak/leasesoak/internal/latency"
@@ -19,7 +16,6 @@ const (
 	plainCookie        = 0x1c849313
 	compressedCookie   = 0x1c849314
 	significantFigures = 3
-	subBucketBits      = 11
 )
 
 // encoder works from the buckets in use and keeps its compressor. The library
@@ -55,13 +51,12 @@ func (e *encoder) encode(h latency.Histogram) string {
 func encodeCounts(h latency.Histogram) []byte {
 	var counts []byte
 	var next int64
-	for _, bucket := range slices.Sorted(maps.Keys(h.Counts)) {
-		shift := max(bits.Len64(uint64(bucket))-subBucketBits, 0)
-		index := int64(shift)<<(subBucketBits-1) + bucket>>shift
+	for bucket, count := range h.All() {
+		index := int64(bucket)
 		if index > next {
 			counts = binary.AppendVarint(counts, next-index)
 		}
-		counts = binary.AppendVarint(counts, int64(h.Counts[bucket]))
+		counts = binary.AppendVarint(counts, int64(count))
 		next = index + 1
 	}
 	return counts

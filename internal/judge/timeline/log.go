@@ -96,7 +96,7 @@ func (l *Log) Observe(second *latency.Second) error {
 func (l *Log) flush() error {
 	var lines bytes.Buffer
 	add := func(tag string, h latency.Histogram) {
-		if len(h.Counts) > 0 {
+		if h.Count() > 0 {
 			fmt.Fprintf(&lines, "Tag=%s,%.3f,%.3f,%.3f,%s\n",
 				tag, l.at.From.Seconds(), (l.at.To - l.at.From).Seconds(), result.Millis(h.Percentile(100)), l.encoder.encode(h))
 		}

@@ -59,8 +59,8 @@ func read(t *testing.T, path string) []byte {
 // dense returns the same values in the library's form.
 func dense(t testing.TB, h latency.Histogram) *hdr.Histogram {
 	same := hdr.New(1, time.Hour.Microseconds(), significantFigures)
-	for bucket, count := range h.Counts {
-		if err := same.RecordValues(bucket, int64(count)); err != nil {
+	for bucket, count := range h.All() {
+		if err := same.RecordValues(bucket.Highest().Microseconds(), int64(count)); err != nil {
 			t.Fatal(err)
 		}
 	}

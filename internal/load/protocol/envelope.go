@@ -2,7 +2,6 @@ package protocol
 
 import (
 	"fmt"
-	"maps"
 
 	"github.com/leasesoak/leasesoak/internal/cluster/bus"
 	"github.com/leasesoak/leasesoak/internal/history"
@@ -81,14 +80,15 @@ func histogramsOf(tally *latency.Tally) []*latency.Histogram {
 // moveHalf moves half of each histogram's buckets, and reports whether there were any to move.
 func moveHalf(from, to []*latency.Histogram) (moved bool) {
 	for i, histogram := range from {
-		whole := histogram.Counts
-		histogram.Counts, to[i].Counts = maps.Clone(whole), map[int64]uint64{}
-		for bucket, count := range whole {
-			if len(to[i].Counts) == len(whole)/2 {
-				break
+		whole, second := *histogram, false
+		*histogram = latency.Histogram{Clamped: whole.Clamped}
+		for bucket, count := range whole.All() {
+			if second {
+				to[i].Add(bucket, count)
+			} else {
+				histogram.Add(bucket, count)
 			}
-			to[i].Counts[bucket], moved = count, true
-			delete(histogram.Counts, bucket)
+			moved, second = moved || second, !second
 		}
 	}
 	return moved

@@ -21,7 +21,8 @@ type histogram struct {
 }
 
 func (h *histogram) add(values latency.Histogram) {
-	for value, count := range values.All() {
+	for bucket, count := range values.All() {
+		value := bucket.Highest()
 		bucket, _ := slices.BinarySearch(bounds[:], value.Seconds())
 		h.counts[bucket] += count
 		h.sum += value.Seconds() * float64(count)
