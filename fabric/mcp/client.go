@@ -114,7 +114,7 @@ func (c *client) about(ctx context.Context, tool, id string, call *call) error {
 	if err := c.send(ctx, tool, id, call); err != nil {
 		return err
 	}
-	call.view.readAnswer(call.reply.Tool.Payload)
+	call.view.readAnswer(call.reply.Tool.Unchecked)
 	switch {
 	case call.view.none && tool == toolClaimNext:
 		return c.empty(call)
@@ -134,7 +134,7 @@ func (c *client) quoting(err error, call *call) error {
 // empty returns the error for a claim that found no task. The usual answer holds nothing
 // but a null, so it shares one error value instead of building a new one that quotes it.
 func (c *client) empty(call *call) error {
-	if len(call.reply.Tool.Payload.Raw) <= len("{\n  \"task\": null\n}") {
+	if len(call.reply.Tool.Unchecked) <= len("{\n  \"task\": null\n}") {
 		return errEmpty
 	}
 	return c.quoting(fabric.ErrEmpty, call)

@@ -152,7 +152,7 @@ func FuzzTaskAnswer(f *testing.F) {
 	f.Add(`{"task":null}`)
 	f.Fuzz(func(t *testing.T, payload string) {
 		var view taskView
-		view.readAnswer(gjson.Parse(payload))
+		view.readAnswer(payload)
 		if deadline, step := view.deadline(); deadline.IsZero() && step != time.Second && step != 0 || step > time.Microsecond && !deadline.Truncate(step).Equal(deadline) {
 			t.Fatalf("deadline %s in steps of %s", deadline, step)
 		}

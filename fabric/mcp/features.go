@@ -93,14 +93,14 @@ func (c extendedClient) claimBatch(ctx context.Context, seconds int64, call *cal
 	if err := c.send(ctx, toolClaimBatch, "", call.seconds(seconds)); err != nil {
 		return nil, err
 	}
-	grants := call.reply.Tool.Payload.Get("tasks")
+	grants := call.reply.Tool.Payload().Get("tasks")
 	if !grants.IsArray() {
 		return nil, c.quoting(errNoTasks, call)
 	}
 	request := call.answer
 	for _, grant := range grants.ForEach {
 		call.answer, call.view = request, taskView{}
-		if call.view.readAnswer(grant); call.view.id == "" {
+		if call.view.readAnswer(grant.Raw); call.view.id == "" {
 			return nil, c.quoting(errNoTask, call)
 		}
 		if err := c.readGrant(call, seconds, began); err != nil {

@@ -6,9 +6,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tidwall/gjson"
-
 	"github.com/leasesoak/leasesoak/fabric"
+	"github.com/leasesoak/leasesoak/internal/wire/jsonscan"
 )
 
 // taskView is a tool's answer about one task, in either dialect. Its strings
@@ -24,64 +23,57 @@ type taskView struct {
 }
 
 type leaseFields struct {
-	deadline gjson.Result
+	deadline jsonscan.Value
 	token    string
 }
 
-func (l *leaseFields) take(key string, value *gjson.Result) {
+func (l *leaseFields) take(key string, scanner *jsonscan.Scanner) {
 	switch key {
 	case "lease_until":
-		l.deadline = *value
+		l.deadline = scanner.Value()
 	case "generation":
-		l.token = scalar(value)
+		l.token = scanner.Value().Scalar()
 	}
 }
 
-// scalar returns a string or a number as text.
-func scalar(value *gjson.Result) string {
-	if value.Type == gjson.Number {
-		return value.Raw
-	}
-	return value.Str
-}
-
-func (v *taskView) readAnswer(payload gjson.Result) {
-	payload.ForEach(func(key, value gjson.Result) bool {
-		switch key.Str {
+// readAnswer takes nothing from a text that is not JSON.
+func (v *taskView) readAnswer(text string) {
+	scanner := jsonscan.New(text)
+	for key := range scanner.Members() {
+		switch key {
 		case "task":
-			v.none = value.Type == gjson.Null
-			v.readTask(value)
+			v.none = scanner.Peek() == 'n'
+			v.readTask(&scanner)
 		case "deduplicated":
-			v.deduplicated = value.Bool()
+			v.deduplicated = scanner.Value().Parsed().Bool()
 		default:
-			v.beside.take(key.Str, &value)
+			v.beside.take(key, &scanner)
 		}
-		return true
-	})
+	}
+	if !scanner.Valid() {
+		*v = taskView{}
+	}
 }
 
-func (v *taskView) readTask(task gjson.Result) {
-	task.ForEach(func(key, value gjson.Result) bool {
-		switch key.Str {
+func (v *taskView) readTask(scanner *jsonscan.Scanner) {
+	for key := range scanner.Members() {
+		switch key {
 		case "id":
-			v.id = scalar(&value)
+			v.id = scanner.Value().Scalar()
 		case "title":
-			v.title = value.Str
+			v.title = scanner.Value().Text()
 		case "spec":
-			if title := value.Get("title").Str; title != "" {
-				v.title = title
-			}
+			v.title = cmp.Or(scanner.Value().Parsed().Get("title").Str, v.title)
 		case "status":
-			v.status = value.Str
+			v.status = scanner.Value().Text()
 		case "holder":
-			v.holder = value.Str
+			v.holder = scanner.Value().Text()
 		case "domain":
-			v.domain = value.Str
+			v.domain = scanner.Value().Text()
 		default:
-			v.inside.take(key.Str, &value)
+			v.inside.take(key, scanner)
 		}
-		return true
-	})
+	}
 }
 
 // task reads our key from the first word of the title.
@@ -117,14 +109,14 @@ func (v *taskView) finished() bool {
 
 // deadline returns the lease's end, and the coarsest unit that it could have been rounded to.
 func (v *taskView) deadline() (time.Time, time.Duration) {
-	stated := &v.beside.deadline
-	if stated.Type == gjson.Null {
-		stated = &v.inside.deadline
+	stated := v.beside.deadline
+	if stated == "" || stated == jsonscan.Null {
+		stated = v.inside.deadline
 	}
-	if stated.Type != gjson.String {
+	if stated == "" {
 		return time.Time{}, 0
 	}
-	deadline, err := time.Parse(time.RFC3339, stated.Str)
+	deadline, err := time.Parse(time.RFC3339, stated.Text())
 	if err != nil {
 		return time.Time{}, 0
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/leasesoak/leasesoak/fabric"
 	"github.com/leasesoak/leasesoak/internal/wire/httpconn"
+	"github.com/leasesoak/leasesoak/internal/wire/jsonscan"
 	"github.com/leasesoak/leasesoak/internal/wire/mcpwire"
 )
 
@@ -204,8 +205,8 @@ func (s *preparation) learnHandoff(ctx context.Context) error {
 		call := newCall().text("entry_type", "handoff").text("title", "leasesoak run "+s.run.ID).
 			text("body", "The handoff of every task of leasesoak run "+s.run.ID+".").text("domain", domain)
 		err := s.first.send(ctx, toolWrite, "", call)
-		id := call.reply.Tool.Payload.Get("id")
-		if s.surface.Handoff = scalar(&id); err == nil && s.surface.Handoff == "" {
+		id := call.reply.Tool.Payload().Get("id")
+		if s.surface.Handoff = jsonscan.Value(id.Raw).Scalar(); err == nil && s.surface.Handoff == "" {
 			err = s.first.quoting(errors.New("the answer holds no id"), call)
 		}
 		_, err = call.end(err)

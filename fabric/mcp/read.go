@@ -8,6 +8,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/leasesoak/leasesoak/fabric"
+	"github.com/leasesoak/leasesoak/internal/wire/jsonscan"
 	"github.com/leasesoak/leasesoak/internal/wire/mcpwire"
 )
 
@@ -50,7 +51,7 @@ func (c *client) List(ctx context.Context) ([]fabric.Answer, error) {
 		}
 		for _, task := range tasks.ForEach {
 			var view taskView
-			if view.readTask(task); view.id == "" {
+			if view.readTask(new(jsonscan.New(task.Raw))); view.id == "" {
 				return nil, fmt.Errorf("%s: a listed task has no id", toolList)
 			}
 			if !view.finished() && !seen[view.id] {
@@ -67,7 +68,7 @@ func (c *client) list(ctx context.Context, status string) (gjson.Result, error) 
 	call := newCall().text("domain", c.surface.Domain).text("status", status)
 	err := c.send(ctx, toolList, "", call)
 	defer func() { _, _ = call.end(nil) }()
-	payload := call.reply.Tool.Payload
+	payload := call.reply.Tool.Payload()
 	if err != nil {
 		return gjson.Result{}, err
 	}

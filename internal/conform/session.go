@@ -136,7 +136,7 @@ func (t *trial) try(tool string, arguments args) toolAnswer {
 	reply, err := t.exchange(tool+" "+arguments.String(), func(ctx context.Context) (mcpwire.Reply, error) {
 		return t.session.CallTool(ctx, tool, []byte(arguments.String()))
 	})
-	answer := toolAnswer{reply.Tool.Payload, reply.Text(), reply.Tool.IsError}
+	answer := toolAnswer{reply.Tool.Payload(), reply.Text(), reply.Tool.IsError}
 	if failure, is := errors.AsType[*mcpwire.RPCError](err); is && failure.Code == mcpwire.CodeInvalidParams {
 		answer, err = toolAnswer{text: failure.Message, refused: true}, nil
 	}

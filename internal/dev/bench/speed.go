@@ -103,7 +103,7 @@ func (b *bench) peerRequest(ctx context.Context) (http.Header, string, error) {
 	}
 	created, err := session.CallTool(ctx, "create_task", []byte(`{"title":"peer","body":"A task that is only read.","domain":"peers"}`))
 	body := `{"jsonrpc":"2.0","id":"peer-1","method":"tools/call","params":{"name":"get_task","arguments":{"id":` +
-		created.Tool.Payload.Get("task.id").Raw + "}" + meta + "}}"
+		created.Tool.Payload().Get("task.id").Raw + "}" + meta + "}}"
 	return session.Headers("tools/call", "get_task"), body, err
 }
 

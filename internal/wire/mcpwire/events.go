@@ -65,7 +65,8 @@ func (e *eventScanner) takeLine(line []byte) {
 	}
 	text := string(bytes.TrimSpace(e.data))
 	e.data = e.data[:0]
-	if message, ok := parseEnvelope(text); ok && message.method == "" {
+	var message envelope
+	if ok := message.parse(text); ok && message.method == "" {
 		e.response = text
 	} else if !ok && text != "" {
 		e.junk = true

@@ -111,7 +111,7 @@ func (s *Session) readFailure(ex *exchange, reply *Reply) error {
 		s.lost = true
 		return errSessionGone
 	}
-	if message, ok := parseEnvelope(reply.Message); !ok || message.version == "" {
+	if message := new(envelope); !message.parse(reply.Message) || message.version == "" {
 		return byStatus
 	}
 	var failure *RPCError

@@ -2,8 +2,6 @@ package mcpwire
 
 import (
 	"encoding/json"
-
-	"github.com/tidwall/gjson"
 )
 
 // AppendString appends text as a JSON string.
@@ -23,12 +21,4 @@ func AppendKey(out []byte, key string) []byte {
 		out = append(out, ',')
 	}
 	return append(append(append(out, '"'), key...), '"', ':')
-}
-
-func validJSON(text string) bool {
-	// gjson is faster but recurses without limit, so it only gets texts too short to exhaust a stack.
-	if len(text) <= 16<<10 {
-		return gjson.Valid(text)
-	}
-	return json.Valid([]byte(text))
 }

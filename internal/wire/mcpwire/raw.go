@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/leasesoak/leasesoak/internal/wire/jsonscan"
 )
 
 // Raw is a message that is sent exactly as given, right or wrong.
@@ -36,7 +38,7 @@ func (s *Session) Send(ctx context.Context, raw Raw) (Reply, error) {
 	var reply Reply
 	if s.http == nil {
 		line := []byte(raw.Body + "\n")
-		if validJSON(raw.Body) && gjson.Get(raw.Body, "method").Exists() && !gjson.Get(raw.Body, "id").Exists() {
+		if jsonscan.Valid(raw.Body) && gjson.Get(raw.Body, "method").Exists() && !gjson.Get(raw.Body, "id").Exists() {
 			return reply, s.process.notify(ctx, line)
 		}
 		var err error

@@ -10,6 +10,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/leasesoak/leasesoak/fabric"
+	"github.com/leasesoak/leasesoak/internal/wire/jsonscan"
 )
 
 // The protocol rules that every reply is checked against, as [Reply.Fault] words them.
@@ -58,17 +59,27 @@ type Reply struct {
 	// Waited is the time spent waiting for a shared connection.
 	Waited time.Duration
 
-	content, structured, meta string
-	serverTime                int64
+	// text is that of the first text block.
+	text       jsonscan.Value
+	structured jsonscan.Value
+	hasContent bool
+	serverTime int64
 }
 
 // ToolResult is a tool's answer.
 type ToolResult struct {
 	// IsError says that the tool turned the call down or failed.
 	IsError bool
-	// Payload is structuredContent, or else the first text block's JSON. It
-	// does not exist where there is neither.
-	Payload gjson.Result
+	// Unchecked is structuredContent, or else the first text block, which need not be JSON.
+	Unchecked string
+}
+
+// Payload returns the answer's JSON. It does not exist where there is none.
+func (t ToolResult) Payload() gjson.Result {
+	if !jsonscan.Valid(t.Unchecked) {
+		return gjson.Result{}
+	}
+	return gjson.Parse(t.Unchecked)
 }
 
 // RPCError is a JSON-RPC error. It wraps [fabric.ErrFailed] where its code
@@ -97,16 +108,14 @@ var (
 )
 
 // Text returns the first text block of a tool's result.
-func (r *Reply) Text() string {
-	return gjson.Get(r.content, `#(type=="text").text`).Str
-}
+func (r *Reply) Text() string { return r.text.Text() }
 
 // Words returns what a tool said, for a person to read: an error's text, or a success's payload.
 func (r *Reply) Words() string {
 	if r.Tool.IsError {
-		return cmp.Or(r.Text(), r.Tool.Payload.Raw)
+		return cmp.Or(r.Text(), r.Tool.Payload().Raw)
 	}
-	return cmp.Or(r.Tool.Payload.Raw, r.Text(), r.Result.Raw)
+	return cmp.Or(r.Tool.Payload().Raw, r.Text(), r.Result.Raw)
 }
 
 func (r *Reply) fault(rule string) {
@@ -115,42 +124,11 @@ func (r *Reply) fault(rule string) {
 	}
 }
 
-// envelope is the outer object of a JSON-RPC message.
-type envelope struct {
-	version, id, failure string
-	result               gjson.Result
-	// method is set on the server's own requests and notifications.
-	method string
-}
-
-func parseEnvelope(message string) (parsed envelope, ok bool) {
-	object := gjson.Parse(message)
-	if !object.IsObject() || !validJSON(message) {
-		return parsed, false
-	}
-	object.ForEach(func(key, value gjson.Result) bool {
-		switch key.Str {
-		case "jsonrpc":
-			parsed.version = value.Str
-		case "id":
-			parsed.id = value.Raw
-		case "method":
-			parsed.method = value.Raw
-		case "result":
-			parsed.result = value
-		case "error":
-			parsed.failure = value.Raw
-		}
-		return true
-	})
-	return parsed, true
-}
-
 // read checks Message as the response to the request with the given id. Where
 // a broken rule leaves its meaning in doubt, that is an error too.
 func (r *Reply) read(id []byte, modern bool, quote func(string) string) error {
-	message, ok := parseEnvelope(r.Message)
-	if !ok {
+	var message envelope
+	if !message.parse(r.Message) {
 		r.fault(FaultNotJSON)
 		return errNotJSONRPC
 	}
@@ -158,8 +136,8 @@ func (r *Reply) read(id []byte, modern bool, quote func(string) string) error {
 		r.fault(FaultVersion)
 	}
 	failed := message.failure != "" && message.failure != "null"
-	succeeded := message.result.Type != gjson.Null
-	if message.result.Exists() == (message.failure != "") || failed == succeeded {
+	succeeded := message.result.whole != "" && message.result.whole != jsonscan.Null
+	if (message.result.whole != "") == (message.failure != "") || failed == succeeded {
 		r.fault(FaultResultError)
 	}
 	if failed == succeeded {
@@ -174,8 +152,7 @@ func (r *Reply) read(id []byte, modern bool, quote func(string) string) error {
 	if failed {
 		return r.readError(message.failure, anonymous, modern, quote)
 	}
-	r.Result = message.result
-	return r.readResult(modern)
+	return r.readResult(&message.result, modern)
 }
 
 // sameID compares two JSON values, which may be one string escaped in two ways.
@@ -222,45 +199,26 @@ func statusFits(status, code int, modern bool) bool {
 	return true
 }
 
-func (r *Reply) readResult(modern bool) error {
-	var resultType string
-	r.Result.ForEach(func(key, value gjson.Result) bool {
-		switch key.Str {
-		case "resultType":
-			resultType = value.Str
-		case "content":
-			r.content = value.Raw
-		case "structuredContent":
-			r.structured = value.Raw
-		case "isError":
-			r.Tool.IsError = value.Bool()
-		case "_meta":
-			r.meta = value.Raw
-		}
-		return true
-	})
+func (r *Reply) readResult(result *result, modern bool) error {
+	r.Result, r.Tool.IsError = result.whole.Parsed(), result.isError
+	r.text, r.structured, r.hasContent, r.serverTime = result.text, result.structured, result.hasContent, result.serverTime
 	if r.Status != 0 && r.Status != http.StatusOK {
 		r.fault(FaultStatus)
 	}
-	if modern && resultType == "" {
+	if modern && result.kind == "" {
 		r.fault(FaultResultType)
 	}
-	if modern && resultType != "" && resultType != "complete" {
+	if modern && result.kind != "" && result.kind != "complete" {
 		return errUnfinished
 	}
 	return nil
 }
 
 func (r *Reply) readTool() {
-	if r.content == "" || r.content[0] != '[' {
+	if !r.hasContent {
 		r.fault(FaultNoContent)
 	}
-	if r.meta != "" {
-		r.serverTime = gjson.Get(r.meta, "leasesoak/now").Int()
-	}
-	if r.structured != "" && r.structured != "null" {
-		r.Tool.Payload = gjson.Parse(r.structured)
-	} else if text := r.Text(); validJSON(text) {
-		r.Tool.Payload = gjson.Parse(text)
+	if r.Tool.Unchecked = string(r.structured); r.structured == "" || r.structured == jsonscan.Null {
+		r.Tool.Unchecked = r.Text()
 	}
 }

@@ -110,8 +110,8 @@ func TestEachDefectOfAReplyIsNamedAndSorted(t *testing.T) {
 		})
 		session.version = Modern
 		reply, err := session.CallTool(t.Context(), "tool", []byte("{}"))
-		if reply.Fault != test.fault || fabric.OutcomeOf(err) != test.outcome || (err == nil && reply.Tool.Payload.Get("n").Int() != 1) {
-			t.Errorf("%d %.100s: fault %q, error %v, payload %s", test.status, test.body, reply.Fault, err, reply.Tool.Payload)
+		if reply.Fault != test.fault || fabric.OutcomeOf(err) != test.outcome || (err == nil && reply.Tool.Payload().Get("n").Int() != 1) {
+			t.Errorf("%d %.100s: fault %q, error %v, payload %s", test.status, test.body, reply.Fault, err, reply.Tool.Payload())
 		}
 	}
 }
@@ -141,7 +141,7 @@ func FuzzReply(f *testing.F) {
 			if err := json.Unmarshal([]byte(message), &fields); err != nil || json.Unmarshal(fields["id"], &id) != nil || id != "a-1" || fields["result"] == nil {
 				t.Fatalf("accepted %q", message)
 			}
-			if payload := reply.Tool.Payload; payload.IsObject() && !json.Valid([]byte(payload.Raw)) {
+			if payload := reply.Tool.Payload(); payload.IsObject() && !json.Valid([]byte(payload.Raw)) {
 				t.Fatalf("payload %q", payload.Raw)
 			}
 		}

@@ -115,10 +115,10 @@ func TestModernRequestsNameTheAgentAndTheirSendTime(t *testing.T) {
 	began := clock()
 	for i := range 2 {
 		reply, err := session.CallTool(t.Context(), "tôol", []byte("{}"))
-		if want := fmt.Sprintf("a-%d a a tools/call =?base64?dMO0b2w=?=\n", i+1); err != nil || reply.Tool.Payload.Get("saw").Str != want {
-			t.Fatalf("the server saw %s, %v", reply.Tool.Payload, err)
+		if want := fmt.Sprintf("a-%d a a tools/call =?base64?dMO0b2w=?=\n", i+1); err != nil || reply.Tool.Payload().Get("saw").Str != want {
+			t.Fatalf("the server saw %s, %v", reply.Tool.Payload(), err)
 		}
-		if sent := reply.Tool.Payload.Get("sent").Int(); (i == 0 && sent != 0) || (i == 1 && (sent < began || sent > reply.serverTime)) {
+		if sent := reply.Tool.Payload().Get("sent").Int(); (i == 0 && sent != 0) || (i == 1 && (sent < began || sent > reply.serverTime)) {
 			t.Errorf("call %d said it was sent at %d, between %d and %d", i+1, sent, began, reply.serverTime)
 		}
 	}

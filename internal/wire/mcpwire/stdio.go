@@ -148,7 +148,8 @@ func (p *process) replyLimit() int {
 }
 
 func (p *process) deliver(line string) {
-	message, ok := parseEnvelope(line)
+	var message envelope
+	ok := message.parse(line)
 	if ok && message.method != "" {
 		p.answerServer(message)
 		return

@@ -1,0 +1,86 @@
+package mcpwire
+
+import "github.com/leasesoak/leasesoak/internal/wire/jsonscan"
+
+// envelope is what a client reads of a JSON-RPC message.
+type envelope struct {
+	version, id, failure string
+	result               result
+	// method is set on the server's own requests and notifications.
+	method string
+}
+
+type result struct {
+	whole, structured jsonscan.Value
+	// text is that of the first text block.
+	text                jsonscan.Value
+	kind                string
+	hasContent, isError bool
+	serverTime          int64
+}
+
+// parse reports whether the message is a JSON object.
+func (e *envelope) parse(message string) bool {
+	scanner := jsonscan.New(message)
+	isObject := scanner.Peek() == '{'
+	for key := range scanner.Members() {
+		switch key {
+		case "jsonrpc":
+			e.version = scanner.Value().Text()
+		case "id":
+			e.id = string(scanner.Value())
+		case "method":
+			e.method = string(scanner.Value())
+		case "result":
+			e.result.scan(&scanner)
+		case "error":
+			e.failure = string(scanner.Value())
+		}
+	}
+	return isObject && scanner.Valid()
+}
+
+func (r *result) scan(scanner *jsonscan.Scanner) {
+	*r = result{}
+	from := scanner.Place()
+	for key := range scanner.Members() {
+		switch key {
+		case "resultType":
+			r.kind = scanner.Value().Text()
+		case "content":
+			r.hasContent = scanner.Peek() == '['
+			r.text = firstText(scanner)
+		case "structuredContent":
+			r.structured = scanner.Value()
+		case "isError":
+			stated := scanner.Value()
+			r.isError = stated != "false" && stated.Parsed().Bool()
+		case "_meta":
+			for key := range scanner.Members() {
+				if key == "leasesoak/now" {
+					r.serverTime = scanner.Value().Parsed().Int()
+				}
+			}
+		}
+	}
+	r.whole = scanner.Since(from)
+}
+
+func firstText(scanner *jsonscan.Scanner) (first jsonscan.Value) {
+	found := false
+	for range scanner.Elements() {
+		var kind, text jsonscan.Value
+		for key := range scanner.Members() {
+			switch key {
+			case "type":
+				kind = scanner.Value()
+			case "text":
+				text = scanner.Value()
+			}
+		}
+		if !found && kind.Text() == "text" {
+			first, found = text, true
+		}
+	}
+	return first
+}
