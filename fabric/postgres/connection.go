@@ -15,6 +15,7 @@ import (
 	"github.com/leasesoak/leasesoak/fabric"
 	"github.com/leasesoak/leasesoak/fabric/internal/sqlqueue"
 	"github.com/leasesoak/leasesoak/internal/wire/driverkit"
+	"github.com/leasesoak/leasesoak/internal/wire/socket"
 )
 
 // connection is a session with the server, or with a pooler in front of it.
@@ -56,7 +57,8 @@ func connect(ctx context.Context, target fabric.Target, agent fabric.Agent, sett
 		case network == "unix":
 			return new(net.Dialer).DialContext(ctx, network, address)
 		}
-		return target.Dial(ctx, agent, address)
+		conn, err := target.Dial(ctx, agent, address)
+		return socket.Direct(conn), err
 	}
 	session, err := pgconn.ConnectConfig(ctx, config)
 	if err != nil {

@@ -16,6 +16,7 @@ import (
 
 	"github.com/leasesoak/leasesoak/fabric"
 	"github.com/leasesoak/leasesoak/internal/wire/driverkit"
+	"github.com/leasesoak/leasesoak/internal/wire/socket"
 )
 
 // dial logs in as the agent, on one connection that never resends.
@@ -35,7 +36,7 @@ func (l *locator) dial(ctx context.Context, e endpoint, address string) (*goredi
 	}
 	options.Dialer = func(ctx context.Context, _, address string) (net.Conn, error) {
 		conn, err := l.target.Dial(ctx, l.agent, address)
-		if err == nil && secure != nil {
+		if conn = socket.Direct(conn); err == nil && secure != nil {
 			conn = tls.Client(conn, secure)
 		}
 		return conn, driverkit.Failed(err)

@@ -148,10 +148,10 @@ const (
 
 // NewWorker returns a Temporal worker for one of our task queues.
 func NewWorker(temporal client.Client, queue string, workflows bool) worker.Worker {
+	// Without one the SDK hashes the whole binary, which takes half a second.
+	worker.SetBinaryChecksum("leasesoak")
 	return worker.New(temporal, queue, worker.Options{
 		DisableWorkflowWorker: !workflows,
-		// Without one the SDK hashes the whole binary, which takes a quarter of a second.
-		BuildID: "leasesoak", //nolint:staticcheck // Its successor would turn versioning on.
 		// The SDK would hold heartbeats back for four fifths of their timeout,
 		// which leaves a busy machine too little margin.
 		MaxHeartbeatThrottleInterval: 2 * heartbeatEvery,

@@ -110,13 +110,18 @@ func TestReadsEveryFraming(t *testing.T) {
 		answer      func(net.Conn)
 		connections int32
 	}{
-		"length":      {says(okReply, false), 1},
-		"chunks":      {says(chunked+"\r\n1\r\no\r\n1\r\nk\r\n0\r\nX-Sum: 1\r\n\r\n", false), 1},
-		"interim":     {says("HTTP/1.1 103 Early Hints\r\n\r\n"+okReply, false), 1},
-		"long header": {says("HTTP/1.1 200 OK\r\nX-Long: "+strings.Repeat("x", 20000)+"\r\nContent-Length: 2\r\n\r\nok", false), 1},
-		"until close": {says("HTTP/1.0 200 OK\r\n\r\nok", true), 2},
-		"extra reply": {says(okReply+"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nno", false), 2},
-		"open stream": {says(chunked+"Content-Type: text/event-stream\r\n\r\n2\r\nok\r\n", false), 2},
+		"length":       {says(okReply, false), 1},
+		"chunks":       {says(chunked+"\r\n1\r\no\r\n1\r\nk\r\n0\r\nX-Sum: 1\r\n\r\n", false), 1},
+		"interim":      {says("HTTP/1.1 103 Early Hints\r\n\r\n"+okReply, false), 1},
+		"long header":  {says("HTTP/1.1 200 OK\r\nX-Long: "+strings.Repeat("x", 20000)+"\r\nContent-Length: 2\r\n\r\nok", false), 1},
+		"loose lines":  {says("\r\nHTTP/1.1 200\nX-Folded: a\n\tb\ncontent-LENGTH :2 \nContent-Length: 2\n\nok", false), 1},
+		"both lengths": {says(chunked+"Content-Length: 1\r\n\r\n2\r\nok\r\n0\r\n\r\n", false), 1},
+		"will close":   {says("HTTP/1.1 200 OK\r\nConnection: te, Close\r\nContent-Length: 2\r\n\r\nok", false), 2},
+		"old":          {says("HTTP/1.0 200 OK\r\nContent-Length: 2\r\n\r\nok", false), 2},
+		"old but kept": {says("HTTP/1.0 200 OK\r\nConnection: Keep-Alive\r\nContent-Length: 2\r\n\r\nok", false), 1},
+		"until close":  {says("HTTP/1.0 200 OK\r\n\r\nok", true), 2},
+		"extra reply":  {says(okReply+"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nno", false), 2},
+		"open stream":  {says(chunked+"Content-Type: text/event-stream\r\n\r\n2\r\nok\r\n", false), 2},
 	} {
 		server := serveScript(t, test.answer)
 		client := open(t, newPool(t, server.target, 0), 0)
@@ -146,6 +151,12 @@ func TestABrokenReplyIsUnknownNamedAndNeverResent(t *testing.T) {
 		{says("", false), "no answer: timed out"},
 		{says("SSH-2.0-OpenSSH\r\n", true), "not HTTP"},
 		{says("HTTP/1.1 200 OK\r\nX: "+strings.Repeat("x", 40000), false), "headers pass 32 KiB"},
+		{says("HTTP/1.1 200 OK\r\n"+strings.Repeat("X: x\r\n", 6000), false), "headers pass 32 KiB"},
+		{says("HTTP/1.1 2000 OK\r\n\r\n", false), "not HTTP"},
+		{says("HTTP/1.1 200 OK\r\nno colon\r\n\r\n", false), "not HTTP"},
+		{says("HTTP/1.1 200 OK\r\nContent-Length: -1\r\n\r\n", false), "not HTTP"},
+		{says("HTTP/1.1 200 OK\r\nContent-Length: 2\r\nContent-Length: 1\r\n\r\nok", false), "not HTTP"},
+		{says("HTTP/1.1 200 OK\r\nTransfer-Encoding: gzip\r\n\r\nok", false), "not HTTP"},
 		{says("HTTP/1.1 200 OK\r\nContent-Le", true), "broke off: the connection was closed"},
 		{says("HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\nok", true), "broke off: the connection was closed"},
 		{says("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nok\r\n", true), "broke off"},

@@ -19,7 +19,7 @@ const acceptedEncoding = "identity"
 // readEncoded is [Response.readBody] for a body with a Content-Encoding. It
 // unpacks as it reads, so the limit holds for the unpacked size.
 func (r *Response) readEncoded(reader *bufio.Reader, request *Request, deadline time.Time) (ended bool, err error) {
-	length := r.header.ContentLength()
+	length := r.length
 	counted := &io.LimitedReader{R: reader, N: int64(length)}
 	var packed io.Reader = reader
 	if length == chunked {
@@ -27,7 +27,7 @@ func (r *Response) readEncoded(reader *bufio.Reader, request *Request, deadline 
 	} else if length >= 0 {
 		packed = counted
 	}
-	body, err := unpack(string(r.header.ContentEncoding()), packed)
+	body, err := unpack(string(r.Header("Content-Encoding")), packed)
 	if err != nil {
 		return false, fmt.Errorf("the answer cannot be unpacked: %s", cause(err))
 	}

@@ -4,8 +4,6 @@ import (
 	"net/http"
 	"slices"
 	"time"
-
-	"github.com/valyala/fasthttp"
 )
 
 const maxCookies = 32
@@ -16,8 +14,8 @@ type jar []cookie
 
 type cookie struct{ name, value string }
 
-func (j *jar) update(header *fasthttp.ResponseHeader) {
-	for _, line := range header.Cookies() {
+func (j *jar) update(header *header) {
+	for line := range header.values("Set-Cookie") {
 		set, err := http.ParseSetCookie(string(line))
 		if err != nil {
 			continue

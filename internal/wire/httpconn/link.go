@@ -15,6 +15,7 @@ import (
 	"golang.org/x/net/http2"
 
 	"github.com/leasesoak/leasesoak/fabric"
+	"github.com/leasesoak/leasesoak/internal/wire/socket"
 )
 
 const (
@@ -80,6 +81,7 @@ func (l *link) dial(ctx context.Context, client *Client, offered []string) (chos
 	if err != nil {
 		return "", err
 	}
+	conn = socket.Direct(conn)
 	if plain, ok := conn.(syscall.Conn); ok {
 		l.socket, _ = plain.SyscallConn()
 	}

@@ -12,12 +12,9 @@ import (
 	"slices"
 	"sync"
 	"time"
-
-	"github.com/valyala/fasthttp"
 )
 
 const (
-	maxHeaderBytes = 32 << 10
 	// firstRead is all the buffer that a request holds while it waits.
 	firstRead = 2 << 10
 	// keptBytes is the largest buffer that a Response keeps between requests.
@@ -26,8 +23,6 @@ const (
 	// enough. One that stays open costs its connection.
 	streamGrace = 20 * time.Millisecond
 	maxInterim  = 8
-	// chunked and unknownLength are the header parser's lengths for bodies that state none.
-	chunked, unknownLength = -1, -2
 )
 
 var (
@@ -45,27 +40,30 @@ type Response struct {
 	// Waited is the time spent waiting for a shared connection.
 	Waited time.Duration
 
-	header  fasthttp.ResponseHeader
+	header header
+	// length is that of an HTTP/1.1 body, and closing says that no reply will follow it.
+	length  int
+	closing bool
 	scratch []byte
 	source  source
 }
 
 // Header returns a header's value, or nothing.
-func (r *Response) Header(name string) []byte { return r.header.Peek(name) }
+func (r *Response) Header(name string) []byte { return r.header.first(name) }
 
 // Headers returns a copy of all the headers.
 func (r *Response) Headers() http.Header {
 	all := http.Header{}
-	for name, value := range r.header.All() {
-		all.Add(string(name), string(value))
+	for _, f := range r.header.fields {
+		all.Add(string(r.header.text[f.name:f.value]), string(r.header.text[f.value:f.end]))
 	}
 	return all
 }
 
 // HasType reports whether the body is of a media type, given in lower case.
 func (r *Response) HasType(mediaType string) bool {
-	stated, _, _ := bytes.Cut(r.header.ContentType(), []byte(";"))
-	return bytes.EqualFold(bytes.TrimSpace(stated), []byte(mediaType))
+	stated, _, _ := bytes.Cut(r.Header("Content-Type"), []byte(";"))
+	return equalFold(bytes.TrimSpace(stated), mediaType)
 }
 
 func (r *Response) reset() {
@@ -75,16 +73,15 @@ func (r *Response) reset() {
 	if cap(r.scratch) > keptBytes || cap(r.scratch) < firstRead {
 		r.scratch = make([]byte, 0, firstRead)
 	}
+	r.header.reset()
 	r.Status, r.Body, r.Replica, r.Waited = 0, r.Body[:0], "", 0
-	r.header.Reset()
-	r.header.SetNoDefaultContentType(true)
 }
 
 // source yields the bytes of the first read, then the connection's.
 type source struct {
 	first []byte
 	conn  net.Conn
-	// err is the connection's own error, which the header parser would hide.
+	// err is the connection's own error, which the reading of headers would hide.
 	err error
 }
 
@@ -120,7 +117,7 @@ func (r *Response) read(conn net.Conn, request *Request, deadline time.Time) (re
 	if r.mayHaveBody(request) {
 		ended, err = r.readBody(reader, request, deadline)
 	}
-	return ended && reader.Buffered() == 0 && len(r.source.first) == 0 && !r.header.ConnectionClose(), err
+	return ended && reader.Buffered() == 0 && len(r.source.first) == 0 && !r.closing, err
 }
 
 func (r *Response) mayHaveBody(request *Request) bool {
@@ -129,14 +126,21 @@ func (r *Response) mayHaveBody(request *Request) bool {
 
 func (r *Response) readHeader(reader *bufio.Reader) error {
 	for range maxInterim {
-		if r.header.Read(reader) != nil {
+		r.header.reset()
+		status, oldVersion := readStatus(reader)
+		sound := status >= http.StatusContinue && r.header.read(reader)
+		if sound {
+			r.length, sound = r.header.bodyLength()
+		}
+		if !sound {
 			if r.source.err != nil && bytes.HasPrefix(r.scratch[:firstRead], []byte("HTTP/")) {
 				return fmt.Errorf("the answer broke off: %s", cause(r.source.err))
 			}
 			break
 		}
-		if status := r.header.StatusCode(); status >= http.StatusOK {
+		if status >= http.StatusOK {
 			r.Status = status
+			r.closing = r.header.lists("Connection", "close") || oldVersion && !r.header.lists("Connection", "keep-alive")
 			return nil
 		}
 	}
@@ -145,8 +149,8 @@ func (r *Response) readHeader(reader *bufio.Reader) error {
 
 // readBody reports whether it read the body to its end.
 func (r *Response) readBody(reader *bufio.Reader, request *Request, deadline time.Time) (ended bool, err error) {
-	length := r.header.ContentLength()
-	if length != 0 && len(r.header.ContentEncoding()) > 0 {
+	length := r.length
+	if length != 0 && len(r.Header("Content-Encoding")) > 0 {
 		return r.readEncoded(reader, request, deadline)
 	}
 	var body io.Reader = reader
@@ -159,7 +163,7 @@ func (r *Response) readBody(reader *bufio.Reader, request *Request, deadline tim
 
 // readTrailer reports whether a body that had no stated length has left the connection open and clean.
 func (r *Response) readTrailer(reader *bufio.Reader) bool {
-	return r.header.ContentLength() == chunked && r.header.ReadTrailer(reader) == nil
+	return r.length == chunked && r.header.read(reader)
 }
 
 // collect reads into Body, and reports whether it came to the end. A negative length is not known.

@@ -68,7 +68,7 @@ func (s *stream) takeHeaders(frame *http2.MetaHeadersFrame) error {
 		return nil
 	}
 	for _, field := range frame.RegularFields() {
-		if s.response.header.Add(field.Name, field.Value); field.Name == "content-length" {
+		if s.response.header.add([]byte(field.Name), []byte(field.Value)); field.Name == "content-length" {
 			if s.stated, err = strconv.Atoi(field.Value); err != nil {
 				return errMalformed
 			}
@@ -144,7 +144,7 @@ func (c *framedConn) writeBody(body []byte) []byte {
 // readBody reports whether it read the stream to its end.
 func (c *framedConn) readBody(request *Request, response *Response, deadline time.Time) (ended bool, err error) {
 	var body io.Reader = c
-	encoding := response.header.ContentEncoding()
+	encoding := response.Header("Content-Encoding")
 	if c.stream.ended && c.stream.length == 0 && (c.stream.stated <= 0 || !response.mayHaveBody(request)) {
 		return true, nil
 	} else if len(encoding) > 0 {

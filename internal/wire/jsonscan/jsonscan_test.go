@@ -11,6 +11,7 @@ import (
 
 var samples = []string{
 	`{"a":[1,-0.5e+3,true,false,null,{},[]],"b":{"c":"d\"\\\/\b\f\n\r\t"},"\u0061b":"\u00e9\ud83d\ude00é"}`,
+	`{"text":"{\"a\":\"\\\\\\\"\/\b\f\n\r\t\"}\\"}`,
 	" [ { \"k\" : [ 0 , \"\" ] } ,\r\n\t1E2 ] ", `"text"`, `0`, `{"a":1,"a":2}`,
 	``, ` `, `{`, `{"a"}`, `{"a":}`, `{"a":1,}`, `[1,]`, `[,]`, `{,}`, `[}`, `{]`, `01`, `-`, `1.`, `1e`, `.5`, `+1`, `nul`, `truex`,
 	`"\x"`, `"\u12"`, `"\u1g34"`, "\"\n\"", `"`, `"\`, `1 2`, `{}{}`, "{}\x00", "\x00",
@@ -74,7 +75,7 @@ func TestDamagedTextsAreReadAsTheLibraryReadsThem(t *testing.T) {
 	const alphabet = "{}[]\",:\\ \n01-+.eEutfn"
 	random := rand.New(rand.NewPCG(1, 2))
 	for range 50_000 {
-		text := samples[random.IntN(2)]
+		text := samples[random.IntN(3)]
 		for range 1 + random.IntN(2) {
 			at, letter := random.IntN(len(text)), random.IntN(len(alphabet))
 			text = text[:at] + alphabet[letter:letter+random.IntN(2)] + text[at+random.IntN(2):]

@@ -19,6 +19,17 @@ func (v Value) Parsed() gjson.Result { return gjson.Parse(string(v)) }
 // unescaped has what each escape of one letter stands for.
 var unescaped = [256]byte{'"': '"', '\\': '\\', '/': '/', 'b': '\b', 'f': '\f', 'n': '\n', 'r': '\r', 't': '\t'}
 
+var backslash = [256]byte{'\\': 1}
+
+// meanings has what each byte stands for, alone and after a backslash.
+var meanings = func() (table [2][256]byte) {
+	for c := range table[0] {
+		table[0][c] = byte(c)
+	}
+	table[1] = unescaped
+	return table
+}()
+
 // Text returns a string's text, and nothing for any other value.
 func (v Value) Text() string {
 	if v == "" || v[0] != '"' {
@@ -28,16 +39,16 @@ func (v Value) Text() string {
 	if strings.IndexByte(inner, '\\') < 0 {
 		return inner
 	}
+	if strings.Contains(inner, `\u`) {
+		return v.Parsed().Str
+	}
+	// JSON inside a string has an escape every few bytes, so a branch on them would often be guessed wrong.
 	text, length := make([]byte, len(inner)), 0
-	for at := 0; at < len(inner); at, length = at+1, length+1 {
-		c := inner[at]
-		if c == '\\' {
-			at++
-			if c = unescaped[inner[at]]; c == 0 {
-				return v.Parsed().Str
-			}
-		}
-		text[length] = c
+	var escaping byte
+	for _, c := range []byte(inner) {
+		text[length] = meanings[escaping&1][c]
+		escaping = backslash[c] &^ escaping
+		length += int(1 - escaping)
 	}
 	// Nothing else has the bytes, so they need no second copy.
 	return unsafe.String(&text[0], length)

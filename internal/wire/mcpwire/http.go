@@ -17,11 +17,20 @@ var (
 	errNoResponse  = errors.New("the event stream ended without a JSON-RPC answer")
 )
 
+// usualHeaders are those that change only with a session's version or id.
+type usualHeaders struct {
+	version, id string
+	lines       []byte
+}
+
 func (s *Session) appendHeaders(out []byte, method, name string) []byte {
-	out = append(out, "Content-Type: application/json\r\nAccept: application/json, text/event-stream\r\n"...)
-	out = appendHeader(out, "X-Agent: ", s.agent.Name)
-	out = appendHeader(out, "Mcp-Protocol-Version: ", s.version)
-	out = appendHeader(out, "Mcp-Session-Id: ", s.id)
+	if s.usual.version != s.version || s.usual.id != s.id || s.usual.lines == nil {
+		lines := []byte("Content-Type: application/json\r\nAccept: application/json, text/event-stream\r\n")
+		lines = appendHeader(lines, "X-Agent: ", s.agent.Name)
+		lines = appendHeader(lines, "Mcp-Protocol-Version: ", s.version)
+		s.usual = usualHeaders{s.version, s.id, appendHeader(lines, "Mcp-Session-Id: ", s.id)}
+	}
+	out = append(out, s.usual.lines...)
 	if s.version == Modern {
 		out = appendHeader(appendHeader(out, "Mcp-Method: ", method), "Mcp-Name: ", name)
 	}

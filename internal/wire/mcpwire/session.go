@@ -39,6 +39,7 @@ type Session struct {
 	id       string
 	lost     bool
 	requests uint32
+	usual    usualHeaders
 }
 
 // exchange holds the buffers of one request, which an idle session does without.

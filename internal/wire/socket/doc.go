@@ -1,0 +1,2 @@
+// Package socket makes a connection's reads and writes cheaper.
+package socket
