@@ -26,6 +26,9 @@ func (c *callContext) Deadline() (time.Time, bool) { return c.deadline, true }
 func (c *callContext) Done() <-chan struct{}       { return c.withTimer().Done() }
 func (c *callContext) Value(key any) any           { return c.withTimer().Value(key) }
 
+// EndsOnlyAtDeadline tells drivers that nothing cancels a call.
+func (c *callContext) EndsOnlyAtDeadline() {}
+
 func (c *callContext) Err() error {
 	c.mutex.Lock()
 	untouched := c.timed == nil && !c.ended

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"os"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -86,11 +87,32 @@ func parseURL(text string) (*pgconn.Config, error) {
 // makes it wait for a server, and would pass a waiting statement on long after
 // its caller had given up.
 func (c *connection) Begin(ctx context.Context) error {
-	return classifyUnsent(c.Exec(ctx, "BEGIN;"+c.setLocal).Close())
+	return classifyUnsent(c.exec(ctx, "BEGIN;"+c.setLocal))
 }
 
-func (c *connection) Commit(ctx context.Context) error   { return c.Exec(ctx, "COMMIT").Close() }
-func (c *connection) Rollback(ctx context.Context) error { return c.Exec(ctx, "ROLLBACK").Close() }
+func (c *connection) exec(ctx context.Context, sql string) error {
+	return c.within(ctx, func(ctx context.Context) error { return c.Exec(ctx, sql).Close() })
+}
+
+// within leaves the deadline of an agent's call to the socket. To watch its
+// context, the library would start a timer and a goroutine for each statement.
+func (c *connection) within(ctx context.Context, exchange func(context.Context) error) error {
+	deadline, only := driverkit.OnlyDeadline(ctx)
+	if !only || ctx.Err() != nil {
+		return exchange(ctx)
+	}
+	// On a closed socket these fail, and so does the exchange.
+	_ = c.Conn().SetDeadline(deadline)
+	err := exchange(context.Background())
+	_ = c.Conn().SetDeadline(time.Time{})
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		return fmt.Errorf("timeout: %w", context.DeadlineExceeded)
+	}
+	return err
+}
+
+func (c *connection) Commit(ctx context.Context) error   { return c.exec(ctx, "COMMIT") }
+func (c *connection) Rollback(ctx context.Context) error { return c.exec(ctx, "ROLLBACK") }
 func (c *connection) InTransaction() bool                { return c.TxStatus() != 'I' }
 func (c *connection) Pooled() bool                       { return c.pooled }
 
@@ -128,6 +150,14 @@ func (c *connection) Send(ctx context.Context, r sqlqueue.Request) (reply *sqlqu
 	if r.IDs != nil {
 		r.Values[slices.Index(r.Parameters, sqlqueue.ListOfIDs)] = arrayOf(r.IDs)
 	}
+	err = c.within(ctx, func(ctx context.Context) error {
+		reply, wrote, err = c.send(ctx, r)
+		return err
+	})
+	return reply, wrote, err
+}
+
+func (c *connection) send(ctx context.Context, r sqlqueue.Request) (reply *sqlqueue.Reply, wrote bool, err error) {
 	pipeline := c.StartPipeline(ctx)
 	switch {
 	case c.pooled:

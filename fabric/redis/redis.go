@@ -58,7 +58,7 @@ func New(target fabric.Target, options Options) (fabric.Driver, error) {
 		d.master = new(atomic.Pointer[string])
 	}
 	for op, given := range options.scripts() {
-		d.scripts[op] = loadedScript{given, goredis.NewScript(given.Script)}
+		d.scripts[op] = load(given)
 	}
 	return d, nil
 }

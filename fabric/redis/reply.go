@@ -75,11 +75,21 @@ func isNo(element any) bool { return element == nil || element == int64(0) }
 // isYes reports whether a script answered with a positive number, "OK", or the task or
 // token that it was given.
 func isYes(element any, held fabric.Lease) bool {
-	text := fmt.Sprint(element)
+	if number, is := element.(int64); is {
+		return number > 0
+	}
+	text := textOf(element)
 	if number, err := strconv.ParseFloat(text, 64); err == nil {
 		return number > 0
 	}
 	return strings.EqualFold(text, "ok") || text != "" && slices.Contains([]string{held.Task.ID, held.Task.Key.String(), held.Token}, text)
+}
+
+func textOf(element any) string {
+	if text, is := element.(string); is {
+		return text
+	}
+	return fmt.Sprint(element)
 }
 
 // isNegative finds the usual form of a script's own error codes.
@@ -95,10 +105,13 @@ func isError(element any) bool {
 }
 
 func (s Call) answer(elements []any) (fabric.Answer, error) {
+	if len(s.Returns) == 0 {
+		return fabric.Answer{}, nil
+	}
 	named := map[string]string{}
 	for i, name := range s.Returns[:min(len(s.Returns), len(elements))] {
 		if elements[i] != nil {
-			named[name] = fmt.Sprint(elements[i])
+			named[name] = textOf(elements[i])
 		}
 	}
 	for _, name := range []string{"id", "key", "token", "status"} {

@@ -16,7 +16,12 @@ import (
 
 type loadedScript struct {
 	Call
-	lua *goredis.Script
+	lua        *goredis.Script
+	keys, args []template
+}
+
+func load(call Call) loadedScript {
+	return loadedScript{call, goredis.NewScript(call.Script), templatesOf(call.Keys), templatesOf(call.Args)}
 }
 
 // prepareScripts has the server compile every script, so that a mistake stops
@@ -91,12 +96,12 @@ func (c *scriptClient) send(ctx context.Context, given loadedScript, in request)
 		return nil, err
 	}
 	keys := make([]string, len(given.Keys))
-	for i, text := range given.Keys {
-		keys[i] = prefixOf(c.run) + c.fill(text, in)
+	for i, text := range given.keys {
+		keys[i] = prefixOf(c.run) + c.fill(text, &in)
 	}
 	args := make([]any, len(given.Args))
-	for i, text := range given.Args {
-		args[i] = c.fill(text, in)
+	for i, text := range given.args {
+		args[i] = c.fill(text, &in)
 	}
 	// Run sends the script's text only after NOSCRIPT, when nothing has run.
 	reply, err := given.lua.Run(ctx, c.conn, keys, args...).Result()
@@ -106,40 +111,64 @@ func (c *scriptClient) send(ctx context.Context, given loadedScript, in request)
 	return reply, nil
 }
 
-// fill replaces placeholders in one pass, so that a value stays text.
-func (c *scriptClient) fill(text string, in request) string {
-	lease := cmp.Or(in.Lease, c.run.Lease)
-	return placeholderPattern.ReplaceAllStringFunc(text, func(placeholder string) string {
-		switch placeholder {
-		case "{key}":
-			return in.Task.Key.String()
-		case "{id}":
-			return cmp.Or(in.Task.ID, in.Task.Key.String())
-		case "{token}":
-			return in.Token
-		case "{payload}":
-			return in.Payload
-		case "{agent}":
-			return c.agent.Name
-		case "{lease}":
-			return secondsOf(lease)
-		case "{lease_ms}":
-			return millisecondsOf(lease)
-		case "{delay}":
-			return secondsOf(in.Create.Delay)
-		case "{delay_ms}":
-			return millisecondsOf(in.Create.Delay)
-		case "{group}":
-			return in.Create.Group
-		case "{unique}":
-			return in.Create.Unique
-		case "{priority}":
-			return strconv.Itoa(in.Create.Priority)
-		case "{max}":
-			return strconv.Itoa(max(in.most, 1))
+// template is a text cut so that every second part is a placeholder.
+type template []string
+
+func templatesOf(texts []string) (templates []template) {
+	for _, text := range texts {
+		var parts template
+		from := 0
+		for _, found := range placeholderPattern.FindAllStringIndex(text, -1) {
+			parts, from = append(parts, text[from:found[0]], text[found[0]:found[1]]), found[1]
 		}
-		return prefixOf(c.run)
-	})
+		templates = append(templates, append(parts, text[from:]))
+	}
+	return templates
+}
+
+// fill replaces placeholders in one pass, so that a value stays text.
+func (c *scriptClient) fill(parts template, in *request) string {
+	text := parts[0]
+	for i := 1; i < len(parts); i += 2 {
+		text += c.value(parts[i], in) + parts[i+1]
+	}
+	return text
+}
+
+func (c *scriptClient) value(placeholder string, in *request) string {
+	lease := cmp.Or(in.Lease, c.run.Lease)
+	switch placeholder {
+	case "{id}":
+		if in.Task.ID != "" {
+			return in.Task.ID
+		}
+		fallthrough
+	case "{key}":
+		return in.Task.Key.String()
+	case "{token}":
+		return in.Token
+	case "{payload}":
+		return in.Payload
+	case "{agent}":
+		return c.agent.Name
+	case "{lease}":
+		return secondsOf(lease)
+	case "{lease_ms}":
+		return millisecondsOf(lease)
+	case "{delay}":
+		return secondsOf(in.Create.Delay)
+	case "{delay_ms}":
+		return millisecondsOf(in.Create.Delay)
+	case "{group}":
+		return in.Create.Group
+	case "{unique}":
+		return in.Create.Unique
+	case "{priority}":
+		return strconv.Itoa(in.Create.Priority)
+	case "{max}":
+		return strconv.Itoa(max(in.most, 1))
+	}
+	return prefixOf(c.run)
 }
 
 func secondsOf(length time.Duration) string {

@@ -3,6 +3,7 @@ package sqlqueue
 import (
 	"cmp"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/leasesoak/leasesoak/fabric"
@@ -45,44 +46,70 @@ func (r *routine) given() []string {
 	return append(known, "agent", "key", "id")
 }
 
-// runArguments are the parameters that every statement may use.
-func runArguments(run fabric.Run) row {
-	arguments := row{"run": []byte(run.ID)}
-	arguments.setLength("lease", "lease_ms", run.Lease)
-	return arguments
+// arguments are what a routine's parameters are made from.
+type arguments struct {
+	fabric.Request
+	claim      fabric.ClaimOptions
+	run, agent string
 }
 
-func (c *client) arguments(request fabric.Request) row {
-	arguments := runArguments(fabric.Run{ID: c.run.ID, Lease: cmp.Or(request.Lease, c.run.Lease)})
-	key := request.Task.Key.String()
-	arguments["agent"] = []byte(c.agent.Name)
-	arguments["key"] = []byte(key)
-	arguments["id"] = []byte(cmp.Or(request.Task.ID, key))
-	arguments.setUnlessEmpty("token", request.Token)
-	return arguments
+// runArguments are those that every statement may use.
+func runArguments(run fabric.Run) arguments {
+	return arguments{Request: fabric.Request{Lease: run.Lease}, run: run.ID}
 }
 
-func (r row) addCreate(request fabric.Request) {
-	r["payload"] = []byte(request.Payload)
-	r["priority"] = []byte(strconv.Itoa(request.Create.Priority))
-	r.setLength("delay", "delay_ms", request.Create.Delay)
-	r.setUnlessEmpty("group", request.Create.Group)
-	r.setUnlessEmpty("unique", request.Create.Unique)
+func (c *client) arguments(request fabric.Request) arguments {
+	request.Lease = cmp.Or(request.Lease, c.run.Lease)
+	return arguments{Request: request, run: c.run.ID, agent: c.agent.Name}
 }
 
-func (r row) addClaim(options fabric.ClaimOptions) {
-	r["max"] = []byte(strconv.Itoa(max(options.Max, 1)))
-	r.setLength("wait", "wait_ms", options.Wait)
-}
-
-func (r row) setLength(inSeconds, inMilliseconds string, length time.Duration) {
-	milliseconds := driverkit.RoundUp(length, time.Millisecond).Milliseconds()
-	r[inSeconds] = strconv.AppendFloat(nil, float64(milliseconds)/1000, 'f', -1, 64)
-	r[inMilliseconds] = strconv.AppendInt(nil, milliseconds, 10)
-}
-
-func (r row) setUnlessEmpty(name, value string) {
-	if value != "" {
-		r[name] = []byte(value)
+// value returns one of the [routine.given] parameters as text, and nil for NULL.
+func (a *arguments) value(parameter string) []byte {
+	switch parameter {
+	case "run":
+		return []byte(a.run)
+	case "agent":
+		return []byte(a.agent)
+	case "id":
+		if a.Task.ID != "" {
+			return []byte(a.Task.ID)
+		}
+		fallthrough
+	case "key":
+		return []byte(a.Task.Key.String())
+	case "token":
+		return unlessEmpty(a.Token)
+	case "payload":
+		return []byte(a.Payload)
+	case "group":
+		return unlessEmpty(a.Create.Group)
+	case "unique":
+		return unlessEmpty(a.Create.Unique)
+	case "priority":
+		return strconv.AppendInt(nil, int64(a.Create.Priority), 10)
+	case "max":
+		return strconv.AppendInt(nil, int64(max(a.claim.Max, 1)), 10)
+	case "lease", "lease_ms":
+		return lengthAs(parameter, a.Lease)
+	case "delay", "delay_ms":
+		return lengthAs(parameter, a.Create.Delay)
+	case "wait", "wait_ms":
+		return lengthAs(parameter, a.claim.Wait)
 	}
+	return nil
+}
+
+func lengthAs(parameter string, length time.Duration) []byte {
+	milliseconds := driverkit.RoundUp(length, time.Millisecond).Milliseconds()
+	if strings.HasSuffix(parameter, "_ms") {
+		return strconv.AppendInt(nil, milliseconds, 10)
+	}
+	return strconv.AppendFloat(nil, float64(milliseconds)/1000, 'f', -1, 64)
+}
+
+func unlessEmpty(value string) []byte {
+	if value == "" {
+		return nil
+	}
+	return []byte(value)
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -14,7 +13,7 @@ import (
 	"github.com/leasesoak/leasesoak/internal/wire/driverkit"
 )
 
-// row is values by name, as text. A nil value is NULL.
+// row is values by name, as text. A nil value is NULL. Rows are shared, so none is changed.
 type row map[string][]byte
 
 func (r row) allNull() bool {
@@ -33,7 +32,7 @@ func (r row) isNull(name string) bool {
 
 // input is what a routine is run with.
 type input struct {
-	arguments row
+	arguments arguments
 	// batch says that the routine may claim several tasks.
 	batch bool
 }
@@ -68,7 +67,7 @@ func (r *result) add(reply *Reply) {
 		}
 	}
 	if len(r.rows) > 0 {
-		maps.Copy(r.first, r.rows[0])
+		r.first = r.first.with(r.rows[0])
 	}
 }
 
@@ -90,7 +89,7 @@ type attempt struct {
 
 // run makes the call. An error is sorted by its outcome.
 func (r *routine) run(ctx context.Context, conn Conn, in input) (result, error) {
-	a := attempt{routine: r, input: in, result: result{first: row{}}, conn: conn}
+	a := attempt{routine: r, input: in, conn: conn}
 	for i, next := range r.statements {
 		if i > 0 && r.pause > 0 {
 			select {
@@ -171,7 +170,7 @@ func (a *attempt) step(ctx context.Context, number int, next *Statement) (*Reply
 
 // refuses reports whether an error is one by which the user's SQL turns the call down.
 func (a *attempt) refuses(err error) bool {
-	if a.arguments["unique"] != nil && a.dialect.IsDuplicate(err) {
+	if a.arguments.Create.Unique != "" && a.dialect.IsDuplicate(err) {
 		return true
 	}
 	code := a.dialect.Code(err)
@@ -191,7 +190,7 @@ func (a *attempt) request(next *Statement, mayCommit bool) Request {
 	for i, name := range next.Parameters {
 		value, returned := a.first[name]
 		if !returned {
-			value = a.arguments[name]
+			value = a.arguments.value(name)
 		}
 		if !returned && name == ListOfIDs {
 			r.IDs = a.ids()

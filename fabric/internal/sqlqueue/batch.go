@@ -62,8 +62,8 @@ func (a *attempt) stepForAll(ctx context.Context, number int, next *Statement) e
 		return fmt.Errorf("%s for a batch of %d, and did not say for which", a.quote(number, reply), len(a.tasks))
 	case len(reply.Rows) == 1:
 		a.common = a.common.with(a.rows[0])
-		for _, task := range a.tasks {
-			maps.Copy(task, a.rows[0])
+		for i, task := range a.tasks {
+			a.tasks[i] = task.with(a.rows[0])
 		}
 	}
 	return nil
@@ -76,7 +76,7 @@ func (a *attempt) stepForEach(ctx context.Context, number int, next *Statement) 
 	var kept []row
 	var denial error
 	for _, task := range a.tasks {
-		a.first = maps.Clone(task)
+		a.first = task
 		reply, err := a.step(ctx, number, next)
 		switch {
 		case mayDrop && reply != nil && errors.Is(err, fabric.ErrEmpty):
@@ -95,7 +95,7 @@ func (a *attempt) stepForEach(ctx context.Context, number int, next *Statement) 
 	if len(kept) == 0 {
 		return denial
 	}
-	a.tasks, a.first = kept, maps.Clone(kept[0])
+	a.tasks, a.first = kept, kept[0]
 	return nil
 }
 
@@ -107,7 +107,7 @@ func (a *attempt) ids() [][]byte {
 	return ids
 }
 
-// with returns a copy of the row that also has the later one's values.
+// with returns a row that also has the later one's values.
 func (r row) with(later row) row {
 	if len(r) == 0 {
 		return later

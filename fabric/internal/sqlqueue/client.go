@@ -54,7 +54,7 @@ func (c *client) Close() error { return nil }
 
 func (c *client) ClaimBatch(ctx context.Context, lease time.Duration, options fabric.ClaimOptions) ([]fabric.Answer, error) {
 	arguments := c.arguments(fabric.Request{Lease: lease})
-	arguments.addClaim(options)
+	arguments.claim = options
 	returned, waited, err := c.send(ctx, fabric.OpClaimNext, input{arguments: arguments, batch: c.batches})
 	if err != nil {
 		return []fabric.Answer{{Waited: waited}}, err
@@ -81,11 +81,7 @@ func (c *client) call(ctx context.Context, op fabric.Op, request fabric.Request)
 		}
 		return answers[0], err
 	}
-	arguments := c.arguments(request)
-	if op == fabric.OpCreate {
-		arguments.addCreate(request)
-	}
-	returned, waited, err := c.send(ctx, op, input{arguments: arguments})
+	returned, waited, err := c.send(ctx, op, input{arguments: c.arguments(request)})
 	var answer fabric.Answer
 	if err == nil {
 		answer, err = c.answer(op, request, returned)

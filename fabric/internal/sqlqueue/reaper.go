@@ -60,7 +60,7 @@ func (q *Queue) startReaper(run fabric.Run) *reaper {
 	return r
 }
 
-func (r *reaper) pass(ctx context.Context, own *pool, operator fabric.Agent, sql *routine, arguments row) error {
+func (r *reaper) pass(ctx context.Context, own *pool, operator fabric.Agent, sql *routine, arguments arguments) error {
 	ctx, cancel := context.WithTimeout(ctx, ServerTimeout)
 	defer cancel()
 	began := time.Now()

@@ -82,3 +82,12 @@ func UserCalls(call Calls) Calls {
 		return answer, err
 	}
 }
+
+// OnlyDeadline returns the deadline of a context that nothing else ends while a call
+// lasts, as an agent's is. A driver need not watch such a context.
+func OnlyDeadline(ctx context.Context) (time.Time, bool) {
+	if _, only := ctx.(interface{ EndsOnlyAtDeadline() }); only {
+		return ctx.Deadline()
+	}
+	return time.Time{}, false
+}
