@@ -152,7 +152,7 @@ func fill(v reflect.Value, next *int, keep ...string) {
 
 func TestEveryStoredFieldComesBackFromTheJudgesParts(t *testing.T) {
 	var saved storedJudge
-	fill(reflect.ValueOf(&saved).Elem(), new(int), "Header", "Profile", "Gate", "Timeline", "Offset", "Flood")
+	fill(reflect.ValueOf(&saved).Elem(), new(int), "Header", "Profile", "Gate", "Timeline", "Offset", "Flood", "Counts")
 	saved.Format, saved.Merger.OpenEvent = checkpointFormat, "restart"
 	saved.Incidents.Fault.Fault.Lane = 0
 	saved.Merger.Waiting = history.AppendRecords(nil, []history.Record{{Event: history.Gap, End: time.Second}})

@@ -26,9 +26,8 @@ type StoredHistogram struct {
 // Stored returns the histogram's stored form.
 func (h Histogram) Stored() StoredHistogram {
 	stored := StoredHistogram{Clamped: h.Clamped}
-	var previous int64
 	for bucket, count := range h.All() {
-		stored.Buckets, previous = append(stored.Buckets, uint64(bucket.lowest()-previous), count), bucket.lowest()
+		stored.Buckets = append(stored.Buckets, storedBucket{bucket.lowest(), count})
 	}
 	return stored
 }
@@ -36,10 +35,8 @@ func (h Histogram) Stored() StoredHistogram {
 // Histogram returns what was stored.
 func (s StoredHistogram) Histogram() Histogram {
 	h := Histogram{Clamped: s.Clamped}
-	var lowest int64
-	for pair := range slices.Chunk(s.Buckets, 2) {
-		lowest += int64(pair[0])
-		h.Add(bucketOf(lowest), pair[1])
+	for _, bucket := range s.Buckets {
+		h.Add(bucketOf(bucket.Lowest), bucket.Count)
 	}
 	for lowest, count := range s.Counts {
 		h.Add(bucketOf(min(max(lowest, 0), highest)), count)
@@ -84,22 +81,37 @@ func (p *packedList) UnmarshalText(text []byte) error {
 	return err
 }
 
-// packedBuckets has, for each bucket in order, the distance of its lowest value
-// from that of the one before, and its count.
-type packedBuckets packedList
+type storedBucket struct {
+	Lowest int64
+	Count  uint64
+}
 
-func (p packedBuckets) MarshalText() ([]byte, error) { return packedList(p).MarshalText() }
+// packedBuckets is written as a [packedList] that has, for each bucket in order,
+// its distance from the one before, and its count.
+type packedBuckets []storedBucket
+
+func (p packedBuckets) MarshalText() ([]byte, error) {
+	list := make(packedList, 0, 2*len(p))
+	var previous int64
+	for _, bucket := range p {
+		list, previous = append(list, uint64(bucket.Lowest-previous), bucket.Count), bucket.Lowest
+	}
+	return list.MarshalText()
+}
 
 func (p *packedBuckets) UnmarshalText(text []byte) error {
-	if err := (*packedList)(p).UnmarshalText(text); err != nil {
+	var list packedList
+	if err := list.UnmarshalText(text); err != nil {
 		return err
 	}
+	*p = make(packedBuckets, 0, len(list)/2)
 	var lowest int64
-	for pair := range slices.Chunk(*p, 2) {
+	for pair := range slices.Chunk(list, 2) {
 		if len(pair) < 2 || pair[0] > uint64(highest-lowest) {
 			return errDamaged
 		}
 		lowest += int64(pair[0])
+		*p = append(*p, storedBucket{lowest, pair[1]})
 	}
 	return nil
 }

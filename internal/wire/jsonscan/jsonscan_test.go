@@ -47,7 +47,7 @@ func agreesWithTheLibrary(t *testing.T, text string) {
 	t.Helper()
 	built, skipped := New(text), New(text)
 	got := build(&built)
-	for range skipped.Members() { //nolint:revive // Unread members are skipped.
+	for range skipped.Members() { // Unread members are skipped.
 	}
 	valid := json.Valid([]byte(text))
 	if Valid(text) != valid || built.Valid() != valid || skipped.Valid() != valid {
