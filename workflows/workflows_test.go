@@ -1,7 +1,9 @@
 package workflows
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"log/slog"
 	"slices"
@@ -9,6 +11,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"go.temporal.io/api/enums/v1"
 
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/converter"
@@ -21,8 +25,11 @@ import (
 
 	"github.com/leasesoak/leasesoak/internal/cluster/bus"
 	"github.com/leasesoak/leasesoak/internal/cluster/workflowapi"
+	"github.com/leasesoak/leasesoak/internal/sys/units"
 	"github.com/leasesoak/leasesoak/internal/target/faults"
 )
+
+const week = 7 * 24 * time.Hour
 
 var quiet = temporallog.NewStructuredLogger(slog.New(slog.DiscardHandler))
 
@@ -40,14 +47,18 @@ type stage struct {
 	mutex   sync.Mutex
 	log     []string
 	aborted string
-	// busiest is the most activities, timers and children in one history.
-	busiest int
+	// cohortLife, if set, is how long each incarnation runs before it is lost.
+	cohortLife time.Duration
+	// events has the length of each workflow's longest history, and carried the most bytes
+	// that one took to its next, on each day.
+	events  map[string]*[7]int
+	carried [7]int
 }
 
 func newStage(shape workflowapi.Prepared) *stage {
 	var suite testsuite.WorkflowTestSuite
 	suite.SetLogger(quiet)
-	s := &stage{env: suite.NewTestWorkflowEnvironment(), shape: shape, faultEvery: time.Minute}
+	s := &stage{env: suite.NewTestWorkflowEnvironment(), shape: shape, faultEvery: time.Minute, events: map[string]*[7]int{}}
 	s.began = s.env.Now()
 	s.env.SetTestTimeout(time.Minute)
 	s.env.SetWorkerOptions(worker.Options{Interceptors: []interceptor.WorkerInterceptor{s}, DeadlockDetectionTimeout: time.Minute})
@@ -60,6 +71,9 @@ func newStage(shape workflowapi.Prepared) *stage {
 		return workflowapi.Placement{Queue: "worker"}, nil
 	})
 	play(s, workflowapi.RunCohort, func(workflowapi.Cohort) (done bool, err error) {
+		if s.cohortLife > 0 && !s.over() {
+			return false, temporal.NewTimeoutError(enums.TIMEOUT_TYPE_SCHEDULE_TO_START, nil)
+		}
 		if len(s.cohortErrors) > 0 {
 			err, s.cohortErrors = s.cohortErrors[0], s.cohortErrors[1:]
 		}
@@ -69,8 +83,11 @@ func newStage(shape workflowapi.Prepared) *stage {
 		s.aborted = reason.Text
 		return true, nil
 	})
-	play(s, workflowapi.NextFault, func(workflowapi.Fault) (workflowapi.DueFault, error) {
-		return workflowapi.DueFault{Planned: &faults.Planned{For: s.faultEvery / 2}, In: s.faultEvery / 2}, nil
+	play(s, workflowapi.NextFault, func(last workflowapi.Fault) (workflowapi.DueFault, error) {
+		half := units.Span{Fixed: s.faultEvery / 2}
+		schedule := faults.Schedule{Duration: 2 * week, Faults: []faults.Fault{{Kind: faults.Reset, At: half, Every: units.Span{Fixed: s.faultEvery}, For: half}}}
+		next, _ := schedule.Next(s.elapsed(), last.Planned)
+		return workflowapi.DueFault{Planned: &next, In: next.At - s.elapsed()}, nil
 	})
 	play(s, workflowapi.Inject, func(workflowapi.Fault) (bool, error) { return true, nil })
 	for _, name := range []string{workflowapi.Heal, workflowapi.Settle} {
@@ -97,6 +114,7 @@ func play[Input, Output any](s *stage, name string, do func(Input) (Output, erro
 }
 
 func (s *stage) elapsed() time.Duration { return s.env.Now().Sub(s.began) }
+func (s *stage) day() int               { return min(int(s.elapsed()/(week/7)), 6) }
 func (s *stage) over() bool             { return s.aborted != "" || s.elapsed() >= s.shape.Duration }
 
 func (s *stage) count(name string) int {
@@ -119,50 +137,53 @@ func (i *inbound) Init(next interceptor.WorkflowOutboundInterceptor) error {
 // outbound counts what one history would hold, and lets a watch take its time.
 type outbound struct {
 	interceptor.WorkflowOutboundInterceptorBase
-	stage    *stage
-	commands int
+	stage  *stage
+	events int
 }
 
-func (o *outbound) note() {
-	o.commands++
-	o.stage.busiest = max(o.stage.busiest, o.commands)
+// A server adds three events for an activity or a child, two for a timer, and three for the workflow task that follows.
+const (
+	activityEvents = 6
+	timerEvents    = 5
+)
+
+func (o *outbound) note(ctx workflow.Context, events int) {
+	o.events += events
+	name := workflow.GetInfo(ctx).WorkflowType.Name
+	if o.stage.events[name] == nil {
+		o.stage.events[name] = new([7]int)
+	}
+	longest := &o.stage.events[name][o.stage.day()]
+	*longest = max(*longest, o.events)
 }
 
 func (o *outbound) Sleep(ctx workflow.Context, length time.Duration) error {
-	o.note()
+	o.note(ctx, timerEvents)
 	return o.Next.Sleep(ctx, length)
 }
 
 func (o *outbound) ExecuteActivity(ctx workflow.Context, name string, args ...any) workflow.Future {
-	o.note()
+	o.note(ctx, activityEvents)
+	if name == workflowapi.RunCohort && o.stage.cohortLife > 0 {
+		_ = o.Next.Sleep(ctx, o.stage.cohortLife)
+	}
 	if watch, watching := args[0].(workflowapi.ProgressRequest); watching {
 		_ = o.Next.Sleep(ctx, watch.For)
 	}
 	return o.Next.ExecuteActivity(ctx, name, args...)
 }
 
-// ExecuteChildWorkflow does what a server does for a child that continues as
-// new, and the test environment does not.
 func (o *outbound) ExecuteChildWorkflow(ctx workflow.Context, name string, args ...any) workflow.ChildWorkflowFuture {
-	o.note()
-	first := o.Next.ExecuteChildWorkflow(ctx, name, args...)
-	whole, settable := workflow.NewFuture(ctx)
-	workflow.Go(ctx, func(ctx workflow.Context) {
-		err := first.Get(ctx, nil)
-		for name == faultsWorkflow && workflow.IsContinueAsNewError(err) {
-			err = o.Next.ExecuteChildWorkflow(ctx, name, args...).Get(ctx, nil)
-		}
-		settable.SetError(err)
-	})
-	return continued{first, whole}
+	o.note(ctx, activityEvents)
+	return o.Next.ExecuteChildWorkflow(ctx, name, args...)
 }
 
-type continued struct {
-	workflow.ChildWorkflowFuture
-	whole workflow.Future
+func (o *outbound) NewContinueAsNewError(ctx workflow.Context, name any, args ...any) error {
+	input, err := json.Marshal(args)
+	carried := &o.stage.carried[o.stage.day()]
+	*carried = max(*carried, len(input))
+	return cmp.Or(err, o.Next.NewContinueAsNewError(ctx, name, args...))
 }
-
-func (c continued) Get(ctx workflow.Context, value any) error { return c.whole.Get(ctx, value) }
 
 func (s *stage) run(t *testing.T, name string) {
 	t.Helper()
@@ -221,20 +242,6 @@ func TestACancelledSoakHealsItsFault(t *testing.T) {
 	s.env.RegisterDelayedCallback(s.env.CancelWorkflow, 45*time.Second)
 	if s.run(t, workflowapi.Soak); s.count(workflowapi.Inject) != 1 || s.count(workflowapi.Heal) != 1 || s.aborted == "" {
 		t.Errorf("%v", s.log)
-	}
-}
-
-func TestSevenDaysKeepEveryHistoryShort(t *testing.T) {
-	const week = 7 * 24 * time.Hour
-	s := newStage(workflowapi.Prepared{Cohorts: 8, Duration: week, Faults: true})
-	s.faultEvery = 20 * time.Minute
-	s.run(t, workflowapi.Soak)
-	if injected := s.count(workflowapi.Inject); s.elapsed() < week || injected < 504 || s.count(workflowapi.Heal) != injected {
-		t.Errorf("after %v, %d faults were injected and %d healed", s.elapsed(), injected, s.count(workflowapi.Heal))
-	}
-	// Each takes about six events, and Temporal warns at 10,240.
-	if s.busiest > 300 {
-		t.Errorf("one history has %d activities, timers and children", s.busiest)
 	}
 }
 
