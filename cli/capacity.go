@@ -17,6 +17,7 @@ var capacityFlags = []struct{ name, usage string }{
 	{"goal", "answer yes or no: does the target take `N` agents (or tasks a second)?"},
 	{"vary", "raise `WHAT`: agents (the default) or rate"},
 	{"max", "try no more than `N` agents (or tasks a second)"},
+	{"within", "answer within `TIME`, with a wider bracket if need be (default 3m, or longer for long trials)"},
 }
 
 func newCapacityCommand(drivers *driverSet) *cobra.Command {
@@ -31,6 +32,7 @@ func newCapacityCommand(drivers *driverSet) *cobra.Command {
 			"the generator was the limit.",
 		Example: "  leasesoak capacity --set target.reference.service_time=20ms --set target.reference.concurrency=4\n" +
 			"  leasesoak capacity queue.yaml --goal 5000\n" +
+			"  leasesoak capacity queue.yaml --within 10m\n" +
 			"  leasesoak capacity queue.yaml --vary rate --max 2000",
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {

@@ -10,6 +10,8 @@ type Capacity struct {
 	Rules   []string `json:"rules"`
 	// Sustained is nil unless the search confirmed where the target's limit lies.
 	Sustained *Sustained `json:"sustained,omitempty"`
+	// Unsure says why, if Sustained is wider than was asked for or its trials disagreed.
+	Unsure string `json:"unsure,omitempty"`
 	// AtLeast is a load that was confirmed to hold, where that limit was not found.
 	AtLeast float64 `json:"at_least,omitempty"`
 	// Limit is what gave way at the lowest load that did not hold.
@@ -103,7 +105,7 @@ const (
 	StepThreshold Outcome = "threshold"
 	StepRate      Outcome = "rate"
 	StepBacklog   Outcome = "backlog"
-	// StepSaturated kept those rules, but asked for more calls than the target can answer.
+	// StepSaturated kept those rules, but asked for more calls or tasks than the target gets through.
 	StepSaturated Outcome = "saturated"
 	// StepRamp raised its load until something gave way, to find where to look.
 	StepRamp Outcome = "ramp"

@@ -26,6 +26,9 @@ type Capacity struct {
 	Precision float64 `yaml:"precision,omitempty"`
 	// Confirm is how many trials must agree at each end of the interval. Zero is 2.
 	Confirm int `yaml:"confirm,omitempty"`
+	// Within is how long the search may take. It then answers with the bracket that it has.
+	// Zero is 3 minutes, or longer with a long lease or duration, and no limit beside a precision or confirm.
+	Within Span `yaml:"within,omitempty"`
 }
 
 const (

@@ -1,10 +1,12 @@
 package capacity
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -13,6 +15,7 @@ import (
 	"github.com/leasesoak/leasesoak/configs"
 	"github.com/leasesoak/leasesoak/fabric"
 	"github.com/leasesoak/leasesoak/internal/dev/testenv"
+	"github.com/leasesoak/leasesoak/internal/dev/testqueue"
 	"github.com/leasesoak/leasesoak/internal/judge/gate"
 	"github.com/leasesoak/leasesoak/internal/judge/timeline"
 	"github.com/leasesoak/leasesoak/internal/latency"
@@ -23,15 +26,16 @@ import (
 	"github.com/leasesoak/leasesoak/internal/scenario"
 )
 
+type shape testqueue.Shape
+
 // soak runs real agents against the server in virtual time, and says how long that took.
-func (s *server) soak(t *testing.T, tried *scenario.Scenario) (found *result.Result, took time.Duration) {
+func soak(t *testing.T, s *testqueue.Queue, tried *scenario.Scenario) (found *result.Result, took time.Duration) {
 	lease := time.Duration(tried.Lease)
 	thresholds, err := gate.New(tried.Thresholds, lease)
 	if err != nil {
 		t.Fatal(err)
 	}
 	course, total := timeline.New(), latency.Tally{}
-	s.random = rand.New(rand.NewPCG(tried.Seed, 2))
 	synctest.Test(t, func(t *testing.T) {
 		began := time.Now()
 		found, err = inprocess.Soak(t.Context(), s, inprocess.Config{
@@ -55,38 +59,52 @@ func (s *server) soak(t *testing.T, tried *scenario.Scenario) (found *result.Res
 	return found, took
 }
 
-// truth is the load that would use all of the server. It comes from the server's own
-// count of the work that ten minutes of a known load bring, with no call kept waiting.
+// truth is the most load that the server really takes.
 func (sh shape) truth(t *testing.T, base *scenario.Scenario) float64 {
-	if len(base.Thresholds) > 0 {
+	// A server that is both uneven and quick to shed fails too many calls before all of it is used.
+	if len(base.Thresholds) > 0 || sh.Uneven && sh.Sheds {
 		return sh.truthByThresholds(t, base)
 	}
-	const length = 10 * time.Minute
-	p, roomy := newPlan(base), &server{shape: sh}
-	// How long a retry waits makes no difference to the work of the long run.
-	roomy.slots, roomy.grants, roomy.backoff = 64, 0, min(sh.backoff, ms)
-	load := p.round(p.first / p.tasksAt(p.first, p.lease()) * 30)
-	roomy.soak(t, p.trial(load, 1000, []scenario.Phase{{Duration: p.span(length)}}))
-	if sh.grants > 0 {
-		return load * sh.grants * length.Seconds() / float64(roomy.granted)
-	}
-	return load * float64(sh.slots) * float64(length) / float64(roomy.busy)
+	return sh.fullUse(t, base)
 }
 
-// truthByThresholds bisects with trials of three minutes.
+// fullUse is the load that would use all of the server. It comes from the server's own
+// count of the work that ten minutes of a known load bring, with no call kept waiting.
+func (sh shape) fullUse(t *testing.T, base *scenario.Scenario) float64 {
+	const length = 10 * time.Minute
+	p, roomy := newPlan(base), testqueue.New(testqueue.Shape{Slots: 64, Service: sh.Service, Uneven: sh.Uneven, CheapPolls: sh.CheapPolls, Backoff: min(sh.Backoff, ms)}, 1)
+	// How long a retry waits makes no difference to the work of the long run.
+	load := p.round(p.first / p.tasksAt(p.first, p.lease()) * 30)
+	soak(t, roomy, p.trial(load, 1000, []scenario.Phase{{Duration: p.span(length)}}))
+	if sh.Grants > 0 {
+		return load * sh.Grants * length.Seconds() / float64(roomy.Granted)
+	}
+	return load * float64(sh.Slots) * float64(length) / float64(roomy.Busy)
+}
+
+// truthByThresholds bisects roughly, and then interpolates between trials of ten minutes on
+// either side. The pass or failure of any one trial near the limit would be a percent off.
 func (sh shape) truthByThresholds(t *testing.T, base *scenario.Scenario) float64 {
-	p := newPlan(base)
-	from, to := p.first, 4*p.first
-	for to > 1.01*from {
-		load := p.round(math.Sqrt(from * to))
-		found, _ := (&server{shape: sh}).soak(t, p.step(load, 1000, 3*time.Minute))
-		if found.Verdict == result.Fail {
-			to = load
-		} else {
+	p, seed := newPlan(base), uint64(1000)
+	used := func(load float64, length time.Duration) float64 {
+		seed++
+		tried := p.step(p.round(load), int(seed), length)
+		tried.Thresholds = p.thresholds
+		found, _ := soak(t, testqueue.New(testqueue.Shape(sh), seed), tried)
+		return p.thresholdShare(&step{trial: series.Trial{Scenario: tried, Result: found}})
+	}
+	to := sh.fullUse(t, base)
+	from := to / 2
+	for to > 1.025*from {
+		if load := math.Sqrt(from * to); used(load, time.Minute) < 1 {
 			from = load
+		} else {
+			to = load
 		}
 	}
-	return to
+	from, to = p.round(from/1.015), p.round(to*1.015)
+	under, over := math.Log(used(from, 10*time.Minute)), math.Log(used(to, 10*time.Minute))
+	return from * math.Pow(to/from, under/(under-over))
 }
 
 // betweenTrials is about what a real run takes to end one trial and start the next.
@@ -99,11 +117,21 @@ type searched struct {
 	bracketed, took time.Duration
 }
 
-func (sh shape) search(t *testing.T, base *scenario.Scenario) (s searched) {
+// search runs a whole search. Slowness, if set, multiplies the service time at each moment of it.
+func (sh shape) search(t *testing.T, base *scenario.Scenario, slowness func(time.Duration) float64) (s searched) {
 	var rounds [][]series.Trial
 	for next := New(base).Next(nil); len(next) > 0; next = New(base).Next(rounds) {
 		tried := parse(t, next[0].YAML())
-		found, took := (&server{shape: sh}).soak(t, tried)
+		server := testqueue.New(testqueue.Shape(sh), tried.Seed)
+		if slowness != nil {
+			var began time.Time
+			server.Slowness = func() float64 {
+				began = cmp.Or(began, time.Now())
+				return slowness(s.took + time.Since(began))
+			}
+		}
+		found, took := soak(t, server, tried)
+		found.Run.Started = time.Unix(0, 0).Add(s.took)
 		rounds = append(rounds, []series.Trial{{Folder: fmt.Sprint("trials/", len(rounds)), Scenario: tried, Result: found}})
 		if s.took += took + betweenTrials; s.from == 0 || s.to == 0 {
 			s.from, s.to = newPlan(base).replay(rounds).bracket()
@@ -122,55 +150,135 @@ const ms = time.Millisecond
 // starter is the load of the scenarios that init writes.
 const starter = "agents: 200\nlease: 2s\nduration: 30s\n"
 
-func TestTheAnswerIsJustUnderTheTruth(t *testing.T) {
+type target struct {
+	name, scenario string
+	shape
+}
+
+func builtIn() string {
 	text, _ := configs.Scenario("capacity")
-	builtIn := string(text)
-	cases := []struct {
-		name, scenario string
-		shape
-	}{
-		{"small", builtIn, shape{slots: 4, service: 20 * ms}},
-		{"under the first step", starter, shape{slots: 4, service: 10 * ms}},
-		{"long backoff", starter + "target: {guarantees: {backoff: 1m}}\n", shape{slots: 2, service: 2 * ms, backoff: time.Minute}},
-		{"by rate", builtIn + "capacity: {vary: rate}\n", shape{slots: 5, service: 10 * ms}},
-		{"large", starter, shape{slots: 4, service: ms}},
-		{"many slow slots", builtIn, shape{slots: 50, service: 100 * ms}},
-		{"uneven", starter, shape{slots: 2, service: ms, uneven: true}},
-		{"cheap polls", starter, shape{slots: 2, service: 2 * ms, cheapPolls: true}},
-		{"thrashing", builtIn, shape{slots: 4, service: 4 * ms, thrashes: true}},
-		{"shedding", starter, shape{slots: 2, service: ms, sheds: true}},
-		{"tight threshold", starter + "thresholds: [p99 < 25ms]\n", shape{slots: 2, service: 2 * ms, uneven: true}},
-		{"few grants", starter, shape{slots: 16, service: ms, grants: 300}},
+	return string(text)
+}
+
+// answer is the load that the search gave as the capacity.
+func (s searched) answer() float64 {
+	steps := s.Capacity.Steps
+	return steps[slices.IndexFunc(steps, func(step result.Step) bool { return step.Folder == s.Capacity.Shown })].Load
+}
+
+// expectUnderTheTruth searches with each seed, and also has the answer meet a lower bound.
+func (c target) expectUnderTheTruth(t *testing.T, seeds []uint64, closeEnough func(share float64, found searched) bool) {
+	t.Parallel()
+	base := parse(t, []byte(c.scenario))
+	truth := c.truth(t, base)
+	for _, base.Seed = range seeds {
+		found := c.search(t, base, nil)
+		share := found.answer() / truth
+		t.Logf("%.3f of %.0f, in %d trials and %.0f s; after %.0f s, %.2f to %.2f. %s",
+			share, truth, len(found.Capacity.Steps), found.took.Seconds(), found.bracketed.Seconds(), found.from/truth, found.to/truth, found.Capacity.Unsure)
+		if found.Verdict != result.Pass || share > 1 || !closeEnough(share, found) || found.took > 3*time.Minute {
+			t.Errorf("%q: %+v", found.Reasons, found.Capacity.Steps)
+		}
+		if found.bracketed > time.Minute || found.from > truth || found.to < truth {
+			t.Error("the first bracket is late or wrong")
+		}
 	}
-	seeds := uint64(3)
+}
+
+func TestTheAnswerIsJustUnderTheTruth(t *testing.T) {
+	targets := []target{
+		{"small", builtIn(), shape{Slots: 4, Service: 20 * ms}},
+		{"under the first step", starter, shape{Slots: 4, Service: 10 * ms}},
+		{"long backoff", starter + "target: {guarantees: {backoff: 1m}}\n", shape{Slots: 2, Service: 2 * ms, Backoff: time.Minute}},
+		{"by rate", builtIn() + "capacity: {vary: rate}\n", shape{Slots: 5, Service: 10 * ms}},
+		{"large", starter, shape{Slots: 4, Service: ms}},
+		{"many slow slots", builtIn(), shape{Slots: 50, Service: 100 * ms}},
+		{"uneven", starter, shape{Slots: 2, Service: ms, Uneven: true}},
+		{"cheap polls", starter, shape{Slots: 2, Service: 2 * ms, CheapPolls: true}},
+		{"thrashing", builtIn(), shape{Slots: 4, Service: 4 * ms, Thrashes: true}},
+		{"shedding", starter, shape{Slots: 2, Service: ms, Sheds: true}},
+		{"tight threshold", starter + "thresholds: [p99 < 25ms]\n", shape{Slots: 2, Service: 2 * ms, Uneven: true}},
+		{"few grants", starter, shape{Slots: 16, Service: ms, Grants: 300}},
+	}
+	seeds := []uint64{1, 101, 201}
 	if !testenv.Full() {
-		cases, seeds = cases[:3], 1
+		targets, seeds = targets[:3], seeds[:1]
 	}
-	for _, c := range cases {
+	for _, c := range targets {
 		t.Run(c.name, func(t *testing.T) {
-			t.Parallel()
-			base := parse(t, []byte(c.scenario))
-			truth := c.truth(t, base)
-			for seed := range seeds {
-				base.Seed = 100*seed + 1
-				found := c.search(t, base)
-				steps := found.Capacity.Steps
-				share := steps[slices.IndexFunc(steps, func(s result.Step) bool { return s.Folder == found.Capacity.Shown })].Load / truth
-				t.Logf("%.3f of %.0f, in %d trials and %.0f s; after %.0f s, %.2f to %.2f",
-					share, truth, len(steps), found.took.Seconds(), found.bracketed.Seconds(), found.from/truth, found.to/truth)
-				least, most, longest := 0.95, 1.0, 3*time.Minute
-				if c.grants > 0 || len(base.Thresholds) > 0 {
-					// No count of calls places these limits, so the search has only its trials to go by.
-					// It then falls short of its goals, as docs/capacity.md says.
-					least, most, longest = 0.93, 1.01, 6*time.Minute
-				}
-				if found.Verdict != result.Pass || share > most || share < least || found.took > longest {
-					t.Errorf("%q: %+v", found.Reasons, steps)
-				}
-				if found.bracketed > time.Minute || found.from > truth || found.to < truth {
-					t.Error("the first bracket is late or wrong")
-				}
-			}
+			c.expectUnderTheTruth(t, seeds, func(share float64, _ searched) bool { return share >= 0.95 })
 		})
+	}
+}
+
+// drawTarget makes up a target whose limit is, by turns, on calls, on grants and on latency.
+func drawTarget(number uint64) target {
+	random := rand.New(rand.NewPCG(number, 3))
+	between := func(least, most float64) float64 { return least * math.Pow(most/least, random.Float64()) }
+	c := target{name: fmt.Sprint(number), scenario: []string{starter, builtIn()}[random.IntN(2)]}
+	calls := between(300, 1200)
+	c.Slots, c.Uneven = int(between(1, 17)), random.IntN(2) == 0
+	c.Service = time.Duration(float64(c.Slots) / calls * float64(time.Second))
+	switch number % 3 {
+	case 0:
+		c.CheapPolls, c.Thrashes, c.Sheds = random.IntN(3) == 0, random.IntN(3) == 0, random.IntN(3) == 0
+	case 1:
+		c.Slots, c.Service, c.Grants = 32, ms, calls/5
+	case 2:
+		// The limit is some way above what a call takes by itself at that percentile.
+		percent := []float64{90, 95, 99}[random.IntN(3)]
+		limit := -math.Log(1-percent/100) * (c.Service.Seconds() + between(3, 10)/calls)
+		c.Uneven, c.scenario = true, c.scenario+fmt.Sprintf("thresholds: [p%v < %.1fms]\n", percent, 1000*limit)
+	}
+	return c
+}
+
+// Some of these are too noisy for three minutes to place their limit within 5%.
+func TestADrawnTargetIsAnsweredJustUnderTheTruthOrCalledUnsure(t *testing.T) {
+	testenv.OnlyInFull(t, "it takes minutes")
+	for number := range uint64(12) {
+		c := drawTarget(number)
+		t.Run(c.name, func(t *testing.T) {
+			t.Logf("%+v %v", c.shape, parse(t, []byte(c.scenario)).Thresholds)
+			c.expectUnderTheTruth(t, []uint64{number + 1}, func(share float64, found searched) bool { return share >= 0.95 || found.Capacity.Unsure != "" })
+		})
+	}
+}
+
+// wandering returns a slowness that moves between 1 and 1.5, at random times some seconds apart.
+func wandering(seed uint64) func(time.Duration) float64 {
+	random := rand.New(rand.NewPCG(seed, 4))
+	var until time.Duration
+	var slowness float64
+	return func(at time.Duration) float64 {
+		for at >= until {
+			until, slowness = until+time.Duration(random.ExpFloat64()*float64(15*time.Second)), 1+random.Float64()/2
+		}
+		return slowness
+	}
+}
+
+func TestAnUnsteadyTargetIsAnsweredInTime(t *testing.T) {
+	server, base := shape{Slots: 4, Service: 5 * ms}, parse(t, []byte(starter))
+	seeds := uint64(1)
+	if testenv.Full() {
+		seeds = 12
+	}
+	best := server.truth(t, base)
+	for seed := range seeds {
+		base.Seed = 100*seed + 1
+		found := server.search(t, base, wandering(seed))
+		c := found.Capacity
+		t.Logf("%.2f of the best, in %d trials and %.0f s: %s", found.answer()/best, len(c.Steps), found.took.Seconds(), c.Unsure)
+		if c.Sustained == nil || found.took > 3*time.Minute || found.answer() > best {
+			t.Errorf("%q: %+v", found.Reasons, c.Steps)
+			continue
+		}
+		if measured := slices.DeleteFunc(found.Timeline, func(point result.Point) bool { return point.Phase != measured }); len(measured) < 30 {
+			t.Errorf("the answer held for only %d seconds", len(measured))
+		}
+		if wide := c.Sustained.Agents.High > 1.05*c.Sustained.Agents.Low; wide != strings.Contains(strings.Join(found.Reasons, " "), "--within") {
+			t.Errorf("%+v: %q", c.Sustained.Agents, found.Reasons)
+		}
 	}
 }

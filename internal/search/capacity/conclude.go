@@ -47,8 +47,10 @@ func (l *loadSearch) shown() step {
 	switch {
 	case l.obstacle() != "":
 		return l.last()
+	case l.answer() != nil:
+		return slices.MaxFunc(l.answer().held, func(a, b step) int { return cmp.Compare(a.planned(), b.planned()) })
 	case l.low != nil:
-		return l.answer().held[len(l.answer().held)-1]
+		return l.low.held[0]
 	case l.high != nil:
 		return l.high.failed[0]
 	}
@@ -92,7 +94,7 @@ func (l *loadSearch) doubt(stopped bool) string {
 		return obstacle
 	case more:
 		return "the search ended before it had an answer: " + l.last().trial.Result.Reasons[0]
-	case l.low == nil:
+	case l.answer() == nil:
 		return ""
 	}
 	// The thresholds after the scenario's own serve only to end a step early.
@@ -107,29 +109,30 @@ func (l *loadSearch) decide(found *result.Result, stopped bool) {
 	if doubt := l.doubt(stopped); doubt != "" {
 		found.Verdict, found.Reasons = result.Inconclusive, []string{doubt}
 		if l.high != nil {
-			found.Reasons = append(found.Reasons, l.limitInWords(l.limit()))
+			found.Reasons = append(found.Reasons, l.limitInWords(l.firstLimit()))
 		}
 		return
 	}
 	c := found.Capacity
 	if l.high != nil {
-		c.Limit = l.limit()
+		c.Limit = l.firstLimit()
 	}
 	byGenerator := c.Limit != nil && c.Limit.Outcome == result.StepGenerator
 	held := 0.0
-	if l.low != nil {
+	if l.answer() != nil {
 		held, c.SafeLease = l.answer().load, safeLease(l.answer())
 	}
 	if c.Limit == nil || byGenerator {
 		c.AtLeast = held
-	} else if l.low != nil {
+	} else if held > 0 {
 		c.Sustained, c.Knee, c.Fit = l.sustained(), knee(l.curve()), fitLaw(l.curve())
+		c.Unsure = l.unsure()
 	}
 
 	switch met := held > 0 && held >= l.goal; {
 	case met && (l.goal > 0 || !byGenerator):
 		found.Verdict = result.Pass
-	case byGenerator || c.Limit == nil:
+	case byGenerator || c.Limit == nil || held > 0 && l.within(l.goal) < l.high.load:
 		found.Verdict = result.Inconclusive
 	default:
 		found.Verdict = result.Fail
@@ -137,6 +140,8 @@ func (l *loadSearch) decide(found *result.Result, stopped bool) {
 	if c.Goal != nil && found.Verdict != result.Inconclusive {
 		c.Goal.Headroom = held/l.goal - 1
 		found.Reasons = []string{l.goalInWords(c)}
+	} else if c.Goal != nil && c.Sustained != nil {
+		found.Reasons = []string{fmt.Sprintf("there was no time to decide whether the target takes %s", l.words(l.goal))}
 	} else {
 		found.Reasons = nil
 	}
@@ -146,8 +151,34 @@ func (l *loadSearch) decide(found *result.Result, stopped bool) {
 	}
 }
 
-// limit blames the target only if most of the failures were its own.
-func (l *loadSearch) limit() *result.Limit {
+// unsure says how much wider than was asked the bracket is, and why, or is empty.
+func (l *loadSearch) unsure() string {
+	answer, heaviest := l.answer().load, l.heaviestHeld()
+	lightest := l.levels[slices.IndexFunc(l.levels, func(r *level) bool { return len(r.failed) > 0 })].load
+	disagreed := fmt.Sprintf("the target was unsteady: %s held in one trial, and %s did not in another", l.words(heaviest), humanize.Commaf(lightest))
+	var why string
+	switch ceilings := l.calls.ceilings; {
+	case l.high.load <= l.upperEnd(answer) && heaviest > l.upperEnd(l.high.load):
+		return disagreed + ", so this is its capacity at the worse times"
+	case l.high.load <= l.upperEnd(answer):
+		return ""
+	case heaviest > lightest*(1+l.precision/2):
+		why = disagreed
+	case len(ceilings) > 0 && slices.Max(ceilings) > slices.Min(ceilings)*(1+l.precision):
+		why = fmt.Sprintf("the target was unsteady: with calls queueing, it answered %s a second in one trial and %s in another",
+			figure(slices.Max(ceilings)), figure(slices.Min(ceilings)))
+	case l.margin() > l.precision/2:
+		why = l.limit.basis + " varied too much"
+	default:
+		why = "there was no time for more trials"
+	}
+	spent, _ := l.spent()
+	return fmt.Sprintf("the bracket is %.1f%% wide, not %.3g%%, because %s; for a longer search, add --within %.0fm",
+		100*(l.high.load/answer-1), 100*l.precision, why, math.Ceil(3*max(spent, usualTime).Minutes()))
+}
+
+// firstLimit blames the target only if most of the failures were its own.
+func (l *loadSearch) firstLimit() *result.Limit {
 	var own, excused []step
 	for _, s := range l.high.failed {
 		if s.Outcome == result.StepGenerator {
@@ -197,11 +228,11 @@ func (l *loadSearch) findings(c *result.Capacity) []string {
 	switch s := c.Sustained; {
 	case s != nil:
 		tasks := s.TasksPerSecond
-		return []string{
+		return slices.DeleteFunc([]string{
 			fmt.Sprintf("capacity: %s agents (%[1]s to %s) and %s tasks a second (%s to %s)",
 				humanize.Commaf(s.Agents.Value), humanize.Commaf(s.Agents.High), figure(tasks.Value), figure(tasks.Low), figure(tasks.High)),
-			l.limitInWords(c.Limit),
-		}
+			c.Unsure, l.limitInWords(c.Limit),
+		}, func(line string) bool { return line == "" })
 	case c.Limit == nil:
 		return []string{fmt.Sprintf("%s held, the most that the search may try: the capacity is at least that", l.words(c.AtLeast))}
 	case c.Limit.Outcome == result.StepGenerator:

@@ -59,7 +59,7 @@ func (l *loadSearch) lightSamples() (samples []sample) {
 		if len(points) == secondsEach && load < lightShare*l.levels[0].load {
 			samples = append(samples, sample{
 				load: load, calls: meanOf(points, answered),
-				tasks:   meanOf(points, func(point result.Point) float64 { return point.CompletedPerSecond }),
+				tasks:   meanOf(points, completed),
 				latency: meanOf(points, func(point result.Point) float64 { return point.P50 }),
 			})
 		}

@@ -8,7 +8,6 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/leasesoak/leasesoak/internal/result"
 	"github.com/leasesoak/leasesoak/internal/run/series"
 )
 
@@ -33,8 +32,8 @@ func (p *plan) Forecast(rounds [][]series.Trial) series.Forecast {
 // bracket returns the loads between which the limit seems to lie. An end that is not known is zero.
 func (l *loadSearch) bracket() (from, to float64) {
 	guess, factor := l.guess, guessError
-	if l.flow.known() {
-		guess, factor = l.flow.limit(), firstStride
+	if l.limit.load > 0 && len(l.levels) > 0 {
+		guess, factor = l.limit.load, max(firstStride, 1+l.margin())
 	}
 	if guess > 0 {
 		from, to = l.within(l.round(guess/factor)), l.within(l.round(guess*factor))
@@ -55,40 +54,37 @@ func (l *loadSearch) bracket() (from, to float64) {
 	return from, to
 }
 
-func (l *loadSearch) isOpen() bool {
-	_, open := l.newLoad()
-	return open
-}
-
-// usualSettling is how many leases a trial takes beyond its load, until one has been seen to.
-const usualSettling = 3
-
 func (l *loadSearch) timeLeft() time.Duration {
 	next := l.next()
 	if next == nil {
 		return 0
 	}
-	beyond := usualSettling * l.lease()
-	if len(l.steps) > 0 && l.last().Outcome != result.StepRamp && l.last().trial.Result.Settling != nil {
-		// Holders finish, and leases are left to lapse, before settling begins.
-		beyond = l.lease() + time.Duration(l.last().trial.Result.Settling.Seconds*float64(time.Second))
-	}
+	spent, beyond := l.spent()
+	first := next.Duration.Of(l.granted()) + beyond
 	from, to := l.bracket()
 	load := cmp.Or(from, to, l.first)
-	lasting := func(length time.Duration) time.Duration {
-		return l.step(load, 0, length).Duration.Of(l.lease()) + beyond
-	}
+	brief := l.briefly(load, longestStep)
 	// These are the brief steps after the next trial.
 	steps := 3.0
 	switch {
-	case l.low != nil && l.high != nil:
-		steps = max(math.Ceil(math.Log2(math.Log(to/from)/l.width))-1, 0)
-	case l.flow.known():
+	case len(l.levels) == 0:
+	case l.isNarrowed():
+		return first
+	case l.limit.load > 0 && l.isSharp() && l.high != nil:
+		steps = 0
+	case l.limit.load > 0:
 		steps = 1
+	case l.low != nil && l.high != nil:
+		steps = max(math.Ceil(math.Log2(math.Log(to/from)/l.precision)), 0)
 	}
-	left := next.Duration.Of(l.lease()) + beyond + time.Duration(steps)*lasting(l.briefly(load, longestStep))
-	if len(l.steps) == 0 || l.isOpen() || l.high != nil && !l.highIsConfirmed() {
-		left += lasting(max(l.briefly(load, longestStep), l.inFull()))
+	left := first + time.Duration(steps)*l.cost(brief)
+	if !l.isOnAim(l.answer()) {
+		left += l.cost(max(brief, l.inFull()))
 	}
-	return left
+	return max(min(left, l.allowed()-spent), first)
+}
+
+func (l *loadSearch) isNarrowed() bool {
+	probe, _ := l.probe()
+	return probe == 0
 }

@@ -23,15 +23,14 @@ import (
 const (
 	defaultPrecision = 0.05
 	defaultConfirm   = 2
-	// widestMargin is how far below the highest load that held the answer may be put.
-	// No short trial can tell a load that is a little too high from one that is not.
-	widestMargin = 0.02
 	// A step is measured for at least this many leases, and this long.
 	fewestLeases = 3
 	shortestStep = 5 * time.Second
 	// A light step goes on until it has had enoughTasks for the default precision, but for no longer than this.
-	enoughTasks   = 600
-	longestStep   = 12 * time.Second
+	enoughTasks = 600
+	longestStep = 12 * time.Second
+	// A sample has sampleLengths times the tasks, since all that follows rests on it.
+	sampleLengths = 4
 	longestSample = 24 * time.Second
 	// settleLeases outlasts the wait for a task that a correct fabric still owes.
 	settleLeases = 6
@@ -58,8 +57,7 @@ type plan struct {
 	thresholds []scenario.Threshold
 	// first, least and most are loads, and so is goal unless it is zero.
 	first, least, most, goal float64
-	// precision is shared between the search, which narrows to width, and the answer's margin.
-	precision, width, margin float64
+	precision                float64
 	confirm                  int
 	// skipsBackoff says that base releases the tasks that the user's scenario fails.
 	skipsBackoff bool
@@ -74,8 +72,6 @@ func newPlan(s *scenario.Scenario) *plan {
 		base: s, byRate: settings.Varied() == scenario.VaryRate, thresholds: thresholdsOf(s), goal: settings.Goal,
 		precision: cmp.Or(settings.Precision, defaultPrecision), confirm: cmp.Or(settings.Confirm, defaultConfirm),
 	}
-	p.margin = min(0.4*p.precision, widestMargin)
-	p.width = (1+p.precision)*(1-p.margin) - 1
 	p.first, p.least, p.most = float64(s.Agents), float64(p.fewestAgents()), float64(p.mostAgents())
 	if p.byRate {
 		p.first, p.least, p.most = float64(s.Rate), scenario.LeastCapacityRate, p.round(p.most/p.agentsPerRate())
@@ -136,6 +132,8 @@ func (p *plan) above(load float64) float64 {
 	}
 	return load + math.Pow(10, math.Floor(math.Log10(load))-2)
 }
+
+func (p *plan) below(load float64) float64 { return p.round(2*load - p.above(load)) }
 
 func (p *plan) roundDown(load float64) float64 { return p.round(load - 0.499*(p.above(load)-load)) }
 

@@ -1,6 +1,7 @@
 package capacity
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -15,6 +16,8 @@ const (
 	// A ramp doubles its load this many times, each in as long as the briefest step measures.
 	doublings = 5
 	mostRamps = 4
+	// rampBack is the factor by which a ramp starts lower than one that began too high.
+	rampBack = 4
 	// guessError is the factor by which a ramp's guess may be off either way.
 	guessError = 1.3
 )
@@ -62,16 +65,20 @@ func (p *plan) judgeRamp(s step) step {
 		return s
 	case !stopped && found.Settling != nil:
 		s.Detail = "the ramp reached " + p.words(s.Load) + ", and nothing gave way"
+		s.rampAgain = s.Load
 		return s
 	}
 	// The load went on rising while the window filled and was reported.
 	s.guess = p.loadAt(&s, s.points[len(s.points)-1].At-p.window().Seconds())
-	if limit := p.roughLimit(&s); limit > 0 {
-		s.guess = min(s.guess, limit)
-	} else if limit := p.completionLimit(&s); limit > 0 {
-		s.guess = min(s.guess, limit)
+	alone := p.countable([]step{s})
+	calls := p.measureCalls(alone)
+	counted := cmp.Or(calls.roughLimit(), p.estimateByTasks(alone).load)
+	if start := p.loadAt(&s, 0); counted == 0 && s.Load == start && start > p.least {
+		// It gave way at once, so the limit may be anywhere below.
+		s.guess, s.rampAgain = 0, p.within(p.round(start/rampBack))
+	} else {
+		s.guess = p.within(p.round(min(s.guess, cmp.Or(counted, s.guess))))
 	}
-	s.guess = p.within(p.round(s.guess))
 	if s.Detail = "the ramp reached " + p.words(s.Load) + ", and "; stopped {
 		s.Detail += fmt.Sprintf("%s failed", gaveWay.Rule)
 	} else {
@@ -91,17 +98,4 @@ func (p *plan) loadAt(s *step, seconds float64) float64 {
 		return p.round(phase.ScheduledRate())
 	}
 	return float64(phase.Agents)
-}
-
-// completionLimit returns the load whose tasks the ramp completed at best, if it
-// ended by completing far fewer than it was asked to.
-func (p *plan) completionLimit(s *step) float64 {
-	asked, best := p.tasksAt(s.Load, s.lease()), 0.0
-	for i := 3; i <= len(s.points); i++ {
-		best = max(best, meanOf(s.points[i-3:i], func(point result.Point) float64 { return point.CompletedPerSecond }))
-	}
-	if asked == 0 || best > asked/2 {
-		return 0
-	}
-	return s.Load * best / asked
 }

@@ -18,15 +18,9 @@ const (
 	stepDown = 4
 	// firstStride is how far it moves from a guess at first.
 	firstStride = 1.08
-	// mostTrials bounds the trials of a search, beside those that confirm its answer.
-	mostTrials = 50
+	// retreat is the share of a load that failed unforeseen at which the last trial in time is run.
+	retreat = 0.75
 )
-
-// level is the trials of one load. The load holds if most of them did.
-type level struct {
-	load         float64
-	held, failed []step
-}
 
 // loadSearch is where a search stands.
 type loadSearch struct {
@@ -34,55 +28,31 @@ type loadSearch struct {
 	steps []step
 	// levels are in order of load.
 	levels []*level
-	// high is the lowest load that fails, and low the highest under it that
-	// holds. Either may be nil.
+	// high is the lowest load that counts as too much, and low the highest under it that
+	// held. Either may be nil.
 	low, high *level
-	flow      flow
+	calls     callFlow
+	// limit is the estimate to go by. Expected is the same, or one that a failure has refuted.
+	limit, expected estimate
+	// lowest is the load of the lowest estimate, refuted or not.
+	lowest float64
 	// guess is that of the latest ramp, and ramps is how many there have been.
 	guess float64
 	ramps int
 }
 
 func (p *plan) replay(rounds [][]series.Trial) *loadSearch {
-	p = p.allowingForBackoff(slices.Concat(rounds...))
-	l := &loadSearch{plan: p}
+	trials := slices.Concat(rounds...)
+	l := &loadSearch{plan: p.allowingForBackoff(trials)}
 	var steps []step
-	for _, trial := range slices.Concat(rounds...) {
-		steps = append(steps, p.judge(trial))
-	}
-	l.flow = p.measureFlow(steps)
-	for _, s := range steps {
-		l.add(l.flow.review(s))
-	}
-	for _, r := range l.levels {
-		if len(r.failed) > len(r.held) {
-			l.high = r
-			break
-		}
-		if len(r.held) > len(r.failed) {
-			l.low = r
+	for _, trial := range trials {
+		s := l.judge(trial)
+		if steps = append(steps, s); s.Outcome == result.StepRamp {
+			l.guess, l.ramps = s.guess, l.ramps+1
 		}
 	}
+	l.weigh(steps)
 	return l
-}
-
-func (l *loadSearch) add(s step) {
-	l.steps = append(l.steps, s)
-	if s.Outcome == result.StepRamp {
-		l.guess, l.ramps = s.guess, l.ramps+1
-	}
-	if s.Outcome != result.StepHeld && !s.overloaded() {
-		return
-	}
-	index, known := slices.BinarySearchFunc(l.levels, s.Load, func(r *level, load float64) int { return cmp.Compare(r.load, load) })
-	if !known {
-		l.levels = slices.Insert(l.levels, index, &level{load: s.Load})
-	}
-	if r := l.levels[index]; s.overloaded() {
-		r.failed = append(r.failed, s)
-	} else {
-		r.held = append(r.held, s)
-	}
 }
 
 // Next returns one trial, since two at once would share the target.
@@ -114,7 +84,7 @@ func (l *loadSearch) obstacle() string {
 	case again && last.Outcome == result.StepVoid:
 		return fmt.Sprintf("two trials in a row could not be carried out: at %s, %s", l.words(last.Load), last.Detail)
 	}
-	if l.next() != nil && len(l.steps) >= mostTrials+4*l.confirm {
+	if len(l.steps) >= mostTrials+4*l.confirm && l.next() != nil {
 		return fmt.Sprintf("%d trials did not agree on a limit: lengthen duration, or quieten the machines", len(l.steps))
 	}
 	return ""
@@ -122,7 +92,7 @@ func (l *loadSearch) obstacle() string {
 
 // shouldHold reports whether a load has held before, or is the lightest there is.
 func (l *loadSearch) shouldHold(load float64) bool {
-	return load <= l.least || slices.ContainsFunc(l.levels, func(r *level) bool { return r.load >= load && len(r.held) > 0 })
+	return load <= max(l.least, l.heaviestHeld())
 }
 
 // next returns the trial to run, unless the answer is confirmed.
@@ -136,9 +106,6 @@ func (l *loadSearch) next() *scenario.Scenario {
 	if load == 0 {
 		return nil
 	}
-	if l.failsInTime() {
-		length = max(length, l.inFull())
-	}
 	return l.step(load, len(l.steps), length)
 }
 
@@ -150,210 +117,98 @@ func (l *loadSearch) rampFrom() (load float64, due bool) {
 	case l.high != nil || l.ramps >= mostRamps:
 		return 0, false
 	case l.last().Outcome == result.StepRamp:
-		return l.last().Load, l.guess == 0
+		return l.last().rampAgain, l.guess == 0
 	case l.low == nil || l.last().Outcome != result.StepHeld:
 		return 0, false
 	}
-	return l.low.load, l.low.load > max(l.guess, l.flow.limit())*guessError
+	full := l.inFull()
+	return l.low.load, l.low.load > max(l.guess, l.lowest)*guessError && l.hasTimeFor(full, full, full)
 }
 
-// nextLoad returns a load and for how long to measure it, or zero.
+// nextLoad returns a load and for how long to measure it, or zero. While it narrows the
+// bracket, it keeps time for a full trial of the answer, and for another should that fail.
 func (l *loadSearch) nextLoad() (float64, time.Duration) {
-	load, needed := l.loadToRepeat()
-	if !needed {
-		if load, needed = l.loadToSample(); needed {
-			return load, l.briefly(load, longestSample)
-		}
-		load, needed = l.newLoad()
+	if load := l.loadAfterLoss(); load > 0 {
+		return load, l.briefly(load, longestStep)
 	}
+	probe, length := l.probe()
+	answer, aim := l.answer(), l.aim()
+	full := max(l.briefly(cmp.Or(aim, l.first), longestStep), l.inFull())
+	if l.failsInTime() {
+		length = max(length, l.inFull())
+	}
+	onAim := l.isOnAim(answer)
+	// A ceiling needs few probes, so its full trial comes while there is time for a second.
+	early := answer == nil || !onAim && l.limit.load > 0 && !l.limit.isLine()
 	switch {
-	case needed && !l.flow.known() && l.low != nil && l.high != nil && l.high.load < l.low.load*(1+2*defaultPrecision):
-		// With no count of calls to go by, the last steps must tell a slight overload from chance themselves.
-		return load, max(l.briefly(load, 0), longestStep)
-	case needed:
-		return load, l.briefly(load, longestStep)
-	case l.needsOverload():
-		load = l.within(l.round(l.high.load * (1 + l.precision)))
-		return load, l.briefly(load, longestStep)
-	case l.high != nil && !l.highIsConfirmed():
-		return l.high.load, l.briefly(l.high.load, longestStep)
-	case l.low != nil && !l.answerIsConfirmed():
-		return l.answerLoad(), max(l.briefly(l.answerLoad(), longestStep), l.inFull())
+	case probe > 0 && (l.high == nil || aim == 0):
+		// The time limit waits for a bracket.
+		return probe, length
+	case aim == 0 || l.high != nil && aim >= l.high.load:
+		return 0, 0
+	case early && probe > 0 && l.hasTimeFor(length, full, full):
+		return probe, length
+	case early && l.hasTimeFor(full, full):
+		return aim, full
+	case answer == nil:
+		return l.lastChance(aim, 0), full
+	case probe > 0 && l.hasTimeFor(length, full):
+		return probe, length
+	case !onAim && l.hasTimeFor(full):
+		return l.lastChance(aim, answer.load), full
+	case probe > 0 && l.limit.load == 0 && l.high.load > l.upperEnd(probe) && probe > answer.load && l.hasTimeFor(full):
+		// A brief trial that held there could not be confirmed in time.
+		return probe, full
+	case probe >= answer.load && l.hasTimeFor(length):
+		return probe, length
 	}
 	return 0, 0
 }
 
+// lastChance returns the load to confirm when there may be no time to try another. After
+// a surprise it is well under the aim: halfway to a load that is confirmed, if there is one.
+func (l *loadSearch) lastChance(aim, confirmed float64) float64 {
+	if l.high == nil || l.hasTimeFor(l.inFull(), l.inFull()) {
+		return aim
+	}
+	// Only a line expects a full trial to fail now and then.
+	surprised := !l.limit.isLine() && l.failedAsAnswer()
+	switch {
+	case confirmed > aim, confirmed > 0 && !surprised:
+		return aim
+	case confirmed > 0:
+		return min(aim, max(l.round(math.Sqrt(confirmed*l.high.load)), l.above(confirmed)))
+	case l.limit.load > 0 && !surprised && l.hasTimeFor(0):
+		return aim
+	}
+	return l.within(l.round(min(aim, retreat*l.high.load, cmp.Or(l.lowest/firstStride, aim))))
+}
+
+// failedAsAnswer reports whether the high end failed in a trial that was longer than a probe.
+func (l *loadSearch) failedAsAnswer() bool {
+	return slices.ContainsFunc(l.high.failed, func(s step) bool { return l.isFull(s) && s.planned() > longestStep })
+}
+
 // failsInTime reports whether a load has failed in a full trial that held in a brief one.
 func (l *loadSearch) failsInTime() bool {
-	return slices.ContainsFunc(l.steps, func(failed step) bool {
-		return failed.overloaded() && failed.planned() >= l.inFull() && slices.ContainsFunc(l.steps, func(held step) bool {
-			return held.Outcome == result.StepHeld && held.Load >= failed.Load && held.planned() < l.inFull()
-		})
+	return l.high != nil && slices.ContainsFunc(l.high.failed, l.isFull) && slices.ContainsFunc(l.steps, func(s step) bool {
+		return s.Outcome == result.StepHeld && s.Load >= l.high.load && !l.isFull(s)
 	})
 }
 
-// needsOverload reports whether the high end rests on a ceiling that no step has reached.
-func (l *loadSearch) needsOverload() bool {
-	return l.high != nil && l.flow.rough && l.high.failed[0].Outcome == result.StepSaturated && l.high == l.levels[len(l.levels)-1] &&
-		l.within(l.round(l.high.load*(1+l.precision))) > l.high.load
-}
-
-// highIsConfirmed also counts the failures just above. By default one is enough, if
-// the calls that the target can answer account for it.
-func (l *loadSearch) highIsConfirmed() bool {
-	failures := 0
-	for _, r := range l.levels {
-		if r.load >= l.high.load && r.load <= l.high.load*(1+l.precision) {
-			failures += len(r.failed)
-		}
-	}
-	return failures >= l.confirm || l.base.Capacity.Confirm == 0 && l.flow.exceededBy(l.high.load)
-}
-
-// answerLoad lies a margin below the highest load that held, but not below a goal that held.
-func (l *loadSearch) answerLoad() float64 {
-	if l.high == nil {
-		return l.low.load
-	}
-	margin := l.margin
-	if !l.flow.known() {
-		// Trials alone place the limit less surely than a count of calls does.
-		margin *= 2
-	}
-	load := l.within(l.round(max(l.low.load*(1-margin), l.high.load/(1+l.precision))))
-	if load*(1+l.precision) < l.high.load && !l.byRate {
-		load++
-	}
-	if l.goal <= l.low.load {
-		load = max(load, l.goal)
-	}
-	return min(load, l.low.load)
-}
-
-// answer returns the trials of the answer, or of the highest load that held until it has held too.
-func (l *loadSearch) answer() *level {
-	for _, r := range l.levels {
-		if r.load == l.answerLoad() && len(r.held) > len(r.failed) {
-			return r
-		}
-	}
-	return l.low
-}
-
-// answerIsConfirmed also counts the trials that held just above the answer.
-func (l *loadSearch) answerIsConfirmed() bool {
-	answer, held := l.answer(), 0
-	for _, r := range l.levels {
-		if r.load >= answer.load && r.load <= l.low.load {
-			held += len(r.held)
-		}
-	}
-	isFull := func(s step) bool { return s.planned() >= l.inFull() }
-	return answer.load == l.answerLoad() && held >= l.confirm && slices.ContainsFunc(answer.held, isFull)
-}
-
-// loadToSample returns a load well within the limit, if the calls of one are yet to be counted.
-func (l *loadSearch) loadToSample() (float64, bool) {
-	switch {
-	case !l.flow.needsSample():
-	case l.low != nil:
-		load := l.within(l.round(l.low.load * sampleShare))
-		return load, load < l.levels[0].load && l.levels[0].load > lightShare*l.low.load
-	case len(l.levels) == 0:
-		return l.within(l.round(l.guess * sampleShare)), l.guess > 0
-	}
-	return 0, false
-}
-
-// loadToRepeat returns a load to try before the search builds on its last step.
-func (l *loadSearch) loadToRepeat() (float64, bool) {
+// loadAfterLoss returns the load to try if the last trial measured nothing, or zero.
+func (l *loadSearch) loadAfterLoss() float64 {
 	if len(l.steps) == 0 {
-		return l.first, true
+		return l.first
 	}
-	last := l.last()
-	switch {
+	switch last := l.last(); {
 	case last.Outcome == result.StepVoid:
-		return last.Load, true
+		return last.Load
 	// A target that stopped answering may be overloaded or down. A lighter load tells which.
 	case last.Outcome == result.StepSilent && l.low != nil:
-		return min(l.low.load, last.Load), true
+		return min(l.low.load, last.Load)
 	case last.Outcome == result.StepSilent:
-		return l.within(l.round(last.Load / stepDown)), true
+		return l.within(l.round(last.Load / stepDown))
 	}
-	for _, r := range l.levels {
-		if r == l.high {
-			break
-		}
-		if len(r.held) == len(r.failed) && (l.low == nil || r.load > l.low.load) {
-			return r.load, true
-		}
-	}
-	// One stall would send the whole search the wrong way.
-	if l.high != nil && len(l.high.failed) < min(l.confirm, 2) && l.surprises(l.high) {
-		return l.high.load, true
-	}
-	return 0, false
-}
-
-// surprises reports whether a load failed although a heavier one held or the target
-// had calls to spare, or was the first to fail, unforetold and without falling behind.
-func (l *loadSearch) surprises(r *level) bool {
-	if r.failed[0].Outcome == result.StepThreshold && r.load < l.flow.limit() && l.limitedByCalls() {
-		return true
-	}
-	if r != l.levels[len(l.levels)-1] {
-		return slices.ContainsFunc(l.levels, func(other *level) bool { return other.load > r.load && len(other.held) > len(other.failed) })
-	}
-	s := r.failed[0]
-	return (l.guess == 0 || r.load < l.guess/guessError) && s.Asked > 0 && s.TasksPerSecond > 0.9*s.Asked
-}
-
-// limitedByCalls reports whether no load has been confirmed to fail with calls to spare.
-func (l *loadSearch) limitedByCalls() bool {
-	return !slices.ContainsFunc(l.levels, func(r *level) bool { return r.load < l.flow.limit() && len(r.failed) > max(len(r.held), 1) })
-}
-
-// stride grows as the loads tried move away from the ramp's guess.
-func (l *loadSearch) stride(from, longest float64) float64 {
-	if l.guess == 0 {
-		return longest
-	}
-	return min(max(from/l.guess, l.guess/from, firstStride, 1+l.width), longest)
-}
-
-// newLoad goes to either side of where the limit is expected, and otherwise steps
-// up, steps down or bisects. It does not pass over the goal.
-func (l *loadSearch) newLoad() (float64, bool) {
-	from, to := 0.0, math.Inf(1)
-	if l.low != nil {
-		from = l.low.load
-	}
-	if l.high != nil {
-		to = l.high.load
-	}
-	var load float64
-	under := l.round(l.flow.limit() / (1 + l.width/3))
-	switch {
-	case to <= from*(1+l.width):
-	case len(l.levels) == 0:
-		load = cmp.Or(l.guess, l.last().Load)
-	case from*(1+l.width/2) < under && under < to:
-		load = under
-	case under*(1-l.width) < from && from < under*(1+l.width*3/4):
-		load = max(l.roundDown(from*(1+l.width)), l.above(from))
-	case l.high == nil:
-		load = max(from*l.stride(from, stepUp), l.above(from))
-	case l.low == nil:
-		load = min(to/l.stride(to, stepDown), 2*to-l.above(to))
-	default:
-		load = math.Sqrt(from * to)
-	}
-	if load > 0 {
-		load = l.within(l.round(load))
-	}
-	open := from < load && load < to
-	if goal := l.within(l.goal); l.goal > 0 && from < goal && goal < to && (!open || l.high == nil && goal < load) {
-		return goal, true
-	}
-	return load, open
+	return 0
 }

@@ -133,7 +133,7 @@ func TestOneStallDoesNotChangeTheAnswer(t *testing.T) {
 func TestTheFirstLimitIsNamed(t *testing.T) {
 	for settings, want := range map[string]result.Outcome{
 		"thresholds: [{rule: heartbeat.p99 < 10ms}]": result.StepThreshold,
-		"thresholds: [{rule: error_rate < 1%}]":      result.StepBacklog,
+		"thresholds: [{rule: error_rate < 1%}]":      result.StepSaturated,
 	} {
 		if limit := (queue{tasks: 300}).search(t, settings).Capacity.Limit; limit.Outcome != want {
 			t.Errorf("%s: %+v, want %v", settings, limit, want)
@@ -257,7 +257,7 @@ func TestAViolationFailsTheSearchWithItsWitness(t *testing.T) {
 
 func TestATargetThatOverloadSilencesHasACapacity(t *testing.T) {
 	for _, first := range []string{"agents: 50", "agents: 2000"} {
-		found := queue{tasks: 3000, meddle: past(300, silence)}.search(t, first)
+		found := queue{tasks: 3000, meddle: past(300, silence)}.search(t, first+"\ncapacity: {within: 10m}")
 		if expectCapacity(t, found, 300); found.Capacity.Limit.Outcome != result.StepSilent {
 			t.Errorf("%+v", found.Capacity.Limit)
 		}

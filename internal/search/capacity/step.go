@@ -32,8 +32,8 @@ type step struct {
 	// points are the timeline of the measured phase, and seconds their length.
 	points  []result.Point
 	seconds float64
-	// guess is where a ramp puts the limit. It is zero if nothing gave way.
-	guess float64
+	// guess is where a ramp puts the limit. If it cannot say, rampAgain is where the next is to start.
+	guess, rampAgain float64
 }
 
 func (p *plan) judge(trial series.Trial) step {
@@ -125,12 +125,14 @@ func (s *step) outcome() (result.Outcome, string) {
 		return result.StepThreshold, fmt.Sprintf("%s failed (%s)", failed.Rule, failed.Observed)
 	}
 	asked := s.Asked * s.seconds * (1 - s.heldBack())
+	tasks := max(asked, s.TasksPerSecond*s.seconds)
 	switch growth, byChance := s.backlogGrowth(); {
 	case s.seconds == 0 || found.Timeline[len(found.Timeline)-1].Phase != windDown:
 		return result.StepVoid, "the trial was cut short"
 	case s.CallsPerSecond == 0:
 		return result.StepSilent, "no call was answered"
-	case growth > max(mostPiledUp*max(asked, s.TasksPerSecond*s.seconds), byChance, fewestTasks):
+	// Near its limit a backlog wanders as a square root does, which looks like a trend for a while.
+	case growth > max(mostPiledUp*tasks, math.Sqrt(tasks)/2, byChance, fewestTasks):
 		return result.StepBacklog, fmt.Sprintf("the backlog grew by %.0f tasks in %.0fs", growth, s.seconds)
 	case asked-s.TasksPerSecond*s.seconds-s.takenInHand() > tolerated(asked):
 		return result.StepRate, fmt.Sprintf("%.1f of the %.1f tasks a second asked for were completed", s.TasksPerSecond, s.Asked)

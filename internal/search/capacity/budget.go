@@ -1,0 +1,80 @@
+package capacity
+
+import (
+	"cmp"
+	"math"
+	"time"
+
+	"github.com/leasesoak/leasesoak/internal/result"
+)
+
+const (
+	// By default a search may take usualTime, or longer if its leases or its duration are long.
+	usualTime                   = 3 * time.Minute
+	usualLeases, usualDurations = 90, 6
+	// openAndClose is set aside for starting the servers and writing the report.
+	openAndClose = 5 * time.Second
+	// longestBetween is the most that counts of the time between two trials. A search that was resumed has waited longer.
+	longestBetween = 15 * time.Second
+	// mostTrials bounds the trials of a search, beside those that confirm its answer.
+	mostTrials = 50
+)
+
+// granted is the lease that the target granted last.
+func (l *loadSearch) granted() time.Duration {
+	if len(l.steps) == 0 {
+		return l.lease()
+	}
+	last := l.last()
+	return cmp.Or(last.lease(), l.lease())
+}
+
+// allowed is how long the search may take. One that asks for its own precision takes as long as that needs.
+func (l *loadSearch) allowed() time.Duration {
+	switch settings := l.base.Capacity; {
+	case settings.Within.Of(l.granted()) > 0:
+		return settings.Within.Of(l.granted())
+	case settings.Precision > 0 || settings.Confirm > 0:
+		return math.MaxInt64
+	}
+	return max(usualTime, usualLeases*l.granted(), usualDurations*l.base.Duration.Of(l.granted()))
+}
+
+// spent is how long the search has taken, and beyond how long a step that holds takes
+// beyond its load. Both go by the results alone, so that a resumed search agrees.
+func (l *loadSearch) spent() (spent, beyond time.Duration) {
+	spent, beyond = openAndClose, l.granted()*3/2
+	between := time.Second
+	for i, s := range l.steps {
+		found := s.trial.Result
+		var loaded, settled time.Duration
+		for _, point := range found.Timeline {
+			loaded += time.Duration(point.Seconds * float64(time.Second))
+		}
+		if found.Settling != nil {
+			settled = time.Duration(found.Settling.Seconds * float64(time.Second))
+		}
+		if i+1 < len(l.steps) {
+			between = min(max(l.steps[i+1].trial.Result.Run.Started.Sub(found.Run.Started)-loaded-settled, 0), longestBetween)
+		}
+		if spent += loaded + settled + between; s.Outcome == result.StepHeld {
+			beyond = settled + between + time.Second
+		}
+	}
+	return spent, beyond
+}
+
+// cost is about how long a step will take.
+func (l *loadSearch) cost(length time.Duration) time.Duration {
+	_, beyond := l.spent()
+	return l.step(l.first, 0, length).Duration.Of(l.granted()) + beyond
+}
+
+// hasTimeFor reports whether there is time left for steps of these lengths.
+func (l *loadSearch) hasTimeFor(lengths ...time.Duration) bool {
+	needed, _ := l.spent()
+	for _, length := range lengths {
+		needed += l.cost(length)
+	}
+	return needed <= l.allowed() && len(l.steps)+len(lengths) <= mostTrials+4*l.confirm
+}

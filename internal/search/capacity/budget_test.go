@@ -1,0 +1,76 @@
+package capacity
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/leasesoak/leasesoak/internal/result"
+	"github.com/leasesoak/leasesoak/internal/scenario"
+)
+
+// timed is a target whose limit only trials can place, since it gives no sign before it stalls.
+// It adds up how long they take, with a pause before each that the function gives.
+func timed(took *time.Duration, pause func(number int) time.Duration) queue {
+	var now time.Time
+	return queue{tasks: 5000, meddle: func(number int, s *scenario.Scenario, found *result.Result) {
+		if s.Agents > 333 {
+			stall(found)
+		}
+		length := time.Duration(len(found.Timeline)) * time.Second
+		found.Run.Started = now.Add(pause(number))
+		now, *took = found.Run.Started.Add(length), *took+length+min(pause(number), 5*time.Second)
+	}}
+}
+
+func steadily(int) time.Duration { return 4 * time.Second }
+
+func TestASearchOutOfTimeSaysHowWideItsBracketIs(t *testing.T) {
+	var took time.Duration
+	found := timed(&took, steadily).search(t, "agents: 50\ncapacity: {max: 800, within: 150s}")
+	expect(t, found, result.Pass, "capacity: ")
+	agents := found.Capacity.Sustained.Agents
+	if took > 150*time.Second || agents.Value > 333 || agents.High <= 333 || agents.High <= 1.05*agents.Value {
+		t.Errorf("after %v: %+v", took, agents)
+	}
+	if said := found.Reasons[1]; said != found.Capacity.Unsure || !strings.Contains(said, "% wide, not 5%, because there was no time") || !strings.Contains(said, "--within 9m") {
+		t.Error(said)
+	}
+}
+
+func TestALongerSearchNarrowsTheBracket(t *testing.T) {
+	for _, settings := range []string{"within: 9m", "precision: 0.05", "confirm: 2"} {
+		c := timed(new(time.Duration), steadily).search(t, "agents: 50\ncapacity: {max: 800, "+settings+"}").Capacity
+		if agents := c.Sustained.Agents; agents.Value > 333 || agents.High > 1.05*agents.Value || c.Unsure != "" {
+			t.Errorf("%s: %+v %s", settings, agents, c.Unsure)
+		}
+	}
+}
+
+func TestAGoalWithinAWideBracketIsNeitherYesNorNo(t *testing.T) {
+	found := timed(new(time.Duration), steadily).search(t, "agents: 50\ncapacity: {max: 800, within: 150s, goal: 330}")
+	expect(t, found, result.Inconclusive, "no time to decide whether the target takes 330 agents")
+}
+
+func TestTheWaitBeforeAResumeIsNotCounted(t *testing.T) {
+	found := timed(new(time.Duration), func(number int) time.Duration {
+		if number == 2 {
+			return time.Hour
+		}
+		return 0
+	}).search(t, "agents: 50\ncapacity: {max: 800, within: 9m}")
+	if found.Capacity.Unsure != "" {
+		t.Error(found.Capacity.Unsure)
+	}
+}
+
+// This target's agents make none of the polls that the search counts on.
+func TestNoTrialIsFarAboveAllThatWasTried(t *testing.T) {
+	most := 0.0
+	for _, s := range (queue{tasks: 17}).search(t, "agents: 50\ncapacity: {vary: rate}").Capacity.Steps {
+		if most > 0 && s.Load > stepUp*most {
+			t.Errorf("%v follows %v", s.Load, most)
+		}
+		most = max(most, s.Load)
+	}
+}

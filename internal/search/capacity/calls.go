@@ -1,0 +1,155 @@
+package capacity
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/leasesoak/leasesoak/internal/result"
+)
+
+// callFlow sets the calls that a load brings against those that the target can answer.
+//
+// Agents that wait for answers poll less, so a target that is a few percent
+// overloaded can keep every other rule for minutes. Both figures here are counted
+// where they are steady: the first under a light load, and the second under too much.
+type callFlow struct {
+	*plan
+	granted time.Duration
+	// ceiling is the calls a second that the target answered while others queued, or zero.
+	ceiling, spread float64
+	// ceilings has the same for each trial by itself.
+	ceilings []float64
+	// perTask is the calls of a task, less the polls that its holder leaves out, and
+	// calm the median latency in milliseconds. Both are known only if sampled.
+	perTask, calm float64
+	sampled       bool
+}
+
+// A sample is taken at sampleShare of the guess, and counts if it used no more than lightShare of the ceiling.
+const sampleShare, lightShare = 0.75, 0.88
+
+// countError is how far a step's calls a second may be off by chance.
+const countError = 0.01
+
+func (p *plan) measureCalls(steps []step) callFlow {
+	f, quickest := callFlow{plan: p}, math.Inf(1)
+	for _, s := range steps {
+		for _, point := range s.trial.Result.Timeline {
+			if answered(point) > 0 && point.Phase != windDown {
+				f.granted, quickest = s.lease(), min(quickest, point.P50)
+			}
+		}
+	}
+	var stretches []stretch
+	var free []result.Point
+	best := 0.0
+	for _, s := range steps {
+		var points []result.Point
+		free, points = s.split(func(point result.Point) bool {
+			return point.P50 >= 2*quickest+result.Millis(f.granted/100) || point.ErrorsPerSecond >= point.CallsPerSecond/50
+		})
+		queued := stretch{step: &s}
+		for _, point := range points {
+			queued.counts = append(queued.counts, answered(point))
+		}
+		if len(points) >= 2*fewestQueued {
+			f.ceilings = append(f.ceilings, meanOf(points, answered))
+		}
+		if stretches = append(stretches, queued); s.Outcome == result.StepHeld {
+			best = max(best, s.CallsPerSecond)
+		}
+	}
+	if f.ceiling, f.spread = ceilingOf(stretches); f.ceiling == 0 {
+		return f
+	}
+	if surely := best / (1 + countError); f.ceiling < surely && surely < f.ceiling*(1+p.precision/2) {
+		// The target answers a little more at its limit than beyond it. If it answers far more, this ceiling is refuted.
+		f.ceiling = surely
+	}
+	light := slices.DeleteFunc(slices.Clone(steps), func(s step) bool {
+		return s.Outcome != result.StepHeld || s.CallsPerSecond > lightShare*max(f.ceiling, best)
+	})
+	if f.sampled = len(light) > 0; f.sampled {
+		f.calm = slices.MinFunc(light, func(a, b step) int { return cmp.Compare(a.P50, b.P50) }).P50
+	}
+	var calls, tasks float64
+	for _, s := range light {
+		// A step may also have few calls because the target was slow at the time.
+		if !f.queued(&s) {
+			calls, tasks = calls+(s.CallsPerSecond-f.polls(s.Load))*s.seconds, tasks+s.Asked*s.seconds
+			f.perTask = calls / tasks
+		}
+	}
+	if last := &steps[len(steps)-1]; !f.sampled && last.Outcome == result.StepRamp {
+		f.guessPerTask(last, free)
+	}
+	return f
+}
+
+// guessPerTask goes by the points of a ramp before its calls queued.
+func (f *callFlow) guessPerTask(ramp *step, free []result.Point) {
+	work := f.base.Work.Of(f.granted).Seconds()
+	// Without a second to count them in, a task is a create, a claim, a complete and its heartbeats.
+	f.perTask = 3 + work/f.base.Heartbeat.Of(f.granted).Seconds() - work/f.base.Poll.Of(f.granted).Seconds()
+	var calls, tasks float64
+	for _, point := range free {
+		if load := f.loadAt(ramp, point.At); point.Phase == ramping {
+			calls, tasks = calls+answered(point)-f.polls(load), tasks+f.tasksAt(load, f.granted)
+			f.perTask = calls / tasks
+		}
+	}
+}
+
+// polls is what a load's agents would poll in a second if all were idle.
+func (f *callFlow) polls(load float64) float64 {
+	agents, _ := f.scaled(load)
+	return float64(agents) / f.base.Poll.Of(f.granted).Seconds()
+}
+
+// demand is the calls a second that a load brings while answers are prompt.
+func (f *callFlow) demand(load float64) float64 {
+	return f.polls(load) + f.perTask*f.tasksAt(load, f.granted)
+}
+
+// queued reports whether a step's median latency was clearly above that of a light load.
+func (f *callFlow) queued(s *step) bool {
+	return s.P50 > 1.25*f.calm+result.Millis(f.base.Poll.Of(f.granted)/200)
+}
+
+func (f *callFlow) needsSample() bool { return f.ceiling > 0 && !f.sampled }
+
+// roughLimit needs no sample. It is zero if calls never queued.
+func (f *callFlow) roughLimit() float64 {
+	if f.ceiling == 0 {
+		return 0
+	}
+	return f.loadBringing(f.ceiling, f.demand)
+}
+
+func (f *callFlow) estimate() estimate {
+	if !f.sampled {
+		return estimate{}
+	}
+	return estimate{load: f.roughLimit(), spread: f.spread, basis: "the calls that the target answered in a second", saturation: func(s *step) string {
+		if !f.queued(s) || s.CallsPerSecond > f.ceiling*(1+2*countError) {
+			return ""
+		}
+		return f.shortfall(s, f.ceiling)
+	}}
+}
+
+// starvation describes a step whose calls queued, and fell well short of what its load
+// brings. That needs no ceiling, which an unsteady target does not have.
+func (f *callFlow) starvation(s *step) string {
+	if !f.sampled || !f.queued(s) || s.P50 < 2*f.calm || f.demand(s.Load) < s.CallsPerSecond*(1+defaultPrecision) {
+		return ""
+	}
+	return f.shortfall(s, s.CallsPerSecond)
+}
+
+func (f *callFlow) shortfall(s *step, answered float64) string {
+	return fmt.Sprintf("the load brings %s calls a second, and they queued: the target answers %s", figure(f.demand(s.Load)), figure(answered))
+}

@@ -1,0 +1,85 @@
+package capacity
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/leasesoak/leasesoak/internal/result"
+)
+
+// estimate is where some measure, taken over all trials, puts the limit. Its zero value is none.
+type estimate struct {
+	// spread is the standard error, as a share of the load.
+	load, spread float64
+	// basis names the measure.
+	basis string
+	// saturation is set for a ceiling. It says what queued in a step, or is empty if nothing did.
+	saturation func(*step) string
+}
+
+func (e estimate) isLine() bool { return e.load > 0 && e.saturation == nil }
+
+const (
+	// sureErrors is how many standard errors an answer keeps below an estimate, at the least.
+	sureErrors = 2
+	// enoughErrors is how many must fit into that margin for more trials to be of no use.
+	enoughErrors = 3.5
+	// vaguest is the widest spread of an estimate that is of use.
+	vaguest = 0.1
+)
+
+// weigh sorts the steps into those that held and those that did not, and finds the
+// lowest estimate that they bear out.
+func (l *loadSearch) weigh(steps []step) {
+	countable := l.countable(steps)
+	l.calls = l.measureCalls(countable)
+	estimates := slices.DeleteFunc([]estimate{l.calls.estimate(), l.estimateByTasks(countable), l.estimateByLine(steps)}, func(e estimate) bool {
+		// No arithmetic can put the limit far above every load that was tried.
+		return e.load == 0 || e.spread > vaguest || !slices.ContainsFunc(steps, func(s step) bool { return e.load < s.Load*guessError })
+	})
+	steps = review(steps, 0, l.calls.starvation)
+	// Of two that may be the same limit, the sharper comes first.
+	slices.SortFunc(estimates, func(a, b estimate) int { return cmp.Compare(a.load*(1+2*a.spread), b.load*(1+2*b.spread)) })
+	if len(estimates) > 0 {
+		l.lowest = estimates[0].load
+	}
+	for _, e := range estimates {
+		if l.sort(review(steps, e.load, e.saturation)); l.heldAbove(e) {
+			continue
+		}
+		if l.expected = e; !l.failedBelow(e) {
+			l.limit = e
+			return
+		}
+	}
+	l.sort(steps)
+}
+
+// review fails the steps above a load that held only because a queue took up the excess for as long as they lasted.
+func review(steps []step, above float64, saturation func(*step) string) []step {
+	steps = slices.Clone(steps)
+	for i := range steps {
+		if s := &steps[i]; s.Outcome == result.StepHeld && s.Load > above && saturation != nil && saturation(s) != "" {
+			s.Outcome, s.Detail = result.StepSaturated, saturation(s)
+			s.blame()
+		}
+	}
+	return steps
+}
+
+// byChance returns how far on the wrong side of an estimate two trials may fall, and how far one may.
+func (l *loadSearch) byChance(e estimate) (two, one float64) {
+	return 0.4*l.precision + e.spread, l.precision + 2*e.spread
+}
+
+// heldAbove reports whether the trials show an estimate to be too low.
+func (l *loadSearch) heldAbove(e estimate) bool {
+	two, one := l.byChance(e)
+	return l.low != nil && (l.low.load > e.load*(1+one) || l.count(e.load*(1+two), l.low.load, held) > 1)
+}
+
+// failedBelow reports whether they show it to be too high.
+func (l *loadSearch) failedBelow(e estimate) bool {
+	two, one := l.byChance(e)
+	return l.high != nil && (l.high.load < e.load/(1+one) || l.count(l.high.load, e.load/(1+two), failed) > 1)
+}
