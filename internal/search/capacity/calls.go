@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"gonum.org/v1/gonum/stat"
+
 	"github.com/leasesoak/leasesoak/internal/result"
 )
 
@@ -20,8 +22,7 @@ type callFlow struct {
 	granted time.Duration
 	// ceiling is the calls a second that the target answered while others queued, or zero.
 	ceiling, spread float64
-	// ceilings has the same for each trial by itself.
-	ceilings []float64
+	stretches       []stretch
 	// perTask is the calls of a task, less the polls that its holder leaves out, and
 	// calm the median latency in milliseconds. Both are known only if sampled.
 	perTask, calm float64
@@ -43,7 +44,6 @@ func (p *plan) measureCalls(steps []step) callFlow {
 			}
 		}
 	}
-	var stretches []stretch
 	var free []result.Point
 	best := 0.0
 	for _, s := range steps {
@@ -55,14 +55,11 @@ func (p *plan) measureCalls(steps []step) callFlow {
 		for _, point := range points {
 			queued.counts = append(queued.counts, answered(point))
 		}
-		if len(points) >= 2*fewestQueued {
-			f.ceilings = append(f.ceilings, meanOf(points, answered))
-		}
-		if stretches = append(stretches, queued); s.Outcome == result.StepHeld {
+		if f.stretches = append(f.stretches, queued); s.Outcome == result.StepHeld {
 			best = max(best, s.CallsPerSecond)
 		}
 	}
-	if f.ceiling, f.spread = ceilingOf(stretches); f.ceiling == 0 {
+	if f.ceiling, f.spread = ceilingOf(slices.Clone(f.stretches)); f.ceiling == 0 {
 		return f
 	}
 	if surely := best / (1 + countError); f.ceiling < surely && surely < f.ceiling*(1+p.precision/2) {
@@ -117,6 +114,16 @@ func (f *callFlow) demand(load float64) float64 {
 // queued reports whether a step's median latency was clearly above that of a light load.
 func (f *callFlow) queued(s *step) bool {
 	return s.P50 > 1.25*f.calm+result.Millis(f.base.Poll.Of(f.granted)/200)
+}
+
+// ceilings returns what the target answered in each trial where it clearly could not keep up.
+func (f *callFlow) ceilings() (ceilings []float64) {
+	for _, s := range f.stretches {
+		if len(s.counts) >= 2*fewestQueued && f.sampled && stat.Mean(s.counts, nil)*(1+2*countError) < f.demand(s.Load) {
+			ceilings = append(ceilings, stat.Mean(s.counts, nil))
+		}
+	}
+	return ceilings
 }
 
 func (f *callFlow) needsSample() bool { return f.ceiling > 0 && !f.sampled }

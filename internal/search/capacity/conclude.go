@@ -157,7 +157,7 @@ func (l *loadSearch) unsure() string {
 	lightest := l.levels[slices.IndexFunc(l.levels, func(r *level) bool { return len(r.failed) > 0 })].load
 	disagreed := fmt.Sprintf("the target was unsteady: %s held in one trial, and %s did not in another", l.words(heaviest), humanize.Commaf(lightest))
 	var why string
-	switch ceilings := l.calls.ceilings; {
+	switch ceilings := l.calls.ceilings(); {
 	case l.high.load <= l.upperEnd(answer) && heaviest > l.upperEnd(l.high.load):
 		return disagreed + ", so this is its capacity at the worse times"
 	case l.high.load <= l.upperEnd(answer):

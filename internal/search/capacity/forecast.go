@@ -44,6 +44,8 @@ func (l *loadSearch) bracket() (from, to float64) {
 		}
 		if to <= from {
 			to = 0
+		} else {
+			to = max(to, l.within(l.round(from*firstStride)))
 		}
 	}
 	if l.high != nil {

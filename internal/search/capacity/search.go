@@ -52,7 +52,22 @@ func (p *plan) replay(rounds [][]series.Trial) *loadSearch {
 		}
 	}
 	l.weigh(steps)
+	if l.high == nil && l.low != nil && l.low.load < l.most && !l.hasTimeFor(longestStep, l.inFull()) {
+		l.endAtRamp()
+	}
 	return l
+}
+
+// endAtRamp makes the load at which a ramp gave way the high end, for want of time to find a lower one.
+func (l *loadSearch) endAtRamp() {
+	for _, s := range slices.Backward(l.steps) {
+		if s.guess > 0 && s.Load > l.low.load {
+			s.blame()
+			l.high = &level{load: s.Load, failed: []step{s}}
+			l.levels = append(l.levels, l.high)
+			return
+		}
+	}
 }
 
 // Next returns one trial, since two at once would share the target.
