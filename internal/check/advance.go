@@ -19,7 +19,6 @@ type ending struct {
 	hadLease bool
 	// undisturbed says that nothing else can have changed the task during the call.
 	undisturbed bool
-	trace       trace
 }
 
 type endingKind uint8

@@ -161,3 +161,29 @@ func BenchmarkCheckpoint(b *testing.B) {
 		b.ReportMetric(float64(len(data)), "bytes")
 	}
 }
+
+// BenchmarkCores checks half a million live tasks, a tick's calls at a time, on one core and on all.
+func BenchmarkCores(b *testing.B) {
+	const live, ticks, tickCalls = 500_000, 50, 10_000
+	c, load, cores := check.New(history.Header{Complete: true}), newLoad(live), runtime.GOMAXPROCS(0)
+	load.run(5*live, c.Add)
+	var records []history.Record
+	var spent [2]cost
+	for b.Loop() {
+		for tick := range 2 * ticks {
+			records = records[:0]
+			load.run(tickCalls, func(r *history.Record) { records = append(records, *r) })
+			runtime.GOMAXPROCS([]int{1, cores}[tick%2])
+			start, cpu := time.Now(), cpuTime(b)
+			c.AddAll(records)
+			spent[tick%2].wall += time.Since(start)
+			spent[tick%2].cpu += cpuTime(b) - cpu
+		}
+	}
+	if got := findings(c.Report()); got != "" {
+		b.Fatalf("found %q", got)
+	}
+	b.ReportMetric(float64(spent[0].wall)/float64(b.N*ticks*tickCalls), "one-core-ns/call")
+	b.ReportMetric(float64(spent[0].wall)/float64(spent[1].wall), "speed-ratio-wall")
+	b.ReportMetric(float64(spent[1].cpu)/float64(spent[0].cpu), "cpu-ratio")
+}

@@ -13,6 +13,7 @@ import (
 
 func (c *Checker) blame(e *ending) {
 	t, k := e.task, e.call
+	var left trace
 	switch {
 	case e.impossible():
 		broken, _ := c.brokenBy(t, k)
@@ -22,7 +23,7 @@ func (c *Checker) blame(e *ending) {
 	case e.NeedsLostClaim:
 		// The watcher of excuses decides whether there are lost claims enough.
 	case e.kind == success && c.jobs == nil:
-		c.countHolder(e)
+		c.countHolder(e, &left)
 	case e.kind != observation:
 	case k.Op.Role() == fabric.RoleRead:
 		c.countRead(e)
@@ -33,8 +34,8 @@ func (c *Checker) blame(e *ending) {
 		c.findExcused(e)
 	}
 	if c.findSkewed(e); e.succeeded() && c.jobs == nil {
-		c.countChange(e)
-		c.countTrace(&k.Record, &e.trace)
+		c.countChange(e, &left)
+		c.countTrace(&k.Record, &left)
 	}
 }
 
@@ -116,12 +117,12 @@ func (c *Checker) countRefusal(e *ending) {
 }
 
 // countHolder counts a holder's success as a test if a refusal would have been caught.
-func (c *Checker) countHolder(e *ending) {
+func (c *Checker) countHolder(e *ending, left *trace) {
 	if e.call.Op.Role() != fabric.RoleHolder {
 		return
 	}
 	c.findings.tally(honoured, e.Owed)
-	e.trace.owed, e.trace.heldSince = e.Owed, e.task.changed
+	left.owed, left.heldSince = e.Owed, e.task.changed
 }
 
 func (c *Checker) countRead(e *ending) {
@@ -140,8 +141,8 @@ func (c *Checker) countEmptyPoll(k *model.Call) {
 	c.coverage.lastPoll, c.coverage.unpolled = max(c.coverage.lastPoll, k.Start), 0
 }
 
-func (c *Checker) countChange(e *ending) {
-	t, k, left := e.task, e.call, &e.trace
+func (c *Checker) countChange(e *ending, left *trace) {
+	t, k := e.task, e.call
 	left.finishes, left.exhausted = !t.seenFinished && t.Statuses().AllFinished(), c.model.Exhausted(&t.Task)
 	if k.Op.Role() != fabric.RoleGrant {
 		return

@@ -194,10 +194,11 @@ func (c *Checker) Advance(watermark time.Duration) {
 
 func (c *Checker) reach(watermark time.Duration) {
 	// Strictly before: calls that touch at one instant may come in either order.
-	for ahead := &c.window.inFlight; ; {
+	for w := &c.window; ; {
 		switch due := c.inFlight.due(watermark); {
-		case ahead.due(watermark) && (!due || (*ahead)[0].before(c.inFlight[0].turn)):
-			c.endShortCut(ahead.pop())
+		case len(w.unended) > 0 && w.unended[0].At < watermark && (!due || (turn{w.unended[0].At, w.numberOf(w.unended[0].Index)}).before(c.inFlight[0].turn)):
+			c.endShortCut(&w.shortCuts[w.unended[0].Index])
+			w.unended = w.unended[1:]
 		case due:
 			c.model.Now = c.inFlight[0].at
 			c.judge(c.inFlight.pop())

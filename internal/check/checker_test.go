@@ -160,7 +160,7 @@ func fixtureHistory(t *testing.T) (_ history.Header, before, after []history.Rec
 func TestEveryVersionOfTheCheckpointGoesOn(t *testing.T) {
 	header, before, after := fixtureHistory(t)
 	want := judge(header, slices.Concat(before, after))
-	for _, fixture := range []string{"testdata/checkpoint-1.bin", "testdata/checkpoint-2.bin"} {
+	for _, fixture := range []string{"testdata/checkpoint-1.bin", "testdata/checkpoint-2.bin", "testdata/checkpoint-3.bin"} {
 		data, err := os.ReadFile(fixture)
 		must(t, err)
 		c, err := check.Restore(data)

@@ -21,24 +21,11 @@ type Saving struct {
 	unsaved []*task
 }
 
-type preservedTask struct {
-	id    history.TaskID
-	saved *stored.Task
-}
-
-// preserved copies a task for the checkpoint that is being saved, if that has yet to
-// be done, and returns the task. It must come before any change to the task.
-func (g *registry) preserved(t *task) *task {
-	if t != nil && t.era != g.era {
-		g.preserve(t)
-	}
-	return t
-}
-
-func (g *registry) preserve(t *task) {
-	in, saved := g.shardOf(t.id), new(stored.Task)
+// preserve copies a task for the checkpoint that is being saved.
+func (in *shard) preserve(t *task) {
+	saved := &stored.Task{ID: t.id}
 	(&transfer{saving: true}).task(saved, t)
-	t.era, in.preserved = g.era, append(in.preserved, preservedTask{t.id, saved})
+	in.preserved = append(in.preserved, saved)
 }
 
 // Save begins a checkpoint of the checker as it is now, and returns its first part, with
@@ -46,6 +33,7 @@ func (g *registry) preserve(t *task) {
 func (c *Checker) Save(tasks int) (_ *Saving, first []byte, _ error) {
 	c.flush()
 	c.tasks.era++
+	c.tasks.savedEra = c.tasks.era
 	s := &Saving{&c.tasks, slices.AppendSeq(make([]*task, 0, c.tasks.size()), c.tasks.all)}
 	var saved stored.Checkpoint
 	x := &transfer{saving: true}
@@ -59,9 +47,9 @@ func (c *Checker) Save(tasks int) (_ *Saving, first []byte, _ error) {
 	for i, e := range c.inFlight {
 		saved.Agenda[i].At = e.at
 		x.call(&saved.Agenda[i], &e.item.Call)
-		c.tasks.preserved(e.item.task)
+		c.tasks.touch(e.item.task)
 	}
-	saved.Memory.Tasks.Live = s.take(tasks)
+	saved.Tasks = s.take(tasks)
 	first, err := saved.Encode()
 	return s, first, errors.Join(x.err, err)
 }
@@ -69,26 +57,22 @@ func (c *Checker) Save(tasks int) (_ *Saving, first []byte, _ error) {
 // Next returns a further part, with the tasks that have changed since the last, and up to the
 // given number of others. It shares no memory with the checker, so any goroutine may encode it.
 func (s *Saving) Next(tasks int) *stored.Checkpoint {
-	return &stored.Checkpoint{Memory: stored.Memory{Tasks: stored.Registry{Live: s.take(tasks)}}}
+	return &stored.Checkpoint{Tasks: s.take(tasks)}
 }
 
 // Done reports whether every part has been returned.
 func (s *Saving) Done() bool { return len(s.unsaved) == 0 }
 
-func (s *Saving) take(tasks int) map[history.TaskID]*stored.Task {
+func (s *Saving) take(tasks int) (taken []*stored.Task) {
 	for ; len(s.unsaved) > 0 && tasks > 0; s.unsaved = s.unsaved[1:] {
-		if t := s.unsaved[0]; t.era != s.tasks.era {
-			s.tasks.preserve(t)
+		if t := s.unsaved[0]; t.era < s.tasks.savedEra {
+			s.tasks.touch(t)
 			tasks--
 		}
 	}
-	taken := map[history.TaskID]*stored.Task{}
 	for i := range s.tasks.shards {
 		in := &s.tasks.shards[i]
-		for _, t := range in.preserved {
-			taken[t.id] = t.saved
-		}
-		in.preserved = nil
+		taken, in.preserved = append(taken, in.preserved...), nil
 	}
 	return taken
 }
@@ -119,7 +103,7 @@ func Restore(first []byte) (*Checker, error) {
 	x.header(&saved.Memory.HeaderJSON, &header)
 	c := New(header)
 	x.checker(&saved.Memory, c)
-	c.restoreTasks(saved)
+	x.restoreTasks(saved, c)
 	for i := range saved.Agenda {
 		k := new(call)
 		if x.call(&saved.Agenda[i], &k.Call); isEmptyPoll(&k.Record) {
@@ -140,16 +124,18 @@ func Restore(first []byte) (*Checker, error) {
 // RestoreNext reads a further part.
 func (c *Checker) RestoreNext(part []byte) error {
 	saved, err := stored.Decode(part)
-	if err == nil {
-		c.restoreTasks(saved)
+	if err != nil {
+		return err
 	}
-	return err
+	x := new(transfer)
+	x.restoreTasks(saved, c)
+	return x.err
 }
 
-func (c *Checker) restoreTasks(saved *stored.Checkpoint) {
-	for id, s := range saved.Memory.Tasks.Live {
-		t := c.tasks.newTask(&history.Record{Task: id}, 0)
-		if new(transfer).task(s, t); t.offer.queued != model.Forever {
+func (x *transfer) restoreTasks(saved *stored.Checkpoint, c *Checker) {
+	for _, s := range saved.Tasks {
+		t := c.tasks.newTask(&history.Record{Task: s.ID}, 0)
+		if x.task(s, t); t.offer.queued != model.Forever {
 			c.offers.free.add(t)
 		}
 		c.tasks.put(t)

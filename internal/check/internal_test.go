@@ -12,6 +12,7 @@ import (
 
 	"github.com/leasesoak/leasesoak/internal/check/model"
 	"github.com/leasesoak/leasesoak/internal/check/witness"
+	"github.com/leasesoak/leasesoak/internal/history"
 )
 
 func TestEveryRuleIsDescribed(t *testing.T) {
@@ -40,9 +41,9 @@ func AssertSame(t *testing.T, a, b *Checker) {
 		}, cmpopts.EquateEmpty()),
 		gocmp.Comparer((*roaring64.Bitmap).Equals),
 		gocmp.Transformer("calls", inOrder), gocmp.Transformer("tasks", queuedTasks),
-		cmpopts.IgnoreFields(Checker{}, "spareCalls", "opposite", "ending", "watchers", "batches", "window", "onWait", "answers.masked", "tasks.retirements", "tasks.era"),
-		cmpopts.IgnoreFields(model.Model{}, "reachable", "fitting"), cmpopts.IgnoreFields(witness.Notes{}, "Model"),
-		cmpopts.IgnoreFields(model.Task{}, "only"), cmpopts.IgnoreFields(facts{}, "era"), cmpopts.IgnoreFields(shard{}, "spare", "preserved"),
+		cmpopts.IgnoreFields(Checker{}, "spareCalls", "opposite", "ending", "watchers", "batches", "window", "onWait", "answers.masked", "tasks.retirements", "tasks.era", "tasks.savedEra"),
+		cmpopts.IgnoreFields(model.Model{}, "reachable", "fitting", "rooms"), cmpopts.IgnoreFields(witness.Notes{}, "Model"),
+		cmpopts.IgnoreFields(model.Task{}, "only"), cmpopts.IgnoreFields(facts{}, "era"), gocmp.Transformer("live", liveTasks),
 	); diff != "" {
 		t.Fatal(diff)
 	}
@@ -50,6 +51,16 @@ func AssertSame(t *testing.T, a, b *Checker) {
 
 func inOrder(q queue[*call]) []entry[*call] {
 	return slices.SortedFunc(slices.Values(q), func(a, b entry[*call]) int { return cmp.Compare(a.order, b.order) })
+}
+
+func liveTasks(in shard) map[history.TaskID]*task {
+	live := map[history.TaskID]*task{}
+	for _, l := range in.table {
+		if l.task != nil {
+			live[l.id] = in.lookUp(l.id)
+		}
+	}
+	return live
 }
 
 func queuedTasks(q freeQueue) map[turn]bool {
@@ -67,6 +78,14 @@ func queuedTasks(q freeQueue) map[turn]bool {
 func (c *Checker) Split(cores, size int) *Checker {
 	c.window.cores, c.window.size = cores, size
 	return c
+}
+
+// StatsAfresh is Stats from a look at every task.
+func (c *Checker) StatsAfresh() Stats {
+	for l := range c.tasks.listings {
+		l.expiry = unlooked
+	}
+	return c.Stats()
 }
 
 // ShortCuts counts the calls of the latest window that took the short cut.

@@ -67,7 +67,7 @@ func (c *Checker) admitLate() {
 	for _, t := range slices.SortedFunc(c.tasks.all, func(a, b *task) int { return cmp.Compare(a.id, b.id) }) {
 		// A refusal that ruled out a member's states may have been for a task ahead of it.
 		if t.Seen >= doubtFrom || t.group != nil && t.inferred >= groupsFrom {
-			c.doubt(c.tasks.preserved(t))
+			c.doubt(c.tasks.touch(t))
 		}
 	}
 }

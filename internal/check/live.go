@@ -20,7 +20,7 @@ type Stats struct {
 	Violations    uint64
 }
 
-// Stats returns the current counts, in one pass over the live tasks.
+// Stats returns the current counts. It looks only at the tasks that may have changed since it last did.
 func (c *Checker) Stats() Stats {
 	c.flush()
 	var stats Stats
@@ -31,15 +31,31 @@ func (c *Checker) Stats() Stats {
 		stats.Backlog, stats.Held = c.jobs.Counts()
 		return stats
 	}
-	for t := range c.tasks.all {
+	for l := range c.tasks.listings {
+		expiry, due := l.expiry, l.due
+		if t := l.task; expiry == unlooked {
+			if expiry, due = t.expiry, t.DueBy(); c.mayBeGone(t) {
+				due = model.Forever
+			}
+			if t.pending == 0 && !t.SpentByLostClaims() {
+				l.expiry, l.due = expiry, due
+			}
+		}
 		switch {
-		case t.expiry > c.reached:
+		case expiry > c.reached:
 			stats.Held++
-		case !c.mayBeGone(t) && t.DueBy() <= c.reached:
+		case due <= c.reached && due != model.Forever:
 			stats.Backlog++
 		}
 	}
+	c.tasks.era++
 	return stats
+}
+
+// Followed returns how many tasks are kept in full, which is what memory goes by.
+func (c *Checker) Followed() int {
+	c.flush()
+	return c.tasks.size()
 }
 
 // Task is a task as the history and the target name it.

@@ -188,7 +188,7 @@ func (w *offerWatcher) judgeUnoffered(c *Checker, first *poll, middle witness.En
 // been, but for a clock that was off.
 func (w *offerWatcher) takeOverdue(c *Checker, from time.Duration) (overdue, delayed []*task) {
 	for w.free.due(from) {
-		t := c.tasks.preserved(w.free.entries.pop())
+		t := c.tasks.touch(w.free.entries.pop())
 		w.forget(t)
 		c.catchUp(t)
 		switch free := max(c.freeFrom(t), t.offer.locked); {

@@ -17,11 +17,6 @@ const (
 	keptDoubtful = 8192
 	// compactEvery is how many tasks retire between compactions of the sets.
 	compactEvery = 1 << 16
-	// shardCount is the most cores that can share the tasks, and maxSpare the most
-	// retired tasks whose room each shard keeps.
-	shardBits  = 4
-	shardCount = 1 << shardBits
-	maxSpare   = 512
 )
 
 // registry holds the live tasks in full, and each retired one as a bit or two.
@@ -35,52 +30,9 @@ type registry struct {
 	retired, invalidated, dead, ended, forgotten *roaring64.Bitmap
 
 	retirements int
-	// era counts the checkpoints begun.
-	era uint32
-}
-
-// shard is some of the live tasks. No two cores use one at the same time.
-type shard struct {
-	live  map[history.TaskID]*task
-	spare []*task
-	// preserved has tasks as they were when the checkpoint was begun, until it takes them.
-	preserved []preservedTask
-}
-
-// scatter mixes an id, so that its highest bits depend on all of it.
-func scatter(id history.TaskID) uint64 { return uint64(id) * 0x9e3779b97f4a7c15 }
-
-func shardNumber(id history.TaskID) int { return int(scatter(id) >> (64 - shardBits)) }
-
-func (g *registry) shardOf(id history.TaskID) *shard { return &g.shards[shardNumber(id)] }
-
-// get returns a live task, or nil. It may then be changed.
-func (g *registry) get(id history.TaskID) *task { return g.preserved(g.shardOf(id).live[id]) }
-
-func (g *registry) put(t *task) {
-	in := g.shardOf(t.id)
-	if in.live == nil {
-		in.live = map[history.TaskID]*task{}
-	}
-	in.live[t.id] = t
-}
-
-// all yields the live tasks, only to be read.
-func (g *registry) all(yield func(*task) bool) {
-	for i := range g.shards {
-		for _, t := range g.shards[i].live {
-			if !yield(t) {
-				return
-			}
-		}
-	}
-}
-
-func (g *registry) size() (tasks int) {
-	for i := range g.shards {
-		tasks += len(g.shards[i].live)
-	}
-	return tasks
+	// A new era begins whenever all tasks have been looked at, and savedEra began with
+	// the latest checkpoint: see [registry.touch].
+	era, savedEra uint32
 }
 
 func newRegistry() registry {
@@ -187,10 +139,8 @@ func (c *Checker) retire(t *task) {
 	c.groups.abandon(c, t, t.group)
 	c.values.abandon(c, t, t.value)
 	c.forget(t)
-	in := g.shardOf(t.id)
-	if delete(in.live, t.id); len(in.spare) < maxSpare {
-		in.spare = append(in.spare, t)
-	}
+	c.model.Keep(&t.Task, nil)
+	g.remove(t)
 }
 
 func (c *Checker) forget(t *task) {

@@ -4,7 +4,7 @@
 package check
 
 import (
-	"cmp"
+	"slices"
 	"time"
 
 	"github.com/leasesoak/leasesoak/fabric"
@@ -34,6 +34,9 @@ type helper struct {
 	// dealt are the indexes of its records in the window.
 	dealt []int32
 	call  model.Call
+	// fetched are the tasks of the next few records. What fetching read is kept only so that it is not optimised away.
+	fetched [16]*task
+	read    time.Duration
 }
 
 func newHelper(c *Checker) *helper {
@@ -45,13 +48,37 @@ func newHelper(c *Checker) *helper {
 func (h *helper) judgeAhead(records []history.Record) {
 	c, w := h.main, &h.main.window
 	h.own.model.Around, h.own.model.LongestLease, h.own.notes.Events = c.model.Around, c.model.LongestLease, c.notes.Events
-	for _, i := range h.dealt {
-		r, done := &records[i], &w.shortCuts[i]
-		if stopped := &w.stopped[w.slot(r.Task)]; !*stopped {
-			*stopped = done.overlapped || !h.isPlain(r) || !h.judge(r, numberBase(c.arrivals, int(i)+1)+1, done) || done.rests
+	for some := range slices.Chunk(h.dealt, len(h.fetched)) {
+		h.fetch(records, some)
+		for n, i := range some {
+			r, done := &records[i], &w.shortCuts[i]
+			if stopped := &w.stopped[w.slot(r.Task)]; !*stopped {
+				*stopped = done.overlapped || !h.isPlain(r) || !h.judge(h.fetched[n], r, w.numberOf(int(i)), done) || done.rests
+			}
 		}
 	}
 	h.dealt = h.dealt[:0]
+}
+
+// fetch looks up some records' tasks, and reads a little of every part of each. Judging waits
+// mostly on memory, and in loops this short the processor waits for many reads at once.
+func (h *helper) fetch(records []history.Record, indexes []int32) {
+	for n, i := range indexes {
+		id := records[i].Task
+		h.fetched[n] = h.main.tasks.shardOf(id).lookUp(id)
+	}
+	var read time.Duration
+	for _, t := range h.fetched[:len(indexes)] {
+		if t != nil {
+			read += t.changed + t.offer.queued + t.quote.start + t.log.LostUntil + t.Glance()
+		}
+	}
+	for _, t := range h.fetched[:len(indexes)] {
+		if t != nil {
+			read += t.log.Glance()
+		}
+	}
+	h.read = read
 }
 
 // isPlain reports whether a record is a change that ends within the window, and that no watcher has a question about.
@@ -69,9 +96,12 @@ func (h *helper) isApart(t *task) bool {
 }
 
 // judge reports whether the call took the short cut. If not, it has done only what admitting the call will do again.
-func (h *helper) judge(r *history.Record, number uint64, done *shortCut) bool {
+func (h *helper) judge(t *task, r *history.Record, number uint64, done *shortCut) bool {
 	c, tasks, k := &h.own, &h.main.tasks, &h.call
-	t := tasks.get(r.Task)
+	if tasks.touch(t) == nil {
+		// It may have been created since it was fetched.
+		t = tasks.get(r.Task)
+	}
 	if t == nil && r.Op.Role() == fabric.RoleCreate && !tasks.retired.Contains(uint64(r.Task)) {
 		t = tasks.newTask(r, r.Start)
 		t.StartAbsent()
@@ -82,32 +112,38 @@ func (h *helper) judge(r *history.Record, number uint64, done *shortCut) bool {
 	if t == nil || !h.isApart(t) {
 		return false
 	}
-	if isPoll(r) {
+	if h.main.window.sampled && isPoll(r) {
 		done.wasFree = c.freeFrom(t)
 	}
 	if k.Record, k.Number, k.Shortest = *r, number, r.Lease; r.Names != nil {
 		k.Record = own(r)
 	}
 	c.model.Now, t.LastStart, t.BusySince = r.End, r.Start, r.Start
-	e := ending{task: t, call: k, kind: success, Fit: c.model.FitPlainly(&t.Task, k)}
-	if !e.Possible {
+	e := &c.ending
+	if e.Possible, e.Owed = c.model.FitPlainly(&t.Task, k); !e.Possible {
 		return false
 	}
-	t.Seen, t.exists, t.judged, t.quote, t.log.Target = r.End, true, true, quote{}, cmp.Or(t.log.Target, r.TargetTask)
+	if t.Seen, t.exists, t.judged = r.End, true, true; t.log.Target == "" {
+		t.log.Target = r.TargetTask
+	}
+	if t.quote.step > 0 {
+		t.quote = quote{}
+	}
 	t.NoteChange(r)
 	c.log(t, k)
 	if r.Op.Role() == fabric.RoleHolder && !e.Owed {
 		t.inferred = r.End
 	}
-	c.countHolder(&e)
-	c.countChange(&e)
-	if c.noteFacts(&e); r.Op.Takes(fabric.ArgLease) {
-		c.noteQuote(&e)
+	e.task, e.call, e.kind = t, k, success
+	c.countHolder(e, &done.trace)
+	c.countChange(e, &done.trace)
+	if c.noteFacts(e); r.Op.Takes(fabric.ArgLease) {
+		c.noteQuote(e)
 	}
-	if done.free = model.Forever; c.model.Promised.OfferWithin != model.Forever {
+	done.task, done.record, done.rests, done.free = t, r, c.mayBeGone(t), model.Forever
+	if !done.trace.finishes && c.model.Promised.OfferWithin != model.Forever {
 		done.free = c.dueFrom(t)
 	}
-	done.task, done.record, done.trace, done.rests = t, r, e.trace, c.mayBeGone(t)
 	return true
 }
 
@@ -127,7 +163,6 @@ func (c *Checker) startShortCut(done *shortCut) {
 		c.offers.noteGrant(r.End, done.wasFree)
 	}
 	c.arrivals++
-	c.window.inFlight.push(r.End, c.arrivals, done)
 }
 
 func (c *Checker) endShortCut(done *shortCut) {

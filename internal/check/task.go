@@ -19,7 +19,7 @@ type task struct {
 // facts are the part of a task that keeps no room for the next one.
 type facts struct {
 	id history.TaskID
-	// era tells whether the checkpoint that is being saved has it: see [registry.preserved].
+	// era is the last in which it was touched.
 	era uint32
 	// pending counts its calls in flight.
 	pending int32

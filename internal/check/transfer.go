@@ -231,13 +231,10 @@ func (x *transfer) task(s *stored.Task, l *task) {
 	move(x, &s.Trail.Lost, &l.log.LostUntil)
 	move(x, &s.Trail.Whole, &l.log.Whole)
 	move(x, &s.Trail.Recalled, &l.log.Recalled)
-	entries := l.log.Entries()
-	if moveEach(x, &s.Trail.Entries, &entries, x.entry); !x.saving {
-		l.log.Replace(entries)
-	}
+	x.log(s, &l.log)
 	states := l.States
 	if moveEach(x, &s.States, &states, x.state); !x.saving {
-		l.Keep(states)
+		l.States = append(l.States[:0], states...)
 	}
 	moveEach(x, &s.Claimants, &l.Claimants, func(s *stored.Claimant, l *model.Claimant) { move(x, (*model.Claimant)(s), l) })
 	moveEach(x, &s.Works, &l.works, func(s *stored.Work, l *work) {
@@ -260,6 +257,22 @@ func (x *transfer) task(s *stored.Task, l *task) {
 	if present(x, &s.Excuse, &l.excuse) {
 		move(x, &s.Excuse.From, &l.excuse.from)
 		x.entry(&s.Excuse.Call, &l.excuse.call)
+	}
+}
+
+func (x *transfer) log(s *stored.Task, l *witness.Log) {
+	var entries []witness.Entry
+	switch {
+	case x.saving:
+		if s.Trail.Packed = l.Pack(); s.Trail.Packed == nil {
+			entries = l.Entries()
+			moveEach(x, &s.Trail.Entries, &entries, x.entry)
+		}
+	case s.Trail.Packed != nil:
+		x.err = errors.Join(x.err, l.Unpack(s.Trail.Packed))
+	default:
+		moveEach(x, &s.Trail.Entries, &entries, x.entry)
+		l.Replace(entries)
 	}
 }
 

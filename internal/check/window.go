@@ -18,15 +18,16 @@ import (
 
 	"github.com/leasesoak/leasesoak/internal/check/model"
 	"github.com/leasesoak/leasesoak/internal/history"
+	"github.com/leasesoak/leasesoak/internal/sys/radix"
 )
 
 const (
 	// windowSize keeps a window's records and tasks in one core's cache.
-	windowSize = 512
+	windowSize = 1024
 	// From manyTasks on, the tasks are out of any cache, and more cores are worth their
-	// waking. Each is then given windowGrowth times as many records.
+	// waking. A window then grows, so that fewer calls outlast it.
 	manyTasks    = 1 << 14
-	windowGrowth = 4
+	windowGrowth = 16
 )
 
 // window is scratch space, apart from the records that have been put by.
@@ -38,17 +39,24 @@ type window struct {
 	added []history.Record
 
 	helpers []*helper
-	// shortCuts has an element for each record, and inFlight those that have started, by their end.
-	shortCuts []shortCut
-	inFlight  queue[*shortCut]
+	// shortCuts has an element for each record. Ends lists the calls that were judged ahead, by
+	// their end, and unended is the part of it whose turn has yet to come.
+	shortCuts            []shortCut
+	ends, unended, spare []radix.Place
+	// arrivals is the checker's when the window opened.
+	arrivals uint64
 	// latest is a hash table of one more than the index of each task's latest record, and
 	// stopped one of the tasks that run no further ahead. A collision only stops a task early.
-	latest  []int32
+	latest  []uint16
 	stopped []bool
 	shift   int
 	// end is the start of the last record. Tasks that are free from before overdue may be found unoffered.
 	end, overdue time.Duration
+	// sampled says that a grant may interrupt a run of empty polls.
+	sampled bool
 }
+
+func (w *window) numberOf(index int) uint64 { return numberBase(w.arrivals, index+1) + 1 }
 
 // slot keeps each shard to a part of the tables.
 func (w *window) slot(id history.TaskID) uint64 { return scatter(id) >> w.shift }
@@ -72,7 +80,7 @@ func (c *Checker) takeWindow(records []history.Record) int {
 	if cores == 0 {
 		if cores = 1; len(records) > size && c.tasks.size() >= manyTasks {
 			cores = min(runtime.GOMAXPROCS(0), shardCount)
-			size *= windowGrowth * cores
+			size *= windowGrowth
 		}
 	}
 	if records = c.openWindow(records[:min(len(records), size)]); len(records) <= w.size && w.cores == 0 {
@@ -92,7 +100,7 @@ func (c *Checker) takeWindow(records []history.Record) int {
 // openWindow cuts the records off before a late one, or after one that may change the surroundings.
 func (c *Checker) openWindow(records []history.Record) []history.Record {
 	w, polled := &c.window, c.emptyPolls > 0
-	w.end = records[0].Start
+	w.end, w.arrivals = records[0].Start, c.arrivals
 	for i := range records {
 		r := &records[i]
 		if r.Start < w.end {
@@ -105,7 +113,7 @@ func (c *Checker) openWindow(records []history.Record) []history.Record {
 			break
 		}
 	}
-	if w.overdue = model.Never; polled {
+	if w.overdue, w.sampled = model.Never, polled || len(c.offers.samples) > 0; polled {
 		w.overdue = model.Minus(w.end, c.model.OfferLimit())
 	}
 	return records
@@ -129,7 +137,7 @@ func (c *Checker) dealOut(records []history.Record, cores int) []*helper {
 		if *latest > 0 && records[*latest-1].End >= r.Start {
 			w.shortCuts[*latest-1].overlapped = true
 		}
-		*latest = int32(i + 1)
+		*latest = uint16(i + 1)
 		h := w.helpers[shardNumber(r.Task)*cores/shardCount]
 		h.dealt = append(h.dealt, int32(i))
 	}
@@ -152,4 +160,13 @@ func (c *Checker) judgeAhead(records []history.Record, helpers []*helper) {
 	for _, h := range helpers {
 		h.handIn()
 	}
+	w := &c.window
+	w.ends = w.ends[:0]
+	for i := range records {
+		if w.shortCuts[i].task != nil {
+			w.ends = append(w.ends, radix.Place{At: records[i].End, Index: i})
+		}
+	}
+	w.spare, w.unended = slices.Grow(w.spare, len(w.ends)), w.ends
+	radix.Sort(w.ends, w.spare[:len(w.ends)])
 }

@@ -18,7 +18,7 @@ func troubled(seed uint64) (history.Header, []history.Record) {
 	s := anySizeFor(seed)
 	if seed%3 == 0 {
 		// With more tasks than agents, calls are more often alone.
-		s.tasks, s.agents, s.calls = 24, 6, 200
+		s.tasks, s.agents, s.calls, s.whole = 24, 6, 200, true
 	}
 	var skews []history.Record
 	if seed%5 == 0 {
@@ -96,7 +96,7 @@ func (s *splitting) compare(seed uint64, header history.Header, records []histor
 		feed(plain, some)
 		split.AddAll(some)
 		s.calls, s.shortCuts = s.calls+len(some), s.shortCuts+split.ShortCuts()
-		if plain.Stats() != split.Stats() {
+		if plain.StatsAfresh() != split.Stats() {
 			s.Fatalf("seed %d: got %+v, want %+v", seed, split.Stats(), plain.Stats())
 		}
 	}

@@ -98,6 +98,16 @@ func (m *Model) MayDieUnseen(t *Task) bool {
 	return false
 }
 
+// SpentByLostClaims reports whether the number of lost claims bears on how many attempts the task has left.
+func (t *Task) SpentByLostClaims() bool {
+	for i := range t.States {
+		if t.States[i].Spent.Lost {
+			return true
+		}
+	}
+	return false
+}
+
 // NeverAgain reports whether the task cannot be granted any more, whatever its holder does.
 func (m *Model) NeverAgain(t *Task) bool {
 	for i := range t.States {

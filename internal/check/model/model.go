@@ -27,8 +27,9 @@ type Model struct {
 	// LongestLease is the longest that any call has asked for.
 	LongestLease time.Duration
 	Around       Surroundings
-	// reachable and fitting are scratch space.
+	// The rest is scratch space.
 	reachable, fitting stateSet
+	rooms              [][]State
 }
 
 // New returns a model in which nothing has happened yet.

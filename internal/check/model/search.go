@@ -56,7 +56,7 @@ func (m *Model) explore(t *Task) bool {
 		}
 		m.drift(t, &s, set)
 	}
-	t.Keep(set.list)
+	m.Keep(t, set.list)
 	return true
 }
 
@@ -91,7 +91,7 @@ func (m *Model) FitSuccess(t *Task, k *Call) Fit {
 		return Fit{}
 	}
 	fit := Fit{Possible: true, Owed: k.Op.Role() == fabric.RoleHolder && m.owed(t, k), Excused: true, Stale: true, NeedsLostClaim: true}
-	t.Keep(m.fitting.list)
+	m.Keep(t, m.fitting.list)
 	for i := range t.States {
 		fit.Excused = fit.Excused && t.States[i].Excused&uint8(k.bit()) != 0
 		fit.Stale = fit.Stale && t.States[i].Stale&uint8(k.bit()) != 0
@@ -102,22 +102,25 @@ func (m *Model) FitSuccess(t *Task, k *Call) Fit {
 }
 
 // FitPlainly is FitSuccess for a call that was never seated, being alone on a task with
-// one state. It changes nothing, and the call is not possible, unless that leaves one
+// one state. It changes nothing, and the call does not fit, unless that leaves one
 // state, which needs no excuse and does not wait.
-func (m *Model) FitPlainly(t *Task, k *Call) Fit {
+func (m *Model) FitPlainly(t *Task, k *Call) (fits, owed bool) {
 	k.Slot = 0
-	m.fitting.reset(nil)
-	if m.succeed(t, &t.States[0], k, &m.fitting); len(m.fitting.list) != 1 {
-		return Fit{}
+	s, out := &t.States[0], &m.fitting
+	before := *s
+	owed = k.Op.Role() == fabric.RoleHolder && m.owed(t, k)
+	// The state is changed where it lies, since copies of it would be most of the cost.
+	out.reset(nil)
+	out.inPlace, out.addedInPlace = s, 0
+	m.apply(t, s, k, out)
+	if out.inPlace, fits = nil, out.addedInPlace+len(out.list) == 1; fits && len(out.list) == 1 {
+		*s = out.list[0]
 	}
-	s := &m.fitting.list[0]
-	if s.Excused|s.Stale|s.UsedLostClaim != 0 || s.TokenFell || s.NeededSkew || s.Status == open && s.Due.From > k.End {
-		return Fit{}
+	if !fits || s.Excused|s.Stale|s.UsedLostClaim != 0 || s.TokenFell || s.NeededSkew || s.Status == open && s.Due.From > k.End {
+		*s = before
+		return false, false
 	}
-	fit := Fit{Possible: true, Owed: k.Op.Role() == fabric.RoleHolder && m.owed(t, k)}
-	s.Done = 0
-	t.States[0] = *s
-	return fit
+	return true, owed
 }
 
 func (m *Model) owed(t *Task, k *Call) (owed bool) {
@@ -142,7 +145,7 @@ func (m *Model) FitObservation(t *Task, k *Call) (fit Fit) {
 		fit.Telling = fit.Telling || !fits || s.Lease != t.States[i].Lease || s.Spent != t.States[i].Spent || s.NeededSkew != t.States[i].NeededSkew
 	}
 	if fit.Possible = len(m.fitting.list) > 0; fit.Possible {
-		t.Keep(m.fitting.list)
+		m.Keep(t, m.fitting.list)
 		showsHeld := k.Op.Role() == fabric.RoleGrant || k.Op.Role() == fabric.RoleRead && k.Status == held
 		fit.NeedsLostClaim = showsHeld && !slices.ContainsFunc(t.States, func(s State) bool { return !s.OfLostClaim || m.onLastAttempt(t, &s) })
 	}

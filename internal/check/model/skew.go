@@ -88,6 +88,9 @@ func (m *Model) delayed(at, timed time.Duration, swept bool) time.Duration {
 
 // liveUntil is the latest start of a call that can find the lease live.
 func (m *Model) liveUntil(s *State) time.Duration {
+	if len(m.Around.Skews) == 0 {
+		return Plus(s.Latest, m.Grace())
+	}
 	return Plus(m.delayed(s.Latest, s.Timed, m.Promised.ExpirySlack > 0), m.Grace())
 }
 

@@ -121,6 +121,9 @@ type stateSet struct {
 	list []State
 	// explored counts the states at the front whose successors are in the set.
 	explored int
+	// inPlace, if set, is a state that is only counted when it is added.
+	inPlace      *State
+	addedInPlace int
 }
 
 func (set *stateSet) reset(states []State) {
@@ -128,6 +131,10 @@ func (set *stateSet) reset(states []State) {
 }
 
 func (set *stateSet) add(s *State) {
+	if s == set.inPlace {
+		set.addedInPlace++
+		return
+	}
 	for i := range set.list {
 		if known := &set.list[i]; known.resembles(s) {
 			if merged := known.join(s); merged != *known {

@@ -10,15 +10,20 @@ import (
 func (m *Model) succeed(t *Task, from *State, k *Call, out *stateSet) {
 	s := *from
 	s.Done |= k.bit()
+	m.apply(t, &s, k, out)
+}
+
+// apply is succeed for a state that it may use up.
+func (m *Model) apply(t *Task, s *State, k *Call, out *stateSet) {
 	switch k.Op.Role() {
 	case fabric.RoleCreate, fabric.RoleAdmit:
-		m.introduce(t, &s, k, out)
+		m.introduce(t, s, k, out)
 	case fabric.RoleGrant:
-		m.grant(t, &s, k, out)
+		m.grant(t, s, k, out)
 	case fabric.RoleHolder:
-		m.actAsHolder(t, &s, k, out)
+		m.actAsHolder(t, s, k, out)
 	case fabric.RoleAnyone:
-		m.actAsAnyone(t, &s, k, out)
+		m.actAsAnyone(t, s, k, out)
 	case fabric.RoleRead:
 	}
 }
@@ -108,30 +113,40 @@ func (m *Model) actAsAnyone(t *Task, s *State, k *Call, out *stateSet) {
 	}
 }
 
-func (m *Model) actAsHolder(t *Task, from *State, k *Call, out *stateSet) {
-	if m.mayHold(from, k) {
-		s := *from
-		if !m.Promised.SharedHolders {
-			identify(&s, k)
-		} else if !m.mayOwn(from, k) {
-			s.Excused |= uint8(k.bit())
-			s.Stale |= uint8(k.bit())
-		}
-		live := m.findLive(&s, k.Start)
-		if !live {
-			s.Excused |= uint8(k.bit())
-		} else if from.OfLostClaim && !m.Promised.LateAccepted {
-			s.UsedLostClaim |= uint8(k.bit())
-		}
-		if live || m.Promised.LateAccepted {
-			m.act(t, &s, k, out)
-		}
+func (m *Model) actAsHolder(t *Task, s *State, k *Call, out *stateSet) {
+	undone := m.Promised.Duplicates == fabric.DuplicatesAfterFault && !k.Optional() && m.mayDuplicate(s)
+	if !m.Promised.StaleAccepted && !undone {
+		m.actAsPresentHolder(t, s, k, out)
+		return
 	}
-	if m.Promised.StaleAccepted {
-		m.actAsPastHolder(t, *from, k, out)
+	present := *s
+	if m.actAsPresentHolder(t, &present, k, out); m.Promised.StaleAccepted {
+		m.actAsPastHolder(t, *s, k, out)
 	}
-	if m.Promised.Duplicates == fabric.DuplicatesAfterFault && !k.Optional() && m.mayDuplicate(from) {
-		m.actOnUndone(t, *from, k, out)
+	if undone {
+		m.actOnUndone(t, *s, k, out)
+	}
+}
+
+func (m *Model) actAsPresentHolder(t *Task, s *State, k *Call, out *stateSet) {
+	if !m.mayHold(s, k) {
+		return
+	}
+	ofLostClaim := s.OfLostClaim
+	if !m.Promised.SharedHolders {
+		identify(s, k)
+	} else if !m.mayOwn(s, k) {
+		s.Excused |= uint8(k.bit())
+		s.Stale |= uint8(k.bit())
+	}
+	live := m.findLive(s, k.Start)
+	if !live {
+		s.Excused |= uint8(k.bit())
+	} else if ofLostClaim && !m.Promised.LateAccepted {
+		s.UsedLostClaim |= uint8(k.bit())
+	}
+	if live || m.Promised.LateAccepted {
+		m.act(t, s, k, out)
 	}
 }
 

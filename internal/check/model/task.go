@@ -52,17 +52,34 @@ func (t *Task) Reset(now time.Duration) {
 	t.Shortest, t.Longest, t.ObservedUntil = Forever, 0, Never
 }
 
-// Keep makes a copy of these the task's states, and lets go of the room that more of them took.
-func (t *Task) Keep(states []State) {
-	if len(states) == 1 {
-		t.States = t.only[:0]
+// Glance reads from each cache line of the task. The result means nothing.
+func (t *Task) Glance() time.Duration {
+	s := &t.only[0]
+	return t.First + t.Longest + s.Earliest + s.Last.Open + s.Due.By + time.Duration(s.Status)
+}
+
+// maxSpareRooms is enough for the tasks that have several states only while a call is in flight.
+const maxSpareRooms = 4096
+
+// Keep makes a copy of these the task's states. Room for more than one is passed from task to task.
+func (m *Model) Keep(t *Task, states []State) {
+	switch last := len(m.rooms) - 1; {
+	case len(states) <= 1:
+		if cap(t.States) > 1 && len(m.rooms) < maxSpareRooms {
+			m.rooms = append(m.rooms, t.States)
+		}
+		t.States = t.only[:]
+	case cap(t.States) <= 1 && last >= 0:
+		t.States, m.rooms = m.rooms[last], m.rooms[:last]
 	}
 	t.States = append(t.States[:0], states...)
 }
 
+var neverCreated = State{Status: absent, Last: marksAt(Never)}
+
 // StartAbsent has the task not exist before its first record.
 func (t *Task) StartAbsent() {
-	t.States = append(t.States[:0], State{Status: absent, Last: marksAt(Never)})
+	t.States, t.only[0] = t.only[:], neverCreated
 	t.CreateUnseen, t.AnyClaimant = false, false
 }
 
@@ -76,7 +93,8 @@ func (t *Task) StartFinished(ways ...fabric.Status) {
 
 // Forget lets a task be in any state, and have looked any way until the given time.
 func (m *Model) Forget(t *Task, until time.Duration) {
-	t.States, t.AnyClaimant = m.anyStates(until), true
+	m.Keep(t, m.anyStates(until))
+	t.AnyClaimant = true
 }
 
 // ForgetPast lets a task have looked any way until the given time, whatever it is now.
@@ -86,15 +104,16 @@ func (t *Task) ForgetPast(until time.Duration) {
 	}
 }
 
+// anyStates returns them in scratch space.
 func (m *Model) anyStates(until time.Duration) []State {
 	last := marksAt(until)
 	if !m.Promised.Admission {
 		last.Proposed = Never
 	}
-	states := []State{
+	states := append(m.reachable.list[:0], []State{
 		{Status: absent, Last: last}, {Status: open, Last: last}, {Status: held, Last: last, Lease: anyLease},
 		{Status: completed, Last: last}, {Status: invalidated, Last: last},
-	}
+	}...)
 	if m.Promised.Admission {
 		states = append(states, State{Status: proposed, Last: last})
 	}
@@ -107,11 +126,15 @@ func (m *Model) anyStates(until time.Duration) []State {
 			m.spendUnseen(s)
 		}
 	}
+	m.reachable.list = states
 	return states
 }
 
 // Statuses returns those that the task may have.
 func (t *Task) Statuses() Statuses {
+	if len(t.States) == 1 {
+		return 1 << t.States[0].Status
+	}
 	var set Statuses
 	for i := range t.States {
 		set |= 1 << t.States[i].Status

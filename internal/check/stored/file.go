@@ -9,20 +9,30 @@ import (
 	"fmt"
 	"hash/crc32"
 	"math"
+	"slices"
 	"time"
 )
 
-// A checkpoint is a line with its name and version, a gob of [Checkpoint], and a
-// CRC-32 of both.
+// A checkpoint is a line with its name and version, a gob stream, and a CRC-32 of both.
+// The stream has a [Checkpoint] and then, from version 3 on, each of its tasks, since gob
+// would grow a buffer many times over for them all.
 const (
 	name    = "leasesoak checker "
-	version = "2"
+	version = "3"
+
+	usualTaskBytes = 600
 )
 
 // Encode returns the checkpoint in the current version.
 func (c *Checkpoint) Encode() ([]byte, error) {
 	out := bytes.NewBufferString(name + version + "\n")
-	if err := gob.NewEncoder(out).Encode(c); err != nil {
+	out.Grow(usualTaskBytes * len(c.Tasks))
+	stream := gob.NewEncoder(out)
+	err := stream.Encode(Checkpoint{Memory: c.Memory, Agenda: c.Agenda})
+	for i := 0; i < len(c.Tasks) && err == nil; i++ {
+		err = stream.Encode(c.Tasks[i])
+	}
+	if err != nil {
 		return nil, fmt.Errorf("writing the checker's checkpoint: %w", err)
 	}
 	return binary.BigEndian.AppendUint32(out.Bytes(), crc32.ChecksumIEEE(out.Bytes())), nil
@@ -36,13 +46,21 @@ func Decode(data []byte) (*Checkpoint, error) {
 	switch {
 	case !named:
 		return nil, errors.New("not a checkpoint of the checker")
-	case string(found) != version && string(found) != "1":
+	case !slices.Contains([]string{"1", "2", version}, string(found)):
 		return nil, errors.New("the checker's checkpoint is from another version of leasesoak")
 	case crc32.ChecksumIEEE(data[:end]) != binary.BigEndian.Uint32(data[end:]):
 		return nil, errors.New("the checker's checkpoint is damaged")
 	}
-	c := new(Checkpoint)
-	err := gob.NewDecoder(bytes.NewReader(body)).Decode(c)
+	c, unread := new(Checkpoint), bytes.NewReader(body)
+	stream := gob.NewDecoder(unread)
+	err := stream.Decode(c)
+	for err == nil && unread.Len() > 0 {
+		c.Tasks = append(c.Tasks, new(Task))
+		err = stream.Decode(c.Tasks[len(c.Tasks)-1])
+	}
+	for id, t := range c.Memory.Tasks.Live {
+		t.ID, c.Tasks = id, append(c.Tasks, t)
+	}
 	if err == nil && string(found) == "1" {
 		err = c.Memory.migrateFromVersion1()
 	}

@@ -16,10 +16,12 @@ import (
 	"github.com/leasesoak/leasesoak/internal/history"
 )
 
-// Checkpoint is a whole checker.
+// Checkpoint is a checker, or a further part of one, which has only Tasks.
 type Checkpoint struct {
 	Memory Memory
 	Agenda []Scheduled
+	// Tasks are some of the live ones.
+	Tasks []*Task
 }
 
 // Scheduled is a call in flight, with the time at which it is judged.
@@ -137,6 +139,7 @@ type Answer struct {
 
 // Registry is the live and the retired tasks.
 type Registry struct {
+	// Live is where versions 1 and 2 had the live tasks.
 	Live                                   map[history.TaskID]*Task
 	Count                                  uint64
 	Finished, Doubted                      []history.TaskID
@@ -147,6 +150,7 @@ type Registry struct {
 
 // Task is a live task. Ripens is its time in the queue of free tasks.
 type Task struct {
+	ID                                                         history.TaskID
 	TargetTask, Name                                           string
 	First, LastStart, Seen, Horizon, Changed, Locked, Inferred time.Duration
 	Shortest, Longest, Expiry, EarlyExpiry, Ripens, BusySince  time.Duration
@@ -162,6 +166,8 @@ type Task struct {
 	Quote                                                      *Quote
 	Excuse                                                     *Excuse
 	Trail                                                      struct {
+		// Packed stands for Entries from version 3 on, where package witness can pack them.
+		Packed   []byte
 		Entries  []Entry
 		Lost     time.Duration
 		Whole    bool

@@ -47,8 +47,29 @@ const (
 	isUnusual
 )
 
+const (
+	// growth is the least that a log grows by. Most tasks are done in that many calls.
+	growth = 4
+	// keptRoom is the most that a log keeps for the next task, or all would come to be as large as the largest.
+	keptRoom = 2 * growth
+)
+
 // Reset makes it the empty log of a task.
-func (l *Log) Reset(task history.TaskID) { *l = Log{Task: task, briefs: l.briefs[:0]} }
+func (l *Log) Reset(task history.TaskID) {
+	room := l.briefs[:0]
+	if cap(room) > keptRoom {
+		room = nil
+	}
+	*l = Log{Task: task, briefs: room}
+}
+
+// Glance reads the room for the next record. The result means nothing.
+func (l *Log) Glance() time.Duration {
+	if next := len(l.briefs); next < cap(l.briefs) {
+		return l.briefs[:next+1][next].start
+	}
+	return 0
+}
 
 // Short reports whether the log has room to spare for a call that proves nothing.
 func (l *Log) Short() bool { return len(l.briefs) < keptOthers }
@@ -67,10 +88,12 @@ func (l *Log) add(r *history.Record, number uint64) {
 		}
 	}
 	if len(l.briefs) == cap(l.briefs) {
-		// Most tasks are done in four calls.
-		l.briefs = slices.Grow(l.briefs, 4)
+		l.briefs = append(make([]brief, 0, len(l.briefs)+max(growth, len(l.briefs)/2)), l.briefs...)
 	}
-	l.briefs = append(l.briefs, brief{r.Start, r.End, r.Lease, r.Deadline, number, r.Token, r.Agent, r.Request, r.Op, r.Outcome, r.HasToken, marks})
+	l.briefs = l.briefs[:len(l.briefs)+1]
+	b := &l.briefs[len(l.briefs)-1]
+	b.start, b.end, b.lease, b.deadline, b.number, b.token = r.Start, r.End, r.Lease, r.Deadline, number, r.Token
+	b.agent, b.request, b.op, b.outcome, b.hasToken, b.marks = r.Agent, r.Request, r.Op, r.Outcome, r.HasToken, marks
 }
 
 // Entries returns a copy of the records, oldest first.
