@@ -101,6 +101,10 @@ func Resume(ctx context.Context, config Config, restarted bool) (*Judge, error) 
 		j.merger.queue.Add(history.Record{Event: history.Restart, Start: max(taken.Truncate(time.Microsecond), j.merger.released), End: roundUp(now)})
 	}
 	j.noteLosses(j.roster.loseAll("the run was interrupted"))
+	// New cohorts would have to wait behind what has piled up.
+	if err := j.advance(); err != nil {
+		return nil, err
+	}
 	return j, j.serve(ctx)
 }
 

@@ -17,6 +17,9 @@ const (
 	checkpointEvery = 5 * time.Second
 	// busPatience is how long the history stream may be out of reach.
 	busPatience = time.Minute
+	// maxAdded is the most records that the evidence is given at once. While the checker
+	// is being saved, it copies the tasks of that many.
+	maxAdded = 1 << 14
 )
 
 // read follows the stream until ctx ends or the record breaks. A batch goes from
@@ -109,6 +112,11 @@ func (j *Judge) advance() error {
 func (j *Judge) release(watermark time.Duration) error {
 	due := j.merger.release(watermark)
 	j.incidents.watchRecovery(due)
+	for ; len(due) > maxAdded; due = due[maxAdded:] {
+		if err := j.evidence.Add(due[:maxAdded], due[maxAdded].Start); err != nil {
+			return err
+		}
+	}
 	return j.evidence.Add(due, watermark)
 }
 

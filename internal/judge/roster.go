@@ -37,6 +37,8 @@ type member struct {
 	// The rest is not stored, since a judge that resumes gives every member up.
 	permitEnd, renewed, silent time.Duration
 	ready                      bool
+	// awaited is until when it holds the watermark back although it is lost.
+	awaited time.Duration
 }
 
 func (m *member) lost() bool { return m.gapEnd > 0 }
@@ -161,11 +163,11 @@ func (r *roster) receive(envelope *protocol.Envelope, released time.Duration, re
 		given.hole = &loss{source, m.worker, m.watermark, max(r.now(), envelope.Watermark) + r.lifetime, "NATS lost some of its batches"}
 	}
 	m.next = envelope.Sequence + 1
-	if !m.lost() {
+	if !m.lost() || m.awaited > r.now() {
 		m.watermark = max(m.watermark, envelope.Watermark)
-		if r.started && source.Cohort <= r.cohorts {
-			r.reached = max(r.reached, m.watermark-r.loadStart)
-		}
+	}
+	if !m.lost() && r.started && source.Cohort <= r.cohorts {
+		r.reached = max(r.reached, m.watermark-r.loadStart)
 	}
 	if envelope.Last {
 		delete(r.members, source)
@@ -194,14 +196,16 @@ func (r *roster) listen(stretch time.Duration) []loss {
 	return losses
 }
 
-// loseAll gives up every member, and closes the barrier for their successors.
+// loseAll gives up every member, and closes the barrier for their successors. One that
+// is still alive has until the end of its permit to report its last calls in time.
 func (r *roster) loseAll(cause string) []loss {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	var losses []loss
 	for source, m := range r.members {
 		if !m.lost() {
-			m.gapEnd = r.now() + permitLength + r.lifetime
+			m.awaited = r.now() + permitLength
+			m.gapEnd = m.awaited + r.lifetime
 			losses = append(losses, loss{source, m.worker, m.watermark, m.gapEnd, cause})
 		}
 	}
@@ -211,7 +215,7 @@ func (r *roster) loseAll(cause string) []loss {
 
 // standing is the roster at one moment.
 type standing struct {
-	// watermark is the earliest of the open members', or now if there are none.
+	// watermark is the earliest of the open and the awaited members', or now if there are none.
 	watermark time.Duration
 	// open counts the open members of the load, settling's aside.
 	open               int
@@ -224,11 +228,10 @@ func (r *roster) standing() standing {
 	defer r.mutex.Unlock()
 	s := standing{watermark: r.now(), started: r.started, stopping: r.stopping, loadStart: r.loadStart, reached: r.reached}
 	for source, m := range r.members {
-		if m.lost() {
-			continue
+		if !m.lost() || m.awaited > r.now() {
+			s.watermark = min(s.watermark, m.watermark)
 		}
-		s.watermark = min(s.watermark, m.watermark)
-		if source.Cohort <= r.cohorts {
+		if !m.lost() && source.Cohort <= r.cohorts {
 			s.open++
 		}
 	}

@@ -1,6 +1,9 @@
 package evidence
 
 import (
+	"os"
+	"runtime/debug"
+	"sync"
 	"time"
 
 	"github.com/leasesoak/leasesoak/internal/check"
@@ -17,8 +20,20 @@ type follower struct{ *check.Checker }
 
 func (f *follower) Follow(records []history.Record, watermark time.Duration) {
 	f.AddAll(records)
-	f.Advance(watermark)
+	if f.Advance(watermark); f.Followed() > manyTasks {
+		collectSooner()
+	}
 }
+
+// From manyTasks on, the checker is most of its process's memory. Checking makes little
+// garbage, so the process can afford to collect that before its heap has doubled.
+const manyTasks = 200_000
+
+var collectSooner = sync.OnceFunc(func() {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(50)
+	}
+})
 
 func (f *follower) visit(records []history.Record, watermark time.Duration) error {
 	f.Follow(records, watermark)

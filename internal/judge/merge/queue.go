@@ -3,11 +3,11 @@
 package merge
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
 	"github.com/leasesoak/leasesoak/internal/history"
+	"github.com/leasesoak/leasesoak/internal/sys/radix"
 )
 
 // Queue holds records until a watermark lets them go in order.
@@ -15,35 +15,52 @@ type Queue struct {
 	// Waiting is in order of arrival.
 	Waiting []history.Record
 	// The rest is kept between calls only to be used again.
-	order []place
-	due   []history.Record
+	order, spare []radix.Place
 }
 
-// place stands in for a record while sorting, which is ten times its size.
-type place struct {
-	start time.Duration
-	index int
-}
+// keptRoom is how many records' room is kept however few are waiting.
+const keptRoom = 1 << 16
 
 // Add puts records in the queue.
 func (q *Queue) Add(records ...history.Record) { q.Waiting = append(q.Waiting, records...) }
 
 // Release returns the records that start before the watermark, in the order
-// that the checker needs. They are valid until the next call.
+// that the checker needs. They are valid until the next call of either method.
 func (q *Queue) Release(watermark time.Duration) []history.Record {
-	q.order, q.due = q.order[:0], q.due[:0]
-	for index := range q.Waiting {
-		if start := q.Waiting[index].Start; start < watermark {
-			q.order = append(q.order, place{start, index})
+	if cap(q.Waiting) > 4*len(q.Waiting)+keptRoom {
+		*q = Queue{Waiting: slices.Clone(q.Waiting)}
+	}
+	all := q.Waiting
+	// Those that stay come first, and those that are due after them.
+	order, due := q.order[:0], q.spare[:0]
+	for index := range all {
+		if next := (radix.Place{At: all[index].Start, Index: index}); next.At < watermark {
+			due = append(due, next)
+		} else {
+			order = append(order, next)
 		}
 	}
-	if len(q.order) == 0 {
+	kept := len(order)
+	if q.order, q.spare = append(order, due...), due; len(due) == 0 {
 		return nil
 	}
-	slices.SortFunc(q.order, func(a, b place) int { return cmp.Or(cmp.Compare(a.start, b.start), a.index-b.index) })
-	for _, next := range q.order {
-		q.due = append(q.due, q.Waiting[next.index])
+	radix.Sort(q.order[kept:], q.spare)
+	arrange(all, q.order)
+	q.Waiting = all[:kept]
+	return all[kept:]
+}
+
+// arrange moves the records into the given order, one cycle at a time, and uses the order up.
+func arrange(records []history.Record, order []radix.Place) {
+	for first := range records {
+		if order[first].Index == first {
+			continue
+		}
+		displaced, hole := records[first], first
+		for from := order[hole].Index; from != first; from = order[hole].Index {
+			records[hole], order[hole].Index = records[from], hole
+			hole = from
+		}
+		records[hole], order[hole].Index = displaced, hole
 	}
-	q.Waiting = slices.DeleteFunc(q.Waiting, func(entry history.Record) bool { return entry.Start < watermark })
-	return q.due
 }
