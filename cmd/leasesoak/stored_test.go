@@ -14,7 +14,7 @@ import (
 )
 
 // storedFormats are the folders of fixtures.
-var storedFormats = []string{"v1", "v2"}
+var storedFormats = []string{"v1", "v2", "v3"}
 
 func (u *user) storedResult(dir string) *result.Result {
 	u.Helper()
@@ -60,7 +60,7 @@ var recounted = map[string]map[string]uint64{
 }
 
 func TestStoredRunsOpenWithTheirVerdictsAndCounts(t *testing.T) {
-	for name, status := range map[string]int{"v1/passing": 0, "v1/failing": 1, "v1/capped": 0, "v1/capped-chaos": 3, "v2/capped-failing": 1} {
+	for name, status := range map[string]int{"v1/passing": 0, "v1/failing": 1, "v1/capped": 0, "v1/capped-chaos": 3, "v2/capped-failing": 1, "v3/capped-failing": 1} {
 		t.Run(name, func(t *testing.T) {
 			u, dir := newUser(t), fixtures.Unpack(t, name)
 			want := u.storedResult(dir)

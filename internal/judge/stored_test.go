@@ -57,7 +57,7 @@ func killedRun(t *testing.T, format string) Config {
 
 // Every call is both recorded and measured, so a field that a migration dropped shows as a difference.
 func TestAKilledRunKeepsEveryCallInItsCheckpointAndItsStream(t *testing.T) {
-	for _, format := range []string{"v1", "v2"} {
+	for _, format := range []string{"v1", "v2", "v3"} {
 		j, _, err := restore(t.Context(), killedRun(t, format))
 		if err != nil {
 			t.Fatal(err)
