@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"reflect"
 	"slices"
+	"strconv"
 	"testing"
 	"time"
 
@@ -36,35 +37,49 @@ func troubled(seed uint64) (history.Header, []history.Record) {
 
 // troubledLoad is long enough for tasks to retire and be met again. Some are lost, and polls run dry now and then.
 func troubledLoad(seed uint64, calls int) (history.Header, []history.Record) {
-	random, load := rand.New(rand.NewPCG(seed, 5)), newLoad(300)
+	random := rand.New(rand.NewPCG(seed, 5))
+	load := newLoad(20 + random.IntN(200))
 	load.queue = seed%2 == 1
 	header := load.header()
-	header.Guarantees.OfferWithin, header.Guarantees.RequestLifetime = 3*time.Millisecond, 10*time.Millisecond
+	header.Features &^= fabric.FeaturePriority * fabric.Features(seed/2%2)
+	header.Guarantees.OfferWithin, header.Guarantees.RequestLifetime = time.Duration(seed%3)*time.Millisecond, 2*time.Millisecond
+	lease := time.Duration(len(load.lanes)) * 30 * time.Microsecond
+	anyTask := func() history.TaskID {
+		return load.id(load.created - random.Uint64N(min(load.created, 50<<random.IntN(7))))
+	}
 	var records []history.Record
 	var dryUntil time.Duration
 	load.run(calls, func(next *history.Record) {
 		r := *next
 		if r.End = r.Start + time.Duration(random.IntN(200))*time.Microsecond; r.Lease > 0 {
-			r.Deadline, r.DeadlineStep = r.End+r.Lease+r.Start/(50*time.Millisecond)*time.Second, time.Microsecond
+			r.Lease, r.Deadline, r.DeadlineStep = lease, r.End+lease+r.Start/(50*time.Millisecond)*time.Second, time.Microsecond
 		}
 		if random.IntN(3) > 0 {
 			r.Options = nil
+		} else if o := r.Options; o != nil {
+			// Tasks that are created at about the same time share a name.
+			name := strconv.FormatUint(load.created/40, 10)
+			o.Group, o.Unique, o.Priority = name[:min(len(name), 9*len(o.Group))], name[:min(len(name), 9*len(o.Unique))], o.Priority*random.IntN(2)
 		}
-		switch chance := random.IntN(4000); {
-		case chance == 0:
-			dryUntil = r.Start + 5*time.Millisecond
-		case chance == 1:
+		extra := history.Record{Start: r.Start, End: r.End, Agent: 1, Task: anyTask(), Op: fabric.OpCreate, Outcome: fabric.OK}
+		switch chance := random.IntN(3000); {
+		case chance < 2:
+			dryUntil = r.Start + 4*lease
+		case chance < 3:
 			records = append(records, history.Record{Event: history.Fault, Start: r.Start, End: r.End})
-		case chance == 2:
+		case chance < 5:
 			r.Outcome = fabric.Unknown
-		case chance < 6:
-			r.Task = load.id(random.Uint64N(load.created))
+		case chance < 8:
+			r.Task = extra.Task
+		case chance < 10:
+			lease += lease / 4
+		case chance < 100:
+			records = append(records, extra)
 		case chance < 200:
-			records = append(records, history.Record{
-				Start: r.Start, End: r.End, Agent: 1, Task: load.id(random.Uint64N(load.created)), Op: fabric.OpClaim, Outcome: fabric.Refused, Lease: time.Second,
-			})
+			extra.Op, extra.Outcome, extra.Lease = fabric.OpClaim, fabric.Refused, lease
+			records = append(records, extra)
 		}
-		if r.Op == fabric.OpClaimNext && r.Start < dryUntil {
+		if r.Op == fabric.OpClaimNext && r.Start < dryUntil && random.IntN(200) > 0 {
 			r = history.Record{Start: r.Start, End: r.End, Agent: r.Agent, Op: r.Op, Outcome: fabric.Empty}
 		}
 		records = append(records, r)
@@ -134,11 +149,11 @@ func TestTheNumberOfCoresChangesNothing(t *testing.T) {
 	t.Run("under load", func(t *testing.T) {
 		t.Parallel()
 		s := splitting{T: t, found: map[string]bool{}}
-		for seed := range sample(4, 200) {
-			header, records := troubledLoad(seed, 15_000)
-			s.compare(seed, header, records, 3000, seed >= 4)
+		for seed := range sample(18, 600) {
+			header, records := troubledLoad(seed, 8000)
+			s.compare(seed, header, records, 1000, seed >= 18)
 		}
-		s.expect(0.2, 4)
+		s.expect(0.1, 8)
 	})
 }
 
