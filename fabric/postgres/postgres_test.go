@@ -72,6 +72,7 @@ func TestAgainstServer(t *testing.T) {
 	t.Run("round trips", func(t *testing.T) { s.countRoundTrips(t, 1, 4) })
 	t.Run("pool wait", s.poolWaitIsReported)
 	t.Run("reaper without prepare", s.reaperRunsWithoutPrepare)
+	t.Run("idle reaper", s.columnOfNoRowIsNull)
 	t.Run("failing reaper", s.failingReaperVoidsEmptyAnswers)
 }
 
@@ -179,6 +180,15 @@ func (s server) reaperRunsWithoutPrepare(t *testing.T) {
 	testserver.Take(t, resumed, lease)
 	if again := testserver.Take(t, resumed, lease); again.Task != task {
 		t.Fatalf("got %+v, want %+v", again.Task, task)
+	}
+}
+
+func (s server) columnOfNoRowIsNull(t *testing.T) {
+	options := reaped()
+	options.Reaper = []string{"SELECT 1 AS id, 1 AS priority FROM jobs", "SELECT 1 / (@id::int IS NULL AND @priority::int IS NULL)::int"}
+	queue := testserver.OpenQueue(t, s.driver(t, options), time.Second)
+	if _, err := queue.ClaimNext(t.Context(), time.Second); !errors.Is(err, fabric.ErrEmpty) {
+		t.Fatalf("got %v, want no task", err)
 	}
 }
 

@@ -28,22 +28,25 @@ func IsNumber(parameter string) bool {
 	return false
 }
 
-// given lists the parameters that a routine has from the start.
-func (r *routine) given() []string {
-	known := []string{"run", "lease", "lease_ms"}
-	switch {
-	case r.name == "list":
-		return append(known, "agent")
-	case !r.isCall:
-		return known
-	case r.op == fabric.OpCreate:
-		return append(known, "agent", "key", "payload", "delay", "delay_ms", "group", "unique", "priority")
-	case r.op == fabric.OpClaimNext:
-		return append(known, "agent", "max", "wait", "wait_ms")
-	case r.op.Takes(fabric.ArgToken):
-		return append(known, "agent", "key", "id", "token")
+// givenTo lists the parameters that a routine other than a call has from the start.
+func givenTo(name string) []string {
+	if name == "list" {
+		return []string{"run", "lease", "lease_ms", "agent"}
 	}
-	return append(known, "agent", "key", "id")
+	return []string{"run", "lease", "lease_ms"}
+}
+
+// givenToCall lists those that a call has besides.
+func givenToCall(op fabric.Op) []string {
+	switch {
+	case op == fabric.OpCreate:
+		return []string{"agent", "key", "payload", "delay", "delay_ms", "group", "unique", "priority"}
+	case op == fabric.OpClaimNext:
+		return []string{"agent", "max", "wait", "wait_ms"}
+	case op.Takes(fabric.ArgToken):
+		return []string{"agent", "key", "id", "token"}
+	}
+	return []string{"agent", "key", "id"}
 }
 
 // arguments are what a routine's parameters are made from.

@@ -189,7 +189,7 @@ func (a *attempt) request(next *Statement, mayCommit bool) Request {
 	r := Request{Statement: next, Values: make([][]byte, len(next.Parameters)), Commit: a.conn.Pooled() && !a.transaction}
 	for i, name := range next.Parameters {
 		value, returned := a.first[name]
-		if !returned {
+		if !returned && slices.Contains(a.given, name) {
 			value = a.arguments.value(name)
 		}
 		if !returned && name == ListOfIDs {

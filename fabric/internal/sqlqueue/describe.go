@@ -73,7 +73,7 @@ func (q *Queue) checkShapes(routines []*routine, shapes map[string]shape) error 
 // checkParameters wants a value for each of a statement's parameters, and notes the features that
 // they ask for. A column of an earlier statement hides an argument of its name, and asks for none.
 func (r *routine) checkParameters(next *Statement, so *shape, fixedBatch bool) error {
-	known := r.given()
+	known := slices.Clone(r.given)
 	if r.claimsNext() && (so.has("id") || so.hidden) && (fixedBatch || so.features.Has(fabric.FeatureBatch)) {
 		known = append(known, ListOfIDs)
 	}

@@ -56,18 +56,21 @@ type routine struct {
 	pause       time.Duration
 	refusals    []string
 	dialect     Dialect
+	// given are the parameters that it has from the start. Any other is a column of an earlier
+	// statement, and is NULL if that returned no row.
+	given []string
 }
 
 func (q *Queue) newCall(op fabric.Op, texts []string) (*routine, error) {
 	r, err := q.newRoutine(op.String(), texts)
 	if err == nil {
-		r.op, r.isCall = op, true
+		r.op, r.isCall, r.given = op, true, append(r.given, givenToCall(op)...)
 	}
 	return r, err
 }
 
 func (q *Queue) newRoutine(name string, texts []string) (*routine, error) {
-	r := &routine{name: name, pause: q.options.Pause, refusals: q.options.RefusedCodes, dialect: q.dialect}
+	r := &routine{name: name, given: givenTo(name), pause: q.options.Pause, refusals: q.options.RefusedCodes, dialect: q.dialect}
 	r.transaction = len(texts) > 1 && q.options.isolation() != noTransaction
 	if len(texts) > 1 && commitPattern.MatchString(texts[len(texts)-1]) {
 		// The driver commits, once it has read the replies.
