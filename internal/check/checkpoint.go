@@ -7,6 +7,8 @@ package check
 import (
 	"errors"
 	"fmt"
+	"math/rand/v2"
+	"reflect"
 	"slices"
 
 	"github.com/leasesoak/leasesoak/internal/check/model"
@@ -35,6 +37,8 @@ func (c *Checker) Save(tasks int) (_ *Saving, first []byte, _ error) {
 	c.tasks.era++
 	c.tasks.savedEra = c.tasks.era
 	s := &Saving{&c.tasks, slices.AppendSeq(make([]*task, 0, c.tasks.size()), c.tasks.all)}
+	// In the table's own order, they would pile up at the start of the smaller table that restores them.
+	rand.New(rand.NewPCG(1, 1)).Shuffle(len(s.unsaved), reflect.Swapper(s.unsaved))
 	var saved stored.Checkpoint
 	x := &transfer{saving: true}
 	for k := range kindCount {

@@ -64,11 +64,13 @@ func (j *Judge) beginCheckpoint(ctx context.Context) error {
 	return nil
 }
 
-// awaitCheckpoint returns how the checkpoint that is being written ends, if there is one.
+// awaitCheckpoint returns how the checkpoint that is being written ends, if there is one. A failure ends the run.
 func (j *Judge) awaitCheckpoint() (err error) {
 	if j.committed != nil {
 		err, j.committed = <-j.committed, nil
 	}
+	// After a failed sync, a later one may succeed although bytes were lost.
+	j.brake.fail(err)
 	return err
 }
 
@@ -105,6 +107,7 @@ func Resume(ctx context.Context, config Config, restarted bool) (*Judge, error) 
 	if err := j.advance(); err != nil {
 		return nil, err
 	}
+	j.roster.awaitLost()
 	return j, j.serve(ctx)
 }
 

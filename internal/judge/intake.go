@@ -44,7 +44,7 @@ func (j *Judge) read(ctx context.Context) {
 			j.brake.fail(fmt.Errorf("the history stream on NATS: %w", err))
 		}
 		if len(j.committed) > 0 {
-			j.brake.fail(j.awaitCheckpoint())
+			_ = j.awaitCheckpoint()
 		}
 		if j.brake.broken == nil && j.committed == nil && time.Since(checkpointed) > cmp.Or(j.config.CheckpointEvery, checkpointEvery) {
 			j.brake.fail(j.beginCheckpoint(ctx))

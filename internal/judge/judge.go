@@ -213,5 +213,5 @@ func (j *Judge) Close() {
 	j.reading.Wait()
 	j.mutex.Lock()
 	defer j.mutex.Unlock()
-	j.brake.fail(j.awaitCheckpoint())
+	_ = j.awaitCheckpoint()
 }

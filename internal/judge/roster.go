@@ -213,6 +213,17 @@ func (r *roster) loseAll(cause string) []loss {
 	return losses
 }
 
+// awaitLost starts the wait for those last calls afresh, since none is read while the judge catches up.
+func (r *roster) awaitLost() {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	for _, m := range r.members {
+		if m.awaited > 0 {
+			m.awaited = r.now() + permitLength
+		}
+	}
+}
+
 // standing is the roster at one moment.
 type standing struct {
 	// watermark is the earliest of the open and the awaited members', or now if there are none.
