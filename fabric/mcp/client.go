@@ -65,11 +65,14 @@ func newCall() *call {
 	return fresh
 }
 
-// end recycles the call, and returns its results.
+// end returns the call's results, and recycles it unless the error may quote its reply.
 func (c *call) end(err error) (fabric.Answer, error) {
 	answer := c.answer
-	*c = call{arguments: c.arguments}
-	calls.Put(c)
+	if err == nil || err == errEmpty || err == errEmptyBatch { //nolint:errorlint // One that wraps them may quote.
+		c.reply.Recycle()
+		c.answer, c.view = fabric.Answer{}, taskView{}
+		calls.Put(c)
+	}
 	return answer, err
 }
 

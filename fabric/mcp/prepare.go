@@ -209,7 +209,6 @@ func (s *preparation) learnHandoff(ctx context.Context) error {
 		if s.surface.Handoff = jsonscan.Value(id.Raw).Scalar(); err == nil && s.surface.Handoff == "" {
 			err = s.first.quoting(errors.New("the answer holds no id"), call)
 		}
-		_, err = call.end(err)
 		return err
 	}
 	err := s.adaptiveTimeout.retry(ctx, write)

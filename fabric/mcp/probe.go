@@ -13,11 +13,10 @@ import (
 // ask makes one of Prepare's calls about a task, once.
 func (s *preparation) ask(ctx context.Context, by *client, tool, id string, call *call) (taskView, error) {
 	err := s.adaptiveTimeout.run(ctx, func(ctx context.Context) error { return by.about(ctx, tool, id, call) })
-	view := call.view
-	if _, err := call.end(err); err != nil {
-		return view, fmt.Errorf("%s: %w", tool, err)
+	if err != nil {
+		return call.view, fmt.Errorf("%s: %w", tool, err)
 	}
-	return view, nil
+	return call.view, nil
 }
 
 // use calls any tool that takes a task's id, as an agent would.

@@ -67,7 +67,6 @@ func (c *client) List(ctx context.Context) ([]fabric.Answer, error) {
 func (c *client) list(ctx context.Context, status string) (gjson.Result, error) {
 	call := newCall().text("domain", c.surface.Domain).text("status", status)
 	err := c.send(ctx, toolList, "", call)
-	defer func() { _, _ = call.end(nil) }()
 	payload := call.reply.Tool.Payload()
 	if err != nil {
 		return gjson.Result{}, err

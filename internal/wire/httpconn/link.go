@@ -41,6 +41,7 @@ type link struct {
 	// request sent just as the server closes would have an unknown outcome.
 	maxIdle time.Duration
 	replica string
+	sending sending
 }
 
 func (l *link) connect(ctx context.Context, client *Client) error {
@@ -148,23 +149,36 @@ func (l *link) silent() bool {
 // connection fails. A read straight after the write would nearly always find
 // nothing, at the price of a system call.
 func (l *link) send(request []byte) (written int, err error) {
-	sent := false
+	s := &l.sending
+	if s.request, s.sent = request, false; s.step == nil {
+		s.step = l.sendOnce
+	}
 	if l.socket != nil {
 		// Writing inside Read means that no arrival falls before the wait begins.
 		// Whatever ends the wait, the read that follows reports it.
-		_ = l.socket.Read(func(uintptr) (done bool) {
-			if sent {
-				return true
-			}
-			sent = true
-			written, err = l.conn.Write(request)
-			return err != nil
-		})
+		_ = l.socket.Read(s.step)
 	}
-	if !sent {
-		return l.conn.Write(request)
+	l.sendOnce(0)
+	return s.written, s.err
+}
+
+// sending is what [link.send] shares with its callback, which would otherwise cost four allocations a call.
+type sending struct {
+	request []byte
+	sent    bool
+	written int
+	err     error
+	step    func(fd uintptr) (done bool)
+}
+
+func (l *link) sendOnce(uintptr) (done bool) {
+	s := &l.sending
+	if s.sent {
+		return true
 	}
-	return written, err
+	s.written, s.err = l.conn.Write(s.request)
+	s.request, s.sent = nil, true
+	return s.err != nil
 }
 
 func (l *link) noteReply(keepAlive []byte) {

@@ -15,8 +15,6 @@ import (
 )
 
 const (
-	// firstRead is all the buffer that a request holds while it waits.
-	firstRead = 2 << 10
 	// keptBytes is the largest buffer that a Response keeps between requests.
 	keptBytes = 64 << 10
 	// streamGrace is how long an event stream gets to end after it has said
@@ -70,46 +68,38 @@ func (r *Response) reset() {
 	if cap(r.Body) > keptBytes {
 		r.Body = nil
 	}
-	if cap(r.scratch) > keptBytes || cap(r.scratch) < firstRead {
-		r.scratch = make([]byte, 0, firstRead)
+	if cap(r.scratch) > keptBytes {
+		r.scratch = nil
 	}
 	r.header.reset()
 	r.Status, r.Body, r.Replica, r.Waited = 0, r.Body[:0], "", 0
 }
 
-// source yields the bytes of the first read, then the connection's.
+// source is a connection, with its own error, which the reading of headers would hide.
 type source struct {
-	first []byte
-	conn  net.Conn
-	// err is the connection's own error, which the reading of headers would hide.
-	err error
+	conn net.Conn
+	err  error
 }
 
 func (s *source) Read(into []byte) (n int, err error) {
-	if len(s.first) > 0 {
-		n = copy(into, s.first)
-		s.first = s.first[n:]
-		return n, nil
-	}
 	n, s.err = s.conn.Read(into)
 	return n, s.err
 }
 
+// A reader is taken only once a reply has begun to come, so a few serve all agents and stay in the cache.
 var readers = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, maxHeaderBytes) }}
 
 // read reads one reply, and reports whether the connection can carry another.
 func (r *Response) read(conn net.Conn, request *Request, deadline time.Time) (reusable bool, err error) {
-	n, err := conn.Read(r.scratch[:firstRead])
-	if n == 0 && err != nil {
-		if closedByPeer(err) {
-			return false, errClosed
-		}
-		return false, fmt.Errorf("no answer: %s", cause(err))
-	}
-	r.source = source{first: r.scratch[:n], conn: conn}
+	r.source = source{conn: conn}
 	reader := readers.Get().(*bufio.Reader)
 	reader.Reset(&r.source)
 	defer readers.Put(reader)
+	if _, err := reader.Peek(1); closedByPeer(err) {
+		return false, errClosed
+	} else if err != nil {
+		return false, fmt.Errorf("no answer: %s", cause(err))
+	}
 	if err := r.readHeader(reader); err != nil {
 		return false, err
 	}
@@ -117,7 +107,7 @@ func (r *Response) read(conn net.Conn, request *Request, deadline time.Time) (re
 	if r.mayHaveBody(request) {
 		ended, err = r.readBody(reader, request, deadline)
 	}
-	return ended && reader.Buffered() == 0 && len(r.source.first) == 0 && !r.closing, err
+	return ended && reader.Buffered() == 0 && !r.closing, err
 }
 
 func (r *Response) mayHaveBody(request *Request) bool {
@@ -125,6 +115,8 @@ func (r *Response) mayHaveBody(request *Request) bool {
 }
 
 func (r *Response) readHeader(reader *bufio.Reader) error {
+	opening, _ := reader.Peek(reader.Buffered())
+	isHTTP := bytes.HasPrefix(opening, []byte("HTTP/"))
 	for range maxInterim {
 		r.header.reset()
 		status, oldVersion := readStatus(reader)
@@ -133,7 +125,7 @@ func (r *Response) readHeader(reader *bufio.Reader) error {
 			r.length, sound = r.header.bodyLength()
 		}
 		if !sound {
-			if r.source.err != nil && bytes.HasPrefix(r.scratch[:firstRead], []byte("HTTP/")) {
+			if r.source.err != nil && isHTTP {
 				return fmt.Errorf("the answer broke off: %s", cause(r.source.err))
 			}
 			break

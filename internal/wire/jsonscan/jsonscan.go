@@ -154,41 +154,6 @@ func (s *Scanner) skip() {
 	s.skipSpace()
 }
 
-// ordinary has the bytes that stand for themselves in a string.
-var ordinary = func() (table [256]bool) {
-	for c := range table {
-		table[c] = c >= ' ' && c != '"' && c != '\\'
-	}
-	return table
-}()
-
-func (s *Scanner) skipString() (escaped bool) {
-	text := s.text
-	for at := s.at + 1; at < len(text); at++ {
-		switch c := text[at]; {
-		case ordinary[c]:
-		case c == '"':
-			s.at = at + 1
-			return escaped
-		case c == '\\' && isEscape(text[at+1:]):
-			escaped = true
-			at++
-		default:
-			at = len(text)
-		}
-	}
-	s.fail()
-	return false
-}
-
-// isEscape reports whether a text may follow a backslash.
-func isEscape(text string) bool {
-	if text != "" && unescaped[text[0]] != 0 {
-		return true
-	}
-	return len(text) > 4 && text[0] == 'u' && strings.Trim(text[1:5], "0123456789abcdefABCDEF") == ""
-}
-
 func (s *Scanner) skipWord(word string) {
 	if strings.HasPrefix(s.text[s.at:], word) {
 		s.at += len(word)

@@ -34,7 +34,11 @@ func build(s *Scanner) any {
 		}
 		return elements
 	case '"':
-		return s.Value().Text()
+		twin := *s
+		if text := s.Value().Text(); string(twin.AppendText([]byte("+"))) == "+"+text && twin == *s {
+			return text
+		}
+		panic("AppendText differs from Text: " + s.text)
 	}
 	value := s.Value()
 	if number := value.Scalar(); number != "" {

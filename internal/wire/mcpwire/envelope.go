@@ -12,8 +12,8 @@ type envelope struct {
 
 type result struct {
 	whole, structured jsonscan.Value
-	// text is that of the first text block.
-	text                jsonscan.Value
+	// text is that of the first text block. It goes into the room that it has beforehand.
+	text                []byte
 	kind                string
 	hasContent, isError bool
 	serverTime          int64
@@ -41,7 +41,7 @@ func (e *envelope) parse(message string) bool {
 }
 
 func (r *result) scan(scanner *jsonscan.Scanner) {
-	*r = result{}
+	*r = result{text: r.text[:0]}
 	from := scanner.Place()
 	for key := range scanner.Members() {
 		switch key {
@@ -49,7 +49,7 @@ func (r *result) scan(scanner *jsonscan.Scanner) {
 			r.kind = scanner.Value().Text()
 		case "content":
 			r.hasContent = scanner.Peek() == '['
-			r.text = firstText(scanner)
+			r.text = appendFirstText(r.text[:0], scanner)
 		case "structuredContent":
 			r.structured = scanner.Value()
 		case "isError":
@@ -66,21 +66,22 @@ func (r *result) scan(scanner *jsonscan.Scanner) {
 	r.whole = scanner.Since(from)
 }
 
-func firstText(scanner *jsonscan.Scanner) (first jsonscan.Value) {
+func appendFirstText(out []byte, scanner *jsonscan.Scanner) []byte {
 	found := false
 	for range scanner.Elements() {
-		var kind, text jsonscan.Value
+		isText, text := false, out
 		for key := range scanner.Members() {
-			switch key {
-			case "type":
-				kind = scanner.Value()
-			case "text":
-				text = scanner.Value()
+			switch {
+			case found:
+			case key == "type":
+				isText = scanner.Value().Text() == "text"
+			case key == "text":
+				text = scanner.AppendText(out)
 			}
 		}
-		if !found && kind.Text() == "text" {
-			first, found = text, true
+		if isText {
+			out, found = text, true
 		}
 	}
-	return first
+	return out
 }

@@ -92,7 +92,7 @@ func (s *Session) do(ctx context.Context, ex *exchange, verb string, reply *Repl
 	if err != nil {
 		return err
 	}
-	reply.Body = string(response.Body)
+	reply.Body = reply.keep(response.Body)
 	reply.Message = reply.Body
 	if response.HasType("text/event-stream") {
 		reply.Message = ex.events.finish(response.Body)

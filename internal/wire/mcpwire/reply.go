@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"time"
+	"unsafe"
 
 	"github.com/tidwall/gjson"
 
@@ -59,8 +61,10 @@ type Reply struct {
 	// Waited is the time spent waiting for a shared connection.
 	Waited time.Duration
 
+	// room holds the reply's texts.
+	room []byte
 	// text is that of the first text block.
-	text       jsonscan.Value
+	text       string
 	structured jsonscan.Value
 	hasContent bool
 	serverTime int64
@@ -107,8 +111,31 @@ var (
 	errUnfinished = errors.New("the server wants more input to finish the call")
 )
 
+// Recycle empties a reply so that the next can use its memory. No string that came from it may be in use any more.
+func (r *Reply) Recycle() {
+	if cap(r.room) > keptRoom {
+		r.room = nil
+	}
+	// A string that is kept by mistake then shows at once.
+	clear(r.room)
+	*r = Reply{room: r.room[:0]}
+}
+
+// keptRoom is the most bytes that a recycled reply keeps.
+const keptRoom = 16 << 10
+
+// keep copies a body into the reply's room, and leaves enough after it for the text in it.
+func (r *Reply) keep(body []byte) string {
+	from := len(r.room)
+	r.room = append(slices.Grow(r.room, min(2*len(body), keptRoom)), body...)
+	return inPlace(r.room[from:])
+}
+
+// inPlace is for bytes that only [Reply.Recycle] changes.
+func inPlace(text []byte) string { return unsafe.String(unsafe.SliceData(text), len(text)) }
+
 // Text returns the first text block of a tool's result.
-func (r *Reply) Text() string { return r.text.Text() }
+func (r *Reply) Text() string { return r.text }
 
 // Words returns what a tool said, for a person to read: an error's text, or a success's payload.
 func (r *Reply) Words() string {
@@ -127,7 +154,7 @@ func (r *Reply) fault(rule string) {
 // read checks Message as the response to the request with the given id. Where
 // a broken rule leaves its meaning in doubt, that is an error too.
 func (r *Reply) read(id []byte, modern bool, quote func(string) string) error {
-	var message envelope
+	message := envelope{result: result{text: r.room[len(r.room):]}}
 	if !message.parse(r.Message) {
 		r.fault(FaultNotJSON)
 		return errNotJSONRPC
@@ -200,8 +227,10 @@ func statusFits(status, code int, modern bool) bool {
 }
 
 func (r *Reply) readResult(result *result, modern bool) error {
+	// The text lies after the body, unless it needed more room.
+	r.room = r.room[:min(len(r.room)+len(result.text), cap(r.room))]
 	r.Result, r.Tool.IsError = result.whole.Parsed(), result.isError
-	r.text, r.structured, r.hasContent, r.serverTime = result.text, result.structured, result.hasContent, result.serverTime
+	r.text, r.structured, r.hasContent, r.serverTime = inPlace(result.text), result.structured, result.hasContent, result.serverTime
 	if r.Status != 0 && r.Status != http.StatusOK {
 		r.fault(FaultStatus)
 	}

@@ -118,7 +118,7 @@ func (s *Session) CallTool(ctx context.Context, name string, arguments []byte) (
 func (s *Session) CallToolInto(ctx context.Context, name string, arguments []byte, reply *Reply) error {
 	ex := exchanges.Get().(*exchange)
 	defer exchanges.Put(ex)
-	began := time.Now()
+	began := sinceOrigin()
 	ex.body = AppendString(append(s.appendOpening(ex, "tools/call"), `"name":`...), name)
 	ex.body = append(append(ex.body, `,"arguments":`...), arguments...)
 	ex.body = s.appendClosing(ex.body, began)
@@ -126,7 +126,7 @@ func (s *Session) CallToolInto(ctx context.Context, name string, arguments []byt
 	if err == nil {
 		reply.readTool()
 		if reply.serverTime != 0 {
-			s.clock.observe(reply.serverTime, began, time.Now())
+			s.clock.observe(reply.serverTime, began, sinceOrigin())
 		}
 	}
 	return err
@@ -143,7 +143,7 @@ func (s *Session) Request(ctx context.Context, method, name, params string) (rep
 	if len(params) > len("{}") {
 		ex.body = append(ex.body, params[1:len(params)-1]...)
 	}
-	ex.body = s.appendClosing(ex.body, time.Now())
+	ex.body = s.appendClosing(ex.body, sinceOrigin())
 	err = s.roundTrip(ctx, ex, method, name, &reply)
 	return reply, err
 }
@@ -163,7 +163,7 @@ func (s *Session) appendOpening(ex *exchange, method string) []byte {
 	return append(AppendString(append(out, `,"method":`...), method), `,"params":{`...)
 }
 
-func (s *Session) appendClosing(out []byte, now time.Time) []byte {
+func (s *Session) appendClosing(out []byte, now time.Duration) []byte {
 	sent, stamped := s.clock.at(now)
 	if !stamped && s.version != Modern {
 		return append(out, "}}"...)
@@ -185,7 +185,7 @@ func (s *Session) appendClientInfo(out []byte) []byte {
 }
 
 func (s *Session) roundTrip(ctx context.Context, ex *exchange, method, name string, reply *Reply) error {
-	*reply = Reply{Request: s.requests}
+	*reply = Reply{Request: s.requests, room: reply.room[len(reply.room):]}
 	var err error
 	if s.http != nil {
 		err = s.post(ctx, ex, method, name, reply)

@@ -126,7 +126,7 @@ func TestModernRequestsNameTheAgentAndTheirSendTime(t *testing.T) {
 
 func TestTheServersClockKeepsItsBestBoundUntilItIsSetBack(t *testing.T) {
 	var clock serverClock
-	at := func(ms int) time.Time { return origin.Add(time.Duration(ms) * time.Millisecond) }
+	at := func(ms int) time.Duration { return time.Duration(ms) * time.Millisecond }
 	for _, step := range []struct{ told, sent, received, want int }{
 		{5000, 0, 10, 14990}, {5100, 100, 101, 14999}, {5200, 200, 900, 14999}, {2000, 1000, 1001, 10999},
 	} {
