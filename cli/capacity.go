@@ -27,7 +27,8 @@ func newCapacityCommand(drivers *driverSet) *cobra.Command {
 		Short: "Find the highest load that a target sustains",
 		Long: "Find the highest load that keeps the thresholds with no violation and no growing backlog:\n" +
 			"ramp up, try either side of the limit, and confirm. --agents or --rate is where the ramp starts,\n" +
-			"and --duration how long the answer must hold. It overloads the target on purpose, up to --max.\n\n" +
+			"and --duration how long the answer must hold. It overloads the target on purpose, up to --max.\n" +
+			"If it cannot narrow the answer to 5% --within its time, it says how wide the bracket is, and why.\n\n" +
 			"Exit status: 0 a capacity, or yes; 1 no, a violation, or no load held; 3 no answer, as when\n" +
 			"the generator was the limit.",
 		Example: "  leasesoak capacity --set target.reference.service_time=20ms --set target.reference.concurrency=4\n" +

@@ -42,7 +42,13 @@ func (l *loadSearch) answer() (best *level) {
 	// It is worse to answer too much than too little.
 	const tooMuch = 3
 	aim := l.aim()
-	miss := func(r *level) float64 { return max(tooMuch*math.Log(r.load/aim), math.Log(aim/r.load)) }
+	miss := func(r *level) float64 {
+		if r.load < l.goal && l.goal <= aim {
+			// Any load that meets the goal is better than one that does not.
+			return math.MaxFloat32 / r.load
+		}
+		return max(tooMuch*math.Log(r.load/aim), math.Log(aim/r.load))
+	}
 	for _, r := range l.levels {
 		if l.low != nil && r.load <= l.low.load && slices.ContainsFunc(r.held, l.isFull) && (best == nil || miss(r) < miss(best)) {
 			best = r

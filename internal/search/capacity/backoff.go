@@ -35,8 +35,7 @@ func (p *plan) allowingForBackoff(trials []series.Trial) *plan {
 // backoff returns what the first trial to fail a task found, or else what the scenario declares.
 func (p *plan) backoff(trials []series.Trial) (promised fabric.Guarantees, lease time.Duration, fails bool) {
 	if index := slices.IndexFunc(trials, func(trial series.Trial) bool { return trial.Result.Latency[fabric.OpFail.String()].Count > 0 }); index >= 0 {
-		found := trials[index].Result
-		return found.Guarantees, time.Duration(found.Run.Lease * float64(time.Second)), true
+		return trials[index].Result.Guarantees, grantedIn(trials[index]), true
 	}
 	for key, value := range p.base.Target.Guarantees {
 		// A scenario that has been loaded has no guarantee that does not parse.

@@ -1,8 +1,8 @@
 package capacity
 
 import (
-	"cmp"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/leasesoak/leasesoak/internal/result"
@@ -14,37 +14,28 @@ const (
 	usualLeases, usualDurations = 90, 6
 	// openAndClose is set aside for starting the servers and writing the report.
 	openAndClose = 5 * time.Second
-	// longestBetween is the most that counts of the time between two trials. A search that was resumed has waited longer.
-	longestBetween = 15 * time.Second
+	// longestGap is the most that a search is taken to spend between two trials.
+	longestGap = 20 * time.Second
 	// mostTrials bounds the trials of a search, beside those that confirm its answer.
 	mostTrials = 50
 )
 
-// granted is the lease that the target granted last.
-func (l *loadSearch) granted() time.Duration {
-	if len(l.steps) == 0 {
-		return l.lease()
-	}
-	last := l.last()
-	return cmp.Or(last.lease(), l.lease())
-}
-
 // allowed is how long the search may take. One that asks for its own precision takes as long as that needs.
 func (l *loadSearch) allowed() time.Duration {
 	switch settings := l.base.Capacity; {
-	case settings.Within.Of(l.granted()) > 0:
-		return settings.Within.Of(l.granted())
+	case settings.Within.Of(l.lease()) > 0:
+		return settings.Within.Of(l.lease())
 	case settings.Precision > 0 || settings.Confirm > 0:
 		return math.MaxInt64
 	}
-	return max(usualTime, usualLeases*l.granted(), usualDurations*l.base.Duration.Of(l.granted()))
+	return max(usualTime, usualLeases*l.lease(), usualDurations*l.base.Duration.Of(l.lease()))
 }
 
 // spent is how long the search has taken, and beyond how long a step that holds takes
 // beyond its load. Both go by the results alone, so that a resumed search agrees.
 func (l *loadSearch) spent() (spent, beyond time.Duration) {
-	spent, beyond = openAndClose, l.granted()*3/2
-	between := time.Second
+	var gaps []time.Duration
+	spent, beyond = openAndClose, l.lease()*3/2
 	for i, s := range l.steps {
 		found := s.trial.Result
 		var loaded, settled time.Duration
@@ -55,19 +46,29 @@ func (l *loadSearch) spent() (spent, beyond time.Duration) {
 			settled = time.Duration(found.Settling.Seconds * float64(time.Second))
 		}
 		if i+1 < len(l.steps) {
-			between = min(max(l.steps[i+1].trial.Result.Run.Started.Sub(found.Run.Started)-loaded-settled, 0), longestBetween)
+			// A longer gap was the wait for a resume.
+			if gap := l.steps[i+1].trial.Result.Run.Started.Sub(found.Run.Started) - loaded - settled; gap <= longestGap {
+				gaps = append(gaps, max(gap, 0))
+			}
 		}
-		if spent += loaded + settled + between; s.Outcome == result.StepHeld {
-			beyond = settled + between + time.Second
+		if spent += loaded + settled; s.Outcome == result.StepHeld {
+			beyond = settled + time.Second
 		}
 	}
-	return spent, beyond
+	usual := time.Second
+	if slices.Sort(gaps); len(gaps) > 0 {
+		usual = gaps[(len(gaps)-1)/2]
+	}
+	for _, gap := range gaps {
+		spent += gap
+	}
+	return spent + usual*time.Duration(len(l.steps)-len(gaps)), beyond + usual
 }
 
 // cost is about how long a step will take.
 func (l *loadSearch) cost(length time.Duration) time.Duration {
 	_, beyond := l.spent()
-	return l.step(l.first, 0, length).Duration.Of(l.granted()) + beyond
+	return l.step(l.first, 0, length).Duration.Of(l.lease()) + beyond
 }
 
 // hasTimeFor reports whether there is time left for steps of these lengths.

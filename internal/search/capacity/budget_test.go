@@ -1,6 +1,8 @@
 package capacity
 
 import (
+	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -52,15 +54,49 @@ func TestAGoalWithinAWideBracketIsNeitherYesNorNo(t *testing.T) {
 	expect(t, found, result.Inconclusive, "no time to decide whether the target takes 330 agents")
 }
 
-func TestTheWaitBeforeAResumeIsNotCounted(t *testing.T) {
-	found := timed(new(time.Duration), func(number int) time.Duration {
-		if number == 2 {
-			return time.Hour
+func TestAGoalIsRefusedOnlyOnFailuresThatAgree(t *testing.T) {
+	for within := 50; within <= 200; within += 10 {
+		for stalled := range 6 {
+			found := queue{tasks: 300, meddle: func(number int, _ *scenario.Scenario, found *result.Result) {
+				if number == stalled {
+					found.Timeline = found.Timeline[:min(len(found.Timeline), 14)]
+					stall(found)
+				}
+			}}.search(t, fmt.Sprintf("agents: 50\ncapacity: {goal: 290, within: %ds}", within))
+			if found.Verdict == result.Fail {
+				t.Errorf("within %ds, after a stall in trial %d: %q", within, stalled, found.Reasons)
+			}
 		}
-		return 0
-	}).search(t, "agents: 50\ncapacity: {max: 800, within: 9m}")
-	if found.Capacity.Unsure != "" {
-		t.Error(found.Capacity.Unsure)
+	}
+}
+
+func TestTheWaitBeforeAResumeIsNotCounted(t *testing.T) {
+	loads := func(resumed int) (loads []float64) {
+		found := timed(new(time.Duration), func(number int) time.Duration {
+			if number == resumed {
+				return time.Hour
+			}
+			return time.Second
+		}).search(t, "agents: 50\ncapacity: {max: 800}")
+		for _, s := range found.Capacity.Steps {
+			loads = append(loads, s.Load)
+		}
+		return loads
+	}
+	want := loads(0)
+	for resumed := range want {
+		if got := loads(resumed); !slices.Equal(got, want) {
+			t.Errorf("resumed before trial %d, it tried %v, not %v", resumed, got, want)
+		}
+	}
+}
+
+func TestOnlyTheMaxIsCalledTheMostThatMayBeTried(t *testing.T) {
+	for within := 30; within <= 150; within += 10 {
+		found := queue{tasks: 3000}.search(t, fmt.Sprintf("agents: 50\ncapacity: {max: 1000, within: %ds}", within))
+		if atMax := strings.Contains(found.Reasons[0], "the most that"); atMax != (found.Capacity.AtLeast == 1000) {
+			t.Errorf("within %ds: %q", within, found.Reasons)
+		}
 	}
 }
 

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"time"
 
 	"gonum.org/v1/gonum/stat"
 
@@ -19,7 +18,6 @@ import (
 // where they are steady: the first under a light load, and the second under too much.
 type callFlow struct {
 	*plan
-	granted time.Duration
 	// ceiling is the calls a second that the target answered while others queued, or zero.
 	ceiling, spread float64
 	stretches       []stretch
@@ -40,7 +38,7 @@ func (p *plan) measureCalls(steps []step) callFlow {
 	for _, s := range steps {
 		for _, point := range s.trial.Result.Timeline {
 			if answered(point) > 0 && point.Phase != windDown {
-				f.granted, quickest = s.lease(), min(quickest, point.P50)
+				quickest = min(quickest, point.P50)
 			}
 		}
 	}
@@ -49,7 +47,7 @@ func (p *plan) measureCalls(steps []step) callFlow {
 	for _, s := range steps {
 		var points []result.Point
 		free, points = s.split(func(point result.Point) bool {
-			return point.P50 >= 2*quickest+result.Millis(f.granted/100) || point.ErrorsPerSecond >= point.CallsPerSecond/50
+			return point.P50 >= 2*quickest+result.Millis(f.lease()/100) || point.ErrorsPerSecond >= point.CallsPerSecond/50
 		})
 		queued := stretch{step: &s}
 		for _, point := range points {
@@ -88,13 +86,13 @@ func (p *plan) measureCalls(steps []step) callFlow {
 
 // guessPerTask goes by the points of a ramp before its calls queued.
 func (f *callFlow) guessPerTask(ramp *step, free []result.Point) {
-	work := f.base.Work.Of(f.granted).Seconds()
+	work := f.base.Work.Of(f.lease()).Seconds()
 	// Without a second to count them in, a task is a create, a claim, a complete and its heartbeats.
-	f.perTask = 3 + work/f.base.Heartbeat.Of(f.granted).Seconds() - work/f.base.Poll.Of(f.granted).Seconds()
+	f.perTask = 3 + work/f.base.Heartbeat.Of(f.lease()).Seconds() - work/f.base.Poll.Of(f.lease()).Seconds()
 	var calls, tasks float64
 	for _, point := range free {
 		if load := f.loadAt(ramp, point.At); point.Phase == ramping {
-			calls, tasks = calls+answered(point)-f.polls(load), tasks+f.tasksAt(load, f.granted)
+			calls, tasks = calls+answered(point)-f.polls(load), tasks+f.tasksAt(load, f.lease())
 			f.perTask = calls / tasks
 		}
 	}
@@ -103,17 +101,17 @@ func (f *callFlow) guessPerTask(ramp *step, free []result.Point) {
 // polls is what a load's agents would poll in a second if all were idle.
 func (f *callFlow) polls(load float64) float64 {
 	agents, _ := f.scaled(load)
-	return float64(agents) / f.base.Poll.Of(f.granted).Seconds()
+	return float64(agents) / f.base.Poll.Of(f.lease()).Seconds()
 }
 
 // demand is the calls a second that a load brings while answers are prompt.
 func (f *callFlow) demand(load float64) float64 {
-	return f.polls(load) + f.perTask*f.tasksAt(load, f.granted)
+	return f.polls(load) + f.perTask*f.tasksAt(load, f.lease())
 }
 
 // queued reports whether a step's median latency was clearly above that of a light load.
 func (f *callFlow) queued(s *step) bool {
-	return s.P50 > 1.25*f.calm+result.Millis(f.base.Poll.Of(f.granted)/200)
+	return s.P50 > 1.25*f.calm+result.Millis(f.base.Poll.Of(f.lease())/200)
 }
 
 // ceilings returns what the target answered in each trial where it clearly could not keep up.
@@ -137,10 +135,14 @@ func (f *callFlow) roughLimit() float64 {
 }
 
 func (f *callFlow) estimate() estimate {
-	if !f.sampled {
+	limit := f.roughLimit()
+	// Calls queue under any load near the limit. What was answered is a ceiling only where more was asked.
+	if !f.sampled || !slices.ContainsFunc(f.stretches, func(s stretch) bool {
+		return len(s.counts) >= fewestQueued && cmp.Or(s.applied, s.Load) > limit*(1+2*countError)
+	}) {
 		return estimate{}
 	}
-	return estimate{load: f.roughLimit(), spread: f.spread, basis: "the calls that the target answered in a second", saturation: func(s *step) string {
+	return estimate{load: limit, spread: f.spread, basis: "the calls that the target answered in a second", saturation: func(s *step) string {
 		if !f.queued(s) || s.CallsPerSecond > f.ceiling*(1+2*countError) {
 			return ""
 		}

@@ -132,7 +132,7 @@ func (l *loadSearch) decide(found *result.Result, stopped bool) {
 	switch met := held > 0 && held >= l.goal; {
 	case met && (l.goal > 0 || !byGenerator):
 		found.Verdict = result.Pass
-	case byGenerator || c.Limit == nil || held > 0 && l.within(l.goal) < l.high.load:
+	case byGenerator || c.Limit == nil || held > 0 && !l.refutesGoal():
 		found.Verdict = result.Inconclusive
 	default:
 		found.Verdict = result.Fail
@@ -151,6 +151,12 @@ func (l *loadSearch) decide(found *result.Result, stopped bool) {
 	}
 }
 
+// refutesGoal reports whether the trials show that the goal is too much.
+func (l *loadSearch) refutesGoal() bool {
+	goal := l.within(l.goal)
+	return goal >= l.high.load && l.failuresAgree(max(goal, l.upperEnd(l.high.load)))
+}
+
 // unsure says how much wider than was asked the bracket is, and why, or is empty.
 func (l *loadSearch) unsure() string {
 	answer, heaviest := l.answer().load, l.heaviestHeld()
@@ -160,6 +166,8 @@ func (l *loadSearch) unsure() string {
 	switch ceilings := l.calls.ceilings(); {
 	case l.high.load <= l.upperEnd(answer) && heaviest > l.upperEnd(l.high.load):
 		return disagreed + ", so this is its capacity at the worse times"
+	case l.high.load <= l.upperEnd(answer) && slices.ContainsFunc(l.steps, func(s step) bool { return s.overloaded() && s.Load <= answer && l.isFull(s) }):
+		return disagreed + ", so the answer may not hold every time"
 	case l.high.load <= l.upperEnd(answer):
 		return ""
 	case heaviest > lightest*(1+l.precision/2):
@@ -172,9 +180,13 @@ func (l *loadSearch) unsure() string {
 	default:
 		why = "there was no time for more trials"
 	}
+	return fmt.Sprintf("the bracket is %.1f%% wide, not %.3g%%, because %s; %s", 100*(l.high.load/answer-1), 100*l.precision, why, l.askLonger())
+}
+
+func (l *loadSearch) askLonger() string {
 	spent, _ := l.spent()
-	return fmt.Sprintf("the bracket is %.1f%% wide, not %.3g%%, because %s; for a longer search, add --within %.0fm",
-		100*(l.high.load/answer-1), 100*l.precision, why, math.Ceil(3*max(spent, usualTime).Minutes()))
+	longest := max(spent, usualTime, l.base.Capacity.Within.Of(l.lease()))
+	return fmt.Sprintf("for a longer search, add --within %.0fm", math.Ceil(3*longest.Minutes()))
 }
 
 // firstLimit blames the target only if most of the failures were its own.
@@ -233,6 +245,8 @@ func (l *loadSearch) findings(c *result.Capacity) []string {
 				humanize.Commaf(s.Agents.Value), humanize.Commaf(s.Agents.High), figure(tasks.Value), figure(tasks.Low), figure(tasks.High)),
 			c.Unsure, l.limitInWords(c.Limit),
 		}, func(line string) bool { return line == "" })
+	case c.Limit == nil && c.AtLeast < l.most:
+		return []string{fmt.Sprintf("%s held, and there was no time to confirm more: the capacity is at least that; %s", l.words(c.AtLeast), l.askLonger())}
 	case c.Limit == nil:
 		return []string{fmt.Sprintf("%s held, the most that the search may try: the capacity is at least that", l.words(c.AtLeast))}
 	case c.Limit.Outcome == result.StepGenerator:

@@ -62,7 +62,7 @@ func (l *loadSearch) timeLeft() time.Duration {
 		return 0
 	}
 	spent, beyond := l.spent()
-	first := next.Duration.Of(l.granted()) + beyond
+	first := next.Duration.Of(l.lease()) + beyond
 	from, to := l.bracket()
 	load := cmp.Or(from, to, l.first)
 	brief := l.briefly(load, longestStep)

@@ -3,6 +3,7 @@ package capacity
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/leasesoak/leasesoak/internal/result"
 )
@@ -78,7 +79,8 @@ func (l *loadSearch) count(from, to float64, kind func(*level) []step) (trials i
 }
 
 // isFull reports whether a step was to be measured for as long as the answer must hold.
-func (l *loadSearch) isFull(s step) bool { return s.planned() >= l.inFull() }
+// A length in leases may be a nanosecond short.
+func (l *loadSearch) isFull(s step) bool { return s.planned()+time.Microsecond >= l.inFull() }
 
 // heaviestHeld returns the heaviest load that held in any trial, or zero.
 func (l *loadSearch) heaviestHeld() float64 {

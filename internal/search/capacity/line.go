@@ -17,6 +17,8 @@ const (
 	nearFactor = 3
 	// With fewer than trustedSteps, a line may fit well by luck.
 	fewestSteps, trustedSteps = 3, 6
+	// Brief trials see too few of the rare bursts that make up a long run's tail, so a line errs high by about this share.
+	lineErrsHigh = 0.01
 )
 
 // estimateByLine fits a line through the steps that came near a threshold on latency or errors,
@@ -52,8 +54,7 @@ func (p *plan) estimateByLine(steps []step) estimate {
 	if len(loads) < trustedSteps {
 		spread = max(spread, p.precision/(2*sureErrors))
 	}
-	// Brief trials see too few of the rare bursts that make up a long run's tail, so the line errs high.
-	return estimate{load: math.Exp(crossing) * (1 - p.precision/5), spread: spread, basis: "what the thresholds measure"}
+	return estimate{load: math.Exp(crossing) * (1 - lineErrsHigh), spread: spread, basis: "what the thresholds measure"}
 }
 
 // thresholdShare is the most that a step used of any threshold on a percentile or the

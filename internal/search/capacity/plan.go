@@ -52,7 +52,9 @@ var defaultThresholds = []scenario.Threshold{{Rule: "p99 < 0.25 leases"}, {Rule:
 
 // plan is a search's settings, with their defaults filled in.
 type plan struct {
-	base       *scenario.Scenario
+	base *scenario.Scenario
+	// granted is the lease that the target granted last, or zero before it has.
+	granted    time.Duration
 	byRate     bool
 	thresholds []scenario.Threshold
 	// first, least and most are loads, and so is goal unless it is zero.
@@ -96,7 +98,7 @@ func thresholdsOf(s *scenario.Scenario) []scenario.Threshold {
 	return kept
 }
 
-func (p *plan) lease() time.Duration { return time.Duration(p.base.Lease) }
+func (p *plan) lease() time.Duration { return cmp.Or(p.granted, time.Duration(p.base.Lease)) }
 
 func (p *plan) cohorts() int { return cmp.Or(p.base.Cohorts, p.base.Workers) }
 
@@ -125,17 +127,17 @@ func (p *plan) round(load float64) float64 {
 	return result.Rounded(load, 3)
 }
 
-// above returns the next load that rounding leaves apart from the given one.
-func (p *plan) above(load float64) float64 {
+// unit is the least that rounding leaves between a load and the next.
+func (p *plan) unit(load float64) float64 {
 	if !p.byRate {
-		return load + 1
+		return 1
 	}
-	return load + math.Pow(10, math.Floor(math.Log10(load))-2)
+	return math.Pow(10, math.Floor(math.Log10(load))-2)
 }
 
-func (p *plan) below(load float64) float64 { return p.round(2*load - p.above(load)) }
-
-func (p *plan) roundDown(load float64) float64 { return p.round(load - 0.499*(p.above(load)-load)) }
+func (p *plan) above(load float64) float64     { return p.round(load + p.unit(load)) }
+func (p *plan) below(load float64) float64     { return p.round(load - p.unit(load)) }
+func (p *plan) roundDown(load float64) float64 { return p.round(load - 0.499*p.unit(load)) }
 
 func (p *plan) within(load float64) float64 { return min(max(load, p.least), p.most) }
 
@@ -210,7 +212,7 @@ func (p *plan) step(load float64, number int, length time.Duration) *scenario.Sc
 	return s
 }
 
-// span is in leases, so that it follows a target that grants a longer one.
+// span is in leases, so that the first trial follows a target that grants another length.
 func (p *plan) span(length time.Duration) scenario.Span {
 	return scenario.Span{Leases: math.Ceil(float64(length)/float64(p.lease())*100) / 100}
 }

@@ -96,8 +96,10 @@ func (l *loadSearch) loadBesideEstimate() float64 {
 	switch {
 	case lower == l.most && l.low != nil && l.low.load == l.most:
 		return 0
-	case l.high == nil && l.low != nil && l.low.load >= upper:
-		return l.within(l.upperEnd(l.low.load))
+	case l.high == nil && l.low != nil && l.low.load >= min(upper, l.limit.load):
+		return l.within(max(upper, l.upperEnd(l.low.load)))
+	case l.high != nil && l.low != nil && l.low.load >= upper:
+		return l.loadToBracket()
 	case l.high == nil || l.high.load > max(upper, l.upperEnd(lower)):
 		return upper
 	case l.isSharp():
@@ -160,9 +162,7 @@ func (l *loadSearch) loadToAgree() float64 {
 		if goal := l.within(l.goal); lower < goal && goal < l.high.load {
 			return goal
 		}
-		// By default one failure is enough, if an estimate accounts for it.
-		accounted := l.base.Capacity.Confirm == 0 && l.limit.load > 0 && l.high.load > l.limit.load
-		if !accounted && l.count(l.high.load, l.upperEnd(l.high.load), failed) < l.confirm {
+		if !l.failuresAgree(l.upperEnd(l.high.load)) {
 			return l.high.load
 		}
 	}
@@ -178,4 +178,11 @@ func (l *loadSearch) loadToAgree() float64 {
 		return lower
 	}
 	return 0
+}
+
+// failuresAgree reports whether enough trials failed, from the high end up to a load. By
+// default one is enough, if an estimate accounts for it. A ramp is none of them.
+func (l *loadSearch) failuresAgree(upTo float64) bool {
+	accounted := l.base.Capacity.Confirm == 0 && l.limit.load > 0 && l.high.load > l.limit.load
+	return l.high.failed[0].guess == 0 && (accounted || l.count(l.high.load, upTo, failed) >= l.confirm)
 }

@@ -69,15 +69,15 @@ func (p *plan) judgeRamp(s step) step {
 		return s
 	}
 	// The load went on rising while the window filled and was reported.
-	s.guess = p.loadAt(&s, s.points[len(s.points)-1].At-p.window().Seconds())
+	s.applied = p.loadAt(&s, s.points[len(s.points)-1].At-p.window().Seconds())
 	alone := p.countable([]step{s})
 	calls := p.measureCalls(alone)
 	counted := cmp.Or(calls.roughLimit(), p.estimateByTasks(alone).load)
 	if start := p.loadAt(&s, 0); counted == 0 && s.Load == start && start > p.least {
 		// It gave way at once, so the limit may be anywhere below.
-		s.guess, s.rampAgain = 0, p.within(p.round(start/rampBack))
+		s.rampAgain = p.within(p.round(start/rampBack))
 	} else {
-		s.guess = p.within(p.round(min(s.guess, cmp.Or(counted, s.guess))))
+		s.guess = p.within(p.round(min(s.applied, cmp.Or(counted, s.applied))))
 	}
 	if s.Detail = "the ramp reached " + p.words(s.Load) + ", and "; stopped {
 		s.Detail += fmt.Sprintf("%s failed", gaveWay.Rule)
@@ -89,13 +89,12 @@ func (p *plan) judgeRamp(s step) step {
 
 // loadAt returns a ramp's load after some seconds.
 func (p *plan) loadAt(s *step, seconds float64) float64 {
-	lease := s.lease()
-	if lease == 0 {
-		lease = p.lease()
+	phase, _ := cohort.LoadOf(s.trial.Scenario, p.lease()).At(time.Duration(max(seconds, 0) * float64(time.Second)))
+	switch rate := p.round(phase.ScheduledRate()); {
+	case !p.byRate:
+		return float64(phase.Agents)
+	case rate < p.round(p.most):
+		return rate
 	}
-	phase, _ := cohort.LoadOf(s.trial.Scenario, lease).At(time.Duration(max(seconds, 0) * float64(time.Second)))
-	if p.byRate {
-		return p.round(phase.ScheduledRate())
-	}
-	return float64(phase.Agents)
+	return p.most
 }

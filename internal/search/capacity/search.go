@@ -43,6 +43,10 @@ type loadSearch struct {
 
 func (p *plan) replay(rounds [][]series.Trial) *loadSearch {
 	trials := slices.Concat(rounds...)
+	p = new(*p)
+	for _, trial := range trials {
+		p.granted = cmp.Or(grantedIn(trial), p.granted)
+	}
 	l := &loadSearch{plan: p.allowingForBackoff(trials)}
 	var steps []step
 	for _, trial := range trials {

@@ -2,6 +2,7 @@ package capacity
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
@@ -78,6 +79,32 @@ func TestALoadThatFailsOnlyInTimeIsNotTheAnswer(t *testing.T) {
 	}}.search(t, "")
 	if expectCapacity(t, found, 250); found.Capacity.Sustained.Agents.Value > 250 {
 		t.Errorf("%+v", found.Capacity.Steps)
+	}
+}
+
+func TestTheAnswerHoldsForTheDurationWhateverLeaseIsGranted(t *testing.T) {
+	for _, grants := range []time.Duration{2 * time.Second, 15 * time.Second, 20 * time.Second} {
+		// As a float, 8.2 leases of 15 s are a nanosecond short of this duration.
+		s := parse(t, []byte(strings.Replace(profile, "duration: 8s", "duration: 123s\nlease: 15s\nagents: 50", 1)))
+		found, err := New(s).Conclude("out", queue{tasks: 300, grants: grants}.trials(t, s, 100), false)
+		if err != nil {
+			t.Fatal(err)
+		}
+		expectCapacity(t, found, 300)
+		if held := slices.DeleteFunc(found.Timeline, func(point result.Point) bool { return point.Phase != measured }); len(held) < 123 || len(held) > 124 {
+			t.Errorf("with leases of %v, it held for %d seconds", grants, len(held))
+		}
+	}
+}
+
+func TestRatesAreRounded(t *testing.T) {
+	p := newPlan(parse(t, []byte("capacity: {vary: rate}")))
+	if got := []float64{p.above(28.6), p.above(99.9), p.below(28.7), p.below(100), p.roundDown(99.99)}; !slices.Equal(got, []float64{28.7, 100, 28.6, 99, 99.9}) {
+		t.Error(got)
+	}
+	steps := queue{tasks: 3000}.search(t, "agents: 50\ncapacity: {vary: rate, max: 1234}").Capacity.Steps
+	if steps[0].Load != 1234 || steps[1].Outcome == result.StepRamp {
+		t.Errorf("%+v", steps)
 	}
 }
 
@@ -309,6 +336,21 @@ func TestBadSettingsAreRefused(t *testing.T) {
 	for _, settings := range []string{"vary: lease", "goal: -1", "goal: 1.5", "goal: 1e12", "goal: 9, max: 8", "precision: 5", "confirm: 99", "vary: rate, max: 0.001"} {
 		if _, err := scenario.Parse("test", []byte("capacity: {"+settings+"}"), nil, nil); err == nil {
 			t.Errorf("%s is accepted", settings)
+		}
+	}
+}
+
+func TestNoLoadIsTriedOverAndOver(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 60 {
+		tasks := float64(20 + random.IntN(200))
+		settings := fmt.Sprintf("agents: 20\nthresholds: [%s]\ncapacity: {precision: %v, confirm: %d, goal: %.0f}",
+			[]string{"p99 < 2 leases", "p99 < 100ms", "error_rate < 1%"}[random.IntN(3)], []float64{0.02, 0.05, 0.3, 1}[random.IntN(4)], 1+random.IntN(2), tasks*(0.5+random.Float64()))
+		found, tried := queue{tasks: tasks}.search(t, settings), map[float64]int{}
+		for _, s := range found.Capacity.Steps {
+			if tried[s.Load]++; tried[s.Load] == 8 {
+				t.Errorf("a target of %v had %v again and again, under\n%s\n%q", tasks, s.Load, settings, found.Reasons)
+			}
 		}
 	}
 }

@@ -34,6 +34,8 @@ type step struct {
 	seconds float64
 	// guess is where a ramp puts the limit. If it cannot say, rampAgain is where the next is to start.
 	guess, rampAgain float64
+	// applied is the heaviest load of a stopped ramp whose effect was measured.
+	applied float64
 }
 
 func (p *plan) judge(trial series.Trial) step {
@@ -73,15 +75,17 @@ func (s *step) overloaded() bool {
 func (s *step) planned() (length time.Duration) {
 	for _, phase := range s.trial.Scenario.Phases {
 		if phase.Name == measured {
-			length += phase.Duration.Of(time.Duration(s.trial.Scenario.Lease))
+			length += phase.Duration.Of(s.lease())
 		}
 	}
 	return length
 }
 
 // lease is the one that the target granted.
-func (s *step) lease() time.Duration {
-	return time.Duration(s.trial.Result.Run.Lease * float64(time.Second))
+func (s *step) lease() time.Duration { return grantedIn(s.trial) }
+
+func grantedIn(trial series.Trial) time.Duration {
+	return time.Duration(trial.Result.Run.Lease * float64(time.Second))
 }
 
 func (s *step) measure() {

@@ -1,6 +1,7 @@
 package capacity
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"math"
@@ -24,6 +25,8 @@ import (
 type queue struct {
 	// tasks is its true capacity, in tasks a second.
 	tasks float64
+	// grants, if set, is the length of its leases, whatever is asked for.
+	grants time.Duration
 	// meddle changes the result of a trial, which is numbered from 0. The first is the ramp.
 	meddle func(number int, s *scenario.Scenario, found *result.Result)
 	// earlier are the rounds that the search has had before.
@@ -33,7 +36,7 @@ type queue struct {
 const serviceTime = 5 * time.Millisecond
 
 func (q queue) soak(t *testing.T, s *scenario.Scenario) *result.Result {
-	lease := time.Duration(s.Lease)
+	lease := cmp.Or(q.grants, time.Duration(s.Lease))
 	load, random := cohort.LoadOf(s, lease), rand.New(rand.NewPCG(s.Seed, 1))
 	thresholds, err := gate.New(s.Thresholds, lease)
 	if err != nil {
