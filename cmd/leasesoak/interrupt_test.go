@@ -72,7 +72,8 @@ func TestSIGTERMWritesAResultThatIsNoPass(t *testing.T) {
 
 func TestResumeAfterKill(t *testing.T) {
 	t.Parallel()
-	for status, args := range map[int][]string{0: nil, 1: {"--flaw", "hollow-renew=1"}} {
+	// With work that outlasts a lease, the flaw is sure to show before the kill.
+	for status, args := range map[int][]string{0: nil, 1: {"--flaw", "hollow-renew=1", "--set", "work=1.5 leases"}} {
 		t.Run(fmt.Sprint(args), func(t *testing.T) {
 			u := newUser(t)
 			run := u.startLight(append(args, "--duration", "20s")...)
