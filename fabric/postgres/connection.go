@@ -158,6 +158,11 @@ func (c *connection) Send(ctx context.Context, r sqlqueue.Request) (reply *sqlqu
 }
 
 func (c *connection) send(ctx context.Context, r sqlqueue.Request) (reply *sqlqueue.Reply, wrote bool, err error) {
+	if c.prepared[r.Name] && !r.AskWrote && !r.Commit {
+		// Most calls are this one statement, for which a pipeline would only cost time.
+		reply, err = readReply(c.ExecPrepared(ctx, r.Name, r.Values, nil, nil))
+		return reply, false, err
+	}
 	pipeline := c.StartPipeline(ctx)
 	switch {
 	case c.pooled:
@@ -174,7 +179,7 @@ func (c *connection) send(ctx context.Context, r sqlqueue.Request) (reply *sqlqu
 	if r.Commit {
 		pipeline.SendQueryParams("COMMIT", nil, nil, nil, nil)
 	}
-	var replies []*pgconn.Result
+	var replies []*sqlqueue.Reply
 	err = pipeline.Sync()
 	for synced := false; err == nil && !synced; {
 		results, failure := pipeline.GetResults()
@@ -184,8 +189,8 @@ func (c *connection) send(ctx context.Context, r sqlqueue.Request) (reply *sqlqu
 			c.prepared[r.Name] = err == nil
 		case *pgconn.ResultReader:
 			if err == nil {
-				read := results.Read()
-				replies, err = append(replies, read), read.Err
+				reply, err = readReply(results)
+				replies = append(replies, reply)
 			}
 		default:
 			synced = true
@@ -197,7 +202,7 @@ func (c *connection) send(ctx context.Context, r sqlqueue.Request) (reply *sqlqu
 	if err != nil {
 		return nil, false, err
 	}
-	return replyOf(replies[0]), r.AskWrote && string(replies[1].Rows[0][0]) == "t", nil
+	return replies[0], r.AskWrote && string(replies[1].Rows[0][0]) == "t", nil
 }
 
 // Disconnect says goodbye if the session is sound, and never waits for the server.

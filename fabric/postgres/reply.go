@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5/pgconn"
@@ -11,16 +12,30 @@ import (
 
 const voidOID = 2278
 
-func replyOf(result *pgconn.Result) *sqlqueue.Reply {
-	tag := result.CommandTag
-	reply := &sqlqueue.Reply{Fields: fieldsOf(result.FieldDescriptions), Rows: result.Rows, Tag: tag.String(), Count: tag.RowsAffected()}
+func readReply(result *pgconn.ResultReader) (*sqlqueue.Reply, error) {
+	reply := new(sqlqueue.Reply)
+	for result.NextRow() {
+		if reply.Fields == nil {
+			reply.Fields = fieldsOf(result.FieldDescriptions())
+		}
+		cells := slices.Clone(result.Values())
+		for i := range cells {
+			cells[i] = slices.Clone(cells[i])
+		}
+		reply.Rows = append(reply.Rows, cells)
+	}
+	tag, err := result.Close()
+	if err != nil {
+		return nil, err
+	}
+	reply.Tag, reply.Count = tag.String(), tag.RowsAffected()
 	switch {
 	case tag.Update(), tag.Insert(), tag.Delete(), strings.HasPrefix(reply.Tag, "MERGE"):
 		reply.Counts = sqlqueue.CountsWrites
 	case reply.Count > 0, strings.HasSuffix(reply.Tag, " 0"): // "SET" has no count.
 		reply.Counts = sqlqueue.CountsRows
 	}
-	return reply
+	return reply, nil
 }
 
 func fieldsOf(described []pgconn.FieldDescription) []sqlqueue.Field {
