@@ -181,7 +181,7 @@ func BenchmarkCores(b *testing.B) {
 		}
 	}
 	if got := findings(c.Report()); got != "" {
-		b.Fatalf("found %q", got)
+		b.Fatalf("found %.80q", got)
 	}
 	b.ReportMetric(float64(spent[0].wall)/float64(b.N*ticks*tickCalls), "one-core-ns/call")
 	b.ReportMetric(float64(spent[0].wall)/float64(spent[1].wall), "speed-ratio-wall")

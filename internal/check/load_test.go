@@ -65,6 +65,9 @@ func newLoad(live int) *load { return &load{lanes: make([]lane, live)} }
 func (*load) id(n uint64) history.TaskID { return history.Source{Cohort: 1 + int(n%4)}.Task(n / 4) }
 
 func (l *load) run(calls int, add func(*history.Record)) {
+	const spacing = 20 * time.Microsecond
+	// A lease outlasts the turns of all the other tasks.
+	lease := max(10*time.Second, 3*spacing*time.Duration(len(l.lanes)))
 	var r history.Record
 	for range calls {
 		l.turn = (l.turn + 1) % len(l.lanes)
@@ -83,9 +86,9 @@ func (l *load) run(calls int, add func(*history.Record)) {
 		}
 		switch r.Op {
 		case fabric.OpClaim:
-			r.Agent, r.Outcome, r.Lease = r.Agent+1, fabric.Refused, 10*time.Second
+			r.Agent, r.Outcome, r.Lease = r.Agent+1, fabric.Refused, lease
 		case fabric.OpClaimNext, fabric.OpHeartbeat:
-			r.Lease, r.Token, r.HasToken = 10*time.Second, lane.task, true
+			r.Lease, r.Token, r.HasToken = lease, lane.task, true
 		case fabric.OpComplete, fabric.OpFail:
 			r.Token, r.HasToken = lane.task, true
 		default:
@@ -94,6 +97,6 @@ func (l *load) run(calls int, add func(*history.Record)) {
 			r.Options = queueOptions(r.Op, lane.task)
 		}
 		add(&r)
-		lane.steps, l.now = lane.steps[1:], l.now+20*time.Microsecond
+		lane.steps, l.now = lane.steps[1:], l.now+spacing
 	}
 }

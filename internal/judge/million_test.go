@@ -190,9 +190,9 @@ func (r crowdRun) run(t testing.TB) (killed, resumed judgeLife) {
 	for i := range crowds {
 		sent += crowds[i].sent
 	}
-	// No call is due while there is no judge.
+	// No call is due while there is no judge. A cohort that tires of waiting for it reports all its calls, and leaves no gap.
 	found, due := resumed.Result, float64(r.Agents)*float64(r.Duration-resumed.opening)/float64(r.Period)
-	if found.Calls != sent || float64(sent) < 0.99*due || found.ViolatingTasks > 0 || found.IncidentTotals[result.IncidentGap] != uint64(r.Cohorts) {
+	if found.Calls != sent || float64(sent) < 0.99*due || found.ViolatingTasks > 0 || found.IncidentTotals[result.IncidentGap] > uint64(r.Cohorts) {
 		t.Errorf("of %.0f calls that were due, %d were sent and %d judged, with %+v and %+v", due, sent, found.Calls, found.IncidentTotals, found.Witnesses)
 	}
 	t.Logf("%d calls sent and %d judged, on %d tasks: %+v", sent, found.Calls, found.Tasks, found.Invariants[:2])
@@ -205,8 +205,8 @@ func (r crowdRun) run(t testing.TB) (killed, resumed judgeLife) {
 func TestAKilledJudgeJudgesEveryCall(t *testing.T) {
 	t.Parallel()
 	_, resumed := crowdRun{Agents: 400, Cohorts: 2, Period: 400 * time.Millisecond, Lease: 2 * time.Second, Duration: 6 * time.Second}.run(t)
-	if honoured := resumed.Result.Invariants[1]; honoured.Checked == 0 {
-		t.Errorf("%+v", honoured)
+	if honoured := resumed.Result.Invariants[1]; honoured.Checked == 0 || resumed.Result.IncidentTotals[result.IncidentGap] != 2 {
+		t.Errorf("%+v, with %+v", honoured, resumed.Result.Incidents)
 	}
 }
 
