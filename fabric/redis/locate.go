@@ -71,7 +71,8 @@ type locator struct {
 	// others are asked in turn when the URL's own address is down.
 	others []string
 	// stalls counts the connections that ran out of time, after each of which another is asked first.
-	stalls *atomic.Int32
+	stalls    *atomic.Int32
+	freshness freshness
 }
 
 func (l *locator) connect(ctx context.Context) (conn *goredis.Client, err error) {

@@ -4,8 +4,11 @@ import (
 	"net"
 	"os"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
+
+	goredis "github.com/redis/go-redis/v9"
 
 	"github.com/leasesoak/leasesoak/fabric"
 	"github.com/leasesoak/leasesoak/fabric/fabrictest"
@@ -35,6 +38,15 @@ func (s server) driver(t *testing.T, options Options) fabric.Driver {
 		t.Fatal(err)
 	}
 	return driver
+}
+
+func (s server) admin(t *testing.T) *goredis.Client {
+	admin, err := (&locator{target: s.target, stalls: new(atomic.Int32)}).connect(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = admin.Close() })
+	return admin
 }
 
 func read(t *testing.T, path string) []byte {

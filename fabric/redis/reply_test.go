@@ -3,7 +3,6 @@ package redis
 import (
 	"fmt"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -84,11 +83,7 @@ func (s server) repliesOfScripts(t *testing.T) {
 // serverCannotWrite holds the server to what sortError assumes: that it stops a
 // script at its first write or not at all.
 func (s server) serverCannotWrite(t *testing.T) {
-	admin, err := (&locator{target: s.target, stalls: new(atomic.Int32)}).connect(t.Context())
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer admin.Close()
+	admin := s.admin(t)
 	set := func(t *testing.T, name, value string) {
 		if err := admin.ConfigSet(t.Context(), name, value).Err(); err != nil {
 			t.Fatal(err)

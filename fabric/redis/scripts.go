@@ -104,11 +104,12 @@ func (c *scriptClient) send(ctx context.Context, given loadedScript, in request)
 		args[i] = c.fill(text, &in)
 	}
 	// Run sends the script's text only after NOSCRIPT, when nothing has run.
-	reply, err := given.lua.Run(ctx, c.conn, keys, args...).Result()
-	if err != nil && !errors.Is(err, goredis.Nil) {
-		return nil, c.after(err)
+	reply, err := given.lua.Run(c.freshness.begin(ctx), c.conn, keys, args...).Result()
+	if errors.Is(err, goredis.Nil) {
+		err = nil
 	}
-	return reply, nil
+	c.freshness.end(err)
+	return reply, c.after(err)
 }
 
 // template is a text cut so that every second part is a placeholder.

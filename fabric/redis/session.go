@@ -39,7 +39,7 @@ func (l *locator) dial(ctx context.Context, e endpoint, address string) (*goredi
 		if conn = socket.Direct(conn); err == nil && secure != nil {
 			conn = tls.Client(conn, secure)
 		}
-		return conn, driverkit.Failed(err)
+		return l.freshness.watch(conn), driverkit.Failed(err)
 	}
 	const off, bufferSize = -1, 4096
 	options.MaxRetries, options.DialerRetries = off, 1
