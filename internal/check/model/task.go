@@ -58,14 +58,18 @@ func (t *Task) Glance() time.Duration {
 	return t.First + t.Longest + s.Earliest + s.Last.Open + s.Due.By + time.Duration(s.Status)
 }
 
-// maxSpareRooms is enough for the tasks that have several states only while a call is in flight.
-const maxSpareRooms = 4096
+const (
+	// maxSpareRooms is enough for the tasks that have several states only while a call is in flight.
+	maxSpareRooms = 4096
+	// largestSpareRoom keeps all rooms from coming to be as large as the largest.
+	largestSpareRoom = 4
+)
 
 // Keep makes a copy of these the task's states. Room for more than one is passed from task to task.
 func (m *Model) Keep(t *Task, states []State) {
 	switch last := len(m.rooms) - 1; {
 	case len(states) <= 1:
-		if cap(t.States) > 1 && len(m.rooms) < maxSpareRooms {
+		if cap(t.States) > 1 && cap(t.States) <= largestSpareRoom && len(m.rooms) < maxSpareRooms {
 			m.rooms = append(m.rooms, t.States)
 		}
 		t.States = t.only[:]
