@@ -44,7 +44,7 @@ func (l *locator) dial(ctx context.Context, e endpoint, address string) (*goredi
 	const off, bufferSize = -1, 4096
 	options.MaxRetries, options.DialerRetries = off, 1
 	options.ReadTimeout, options.WriteTimeout, options.ContextTimeoutEnabled = off, off, true
-	options.PoolSize, options.PipelinePoolSize = 1, off
+	options.PoolSize, options.PipelinePoolSize, options.ConnMaxLifetime = 1, off, 0
 	options.ReadBufferSize, options.WriteBufferSize = bufferSize, bufferSize
 	options.Protocol, options.DisableIdentity = 2, true
 	options.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}

@@ -86,7 +86,7 @@ func (s *source) Read(into []byte) (n int, err error) {
 	return n, s.err
 }
 
-// A reader is taken only once a reply has begun to come, so a few serve all agents and stay in the cache.
+// On a socket, a reader is taken only once a reply has begun to come, so a few serve all agents and stay in the cache.
 var readers = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, maxHeaderBytes) }}
 
 // read reads one reply, and reports whether the connection can carry another.

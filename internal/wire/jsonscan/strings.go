@@ -82,7 +82,7 @@ func (s *Scanner) AppendText(out []byte) []byte {
 			return room[:length]
 		default:
 			// It has an escape by number, or is broken.
-			return append(out, s.Value().Parsed().Str...)
+			return append(room[:len(out)], s.Value().Parsed().Str...)
 		}
 	}
 }

@@ -12,8 +12,9 @@ type envelope struct {
 
 type result struct {
 	whole, structured jsonscan.Value
-	// text is that of the first text block. It goes into the room that it has beforehand.
+	// text is that of the first text block, if wantsText is set. It goes into the room that it has beforehand.
 	text                []byte
+	wantsText           bool
 	kind                string
 	hasContent, isError bool
 	serverTime          int64
@@ -41,7 +42,7 @@ func (e *envelope) parse(message string) bool {
 }
 
 func (r *result) scan(scanner *jsonscan.Scanner) {
-	*r = result{text: r.text[:0]}
+	*r = result{text: r.text[:0], wantsText: r.wantsText}
 	from := scanner.Place()
 	for key := range scanner.Members() {
 		switch key {
@@ -49,7 +50,7 @@ func (r *result) scan(scanner *jsonscan.Scanner) {
 			r.kind = scanner.Value().Text()
 		case "content":
 			r.hasContent = scanner.Peek() == '['
-			r.text = appendFirstText(r.text[:0], scanner)
+			r.readFirstText(scanner)
 		case "structuredContent":
 			r.structured = scanner.Value()
 		case "isError":
@@ -66,22 +67,23 @@ func (r *result) scan(scanner *jsonscan.Scanner) {
 	r.whole = scanner.Since(from)
 }
 
-func appendFirstText(out []byte, scanner *jsonscan.Scanner) []byte {
-	found := false
+// readFirstText uses the same room for each block, until one is a text block.
+func (r *result) readFirstText(scanner *jsonscan.Scanner) {
+	r.text = r.text[:0]
+	wanted := r.wantsText
 	for range scanner.Elements() {
-		isText, text := false, out
+		isText := false
 		for key := range scanner.Members() {
 			switch {
-			case found:
+			case !wanted:
 			case key == "type":
 				isText = scanner.Value().Text() == "text"
 			case key == "text":
-				text = scanner.AppendText(out)
+				r.text = scanner.AppendText(r.text[:0])
 			}
 		}
-		if isText {
-			out, found = text, true
+		if wanted = wanted && !isText; wanted {
+			r.text = r.text[:0]
 		}
 	}
-	return out
 }

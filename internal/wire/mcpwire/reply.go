@@ -154,7 +154,7 @@ func (r *Reply) fault(rule string) {
 // read checks Message as the response to the request with the given id. Where
 // a broken rule leaves its meaning in doubt, that is an error too.
 func (r *Reply) read(id []byte, modern bool, quote func(string) string) error {
-	message := envelope{result: result{text: r.room[len(r.room):]}}
+	message := envelope{result: result{text: r.room[len(r.room):], wantsText: true}}
 	if !message.parse(r.Message) {
 		r.fault(FaultNotJSON)
 		return errNotJSONRPC
