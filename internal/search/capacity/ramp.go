@@ -75,7 +75,7 @@ func (p *plan) judgeRamp(s step) step {
 	counted := cmp.Or(calls.roughLimit(), p.estimateByTasks(alone).load)
 	if start := p.loadAt(&s, 0); counted == 0 && s.Load == start && start > p.least {
 		// It gave way at once, so the limit may be anywhere below.
-		s.rampAgain = p.within(p.round(start/rampBack))
+		s.rampAgain = p.within(p.round(start / rampBack))
 	} else {
 		s.guess = p.within(p.round(min(s.applied, cmp.Or(counted, s.applied))))
 	}
