@@ -40,7 +40,7 @@ func expectNoCapacity(t *testing.T, found *result.Result, verdict result.Verdict
 
 func TestTheLogSaysWhatGaveWayAndHowTheSearchStands(t *testing.T) {
 	s := parse(t, []byte(profile+"agents: 50"))
-	rounds := queue{tasks: 300}.trials(t, s, 100)
+	rounds := queue{tasks: 300}.trials(t, s)
 	var left []time.Duration
 	for done := range len(rounds) + 1 {
 		left = append(left, newPlan(s).Forecast(rounds[:done]).Left)
@@ -86,7 +86,7 @@ func TestTheAnswerHoldsForTheDurationWhateverLeaseIsGranted(t *testing.T) {
 	for _, grants := range []time.Duration{2 * time.Second, 15 * time.Second, 20 * time.Second} {
 		// As a float, 8.2 leases of 15 s are a nanosecond short of this duration.
 		s := parse(t, []byte(strings.Replace(profile, "duration: 8s", "duration: 123s\nlease: 15s\nagents: 50", 1)))
-		found, err := New(s).Conclude("out", queue{tasks: 300, grants: grants}.trials(t, s, 100), false)
+		found, err := New(s).Conclude("out", queue{tasks: 300, grants: grants}.trials(t, s), false)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -322,7 +322,7 @@ func TestATrialWithAGapIsRepeated(t *testing.T) {
 
 func TestAStoppedSearchIsNoPass(t *testing.T) {
 	s := parse(t, []byte(profile))
-	rounds := queue{tasks: 700}.trials(t, s, 100)
+	rounds := queue{tasks: 700}.trials(t, s)
 	for done := 1; done < len(rounds); done++ {
 		found, err := New(s).Conclude("out", rounds[:done], true)
 		if err != nil {

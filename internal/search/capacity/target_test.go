@@ -81,10 +81,13 @@ const profile = "seed: 1\nwork: 0.5s\npoll: 0.5s\nmix: {finish: 1}\nduration: 8s
 
 // trials runs a search as a run does: each scenario is stored and read back, and
 // each round is chosen by a new strategy, as after a resume.
-func (q queue) trials(t *testing.T, s *scenario.Scenario, most int) (rounds [][]series.Trial) {
+func (q queue) trials(t *testing.T, s *scenario.Scenario) (rounds [][]series.Trial) {
 	t.Helper()
 	rounds = q.earlier
-	for number := range most {
+	for number := 0; ; number++ {
+		if number == 100 {
+			t.Fatal("the search does not end")
+		}
 		next := New(s).Next(rounds)
 		if len(next) == 0 {
 			break
@@ -105,12 +108,8 @@ func (q queue) trials(t *testing.T, s *scenario.Scenario, most int) (rounds [][]
 
 func (q queue) search(t *testing.T, settings string) *result.Result {
 	t.Helper()
-	const endless = 100
 	s := parse(t, []byte(profile+settings))
-	rounds := q.trials(t, s, endless)
-	if len(rounds) == endless {
-		t.Fatal("the search does not end")
-	}
+	rounds := q.trials(t, s)
 	found, err := New(s).Conclude("out", rounds, false)
 	if err == nil {
 		// JSON has no NaN or infinity.
