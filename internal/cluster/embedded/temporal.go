@@ -56,6 +56,8 @@ var tuning = dynamicconfig.StaticClient{
 	// There is no other cluster to replicate to.
 	dynamicconfig.ReplicationProcessorSchedulerWorkerCount.Key():            1,
 	dynamicconfig.ReplicationLowPriorityProcessorSchedulerWorkerCount.Key(): 1,
+	// So the cache of events to replicate is kept at its least. It would grow for hours.
+	dynamicconfig.XDCCacheMaxSizeBytes.Key(): 0,
 }
 
 var services = []primitives.ServiceName{primitives.FrontendService, primitives.HistoryService, primitives.MatchingService, primitives.WorkerService}
