@@ -195,3 +195,19 @@ func TestATaskIsNoBacklogUntilItIsDue(t *testing.T) {
 		}
 	}
 }
+
+func TestTasksThatMayBeGoneAreNotFollowedForHours(t *testing.T) {
+	for every, want := range map[time.Duration]int{time.Second: 1024, 200 * time.Millisecond: 3010, time.Millisecond: 8192} {
+		header, life := script(t, "complete request_lifetime=0.001", "0 m create; 0.0001 a claim; 0.0002 a complete unknown")
+		c := check.New(header)
+		for task := range history.TaskID(10_000) {
+			for _, r := range life {
+				r.Task, r.Start, r.End = task+1, r.Start+time.Duration(task)*every, r.End+time.Duration(task)*every
+				c.Add(&r)
+			}
+		}
+		if c.Finish(); c.Followed() != want || findings(c.Report()) != "" {
+			t.Errorf("with one every %s, %d are followed, want %d; found %q", every, c.Followed(), want, findings(c.Report()))
+		}
+	}
+}

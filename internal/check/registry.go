@@ -2,6 +2,7 @@ package check
 
 import (
 	"cmp"
+	"time"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
@@ -13,8 +14,11 @@ import (
 const (
 	// keptFinished is how many finished tasks keep their calls, for witnesses.
 	keptFinished = 1024
-	// keptDoubtful is how many tasks are followed that may be gone for good.
-	keptDoubtful = 8192
+	// keptDoubtful is how many tasks are followed that may be gone for good. Only the last
+	// keptQuiet of them are once no call has come for a lease and quietAfter more, or a long
+	// run's memory would grow for hours.
+	keptDoubtful, keptQuiet = 8192, 1024
+	quietAfter              = 10 * time.Minute
 	// compactEvery is how many tasks retire between compactions of the sets.
 	compactEvery = 1 << 16
 )
@@ -89,31 +93,38 @@ func (c *Checker) rest(t *task) {
 	if t.pending > 0 {
 		return
 	}
-	switch finished := t.Statuses().AllFinished(); {
+	switch g, finished := &c.tasks, t.Statuses().AllFinished(); {
 	case finished && !t.inFinishedLine:
-		t.inFinishedLine = true
-		if oldest := c.tasks.lineUp(&c.tasks.finished, t, keptFinished); oldest != nil {
+		t.inFinishedLine, g.finished = true, append(g.finished, t.id)
+		if len(g.finished) <= keptFinished {
+			return
+		}
+		if oldest := g.takeOldest(&g.finished); oldest != nil {
 			oldest.inFinishedLine = false
 			c.retire(oldest)
 		}
 	case !finished && !t.inDoubtfulLine && c.mayBeGone(t):
-		t.inDoubtfulLine = true
-		if oldest := c.tasks.lineUp(&c.tasks.doubtful, t, keptDoubtful); oldest != nil {
-			oldest.inDoubtfulLine = false
-			c.retire(oldest)
+		t.inDoubtfulLine, g.doubtful = true, append(g.doubtful, t.id)
+		for len(g.doubtful) > keptDoubtful || len(g.doubtful) > keptQuiet && c.isQuiet(g.doubtful[0]) {
+			if oldest := g.takeOldest(&g.doubtful); oldest != nil {
+				oldest.inDoubtfulLine = false
+				c.retire(oldest)
+			}
 		}
 	}
 }
 
-// lineUp adds a task to a line, and returns the one that this pushes out.
-func (g *registry) lineUp(line *[]history.TaskID, t *task, length int) *task {
-	*line = append(*line, t.id)
-	if len(*line) <= length {
-		return nil
-	}
+// takeOldest shortens a line, and returns the task that led it if that is still live.
+func (g *registry) takeOldest(line *[]history.TaskID) *task {
 	oldest := (*line)[0]
 	*line = (*line)[1:]
 	return g.get(oldest)
+}
+
+// isQuiet reports whether a doubtful task has long gone unmentioned, or is doubtful no more.
+func (c *Checker) isQuiet(id history.TaskID) bool {
+	t := c.tasks.shardOf(id).lookUp(id)
+	return t == nil || !c.mayBeGone(t) || model.Plus(t.LastStart+quietAfter, c.model.LongestLease) < c.model.Now
 }
 
 func (c *Checker) retire(t *task) {
