@@ -86,6 +86,11 @@ func Soak(ctx context.Context, driver fabric.Driver, config Config) (*result.Res
 		j.kept.Header = header
 	}
 	j.seconds = make([]latency.Second, (load.Duration()-1)/time.Second+1)
+	j.checker.OnWait(func(kind check.Wait, at, waited time.Duration) {
+		if kind == check.Pickup && at < load.Duration() {
+			j.seconds[at/time.Second].Pickup.Record(waited)
+		}
+	})
 	loading, endLoad := context.WithCancel(working)
 	defer endLoad()
 	j.onSecond = func(index int) {

@@ -53,7 +53,7 @@ func soak(t *testing.T, s *testqueue.Queue, tried *scenario.Scenario) (found *re
 	if err != nil {
 		t.Fatal(err)
 	}
-	found.Run, found.Load = &result.RunInfo{Lease: lease.Seconds()}, &result.Load{}
+	found.Run, found.Load = &result.RunInfo{Lease: lease.Seconds()}, &result.Load{Pickup: result.Summarize(total.Pickup)}
 	found.Latency, found.Timeline, found.Thresholds = result.SummarizeCalls(&total), course.Points(), thresholds.Results()
 	found.Decide()
 	return found, took
@@ -115,6 +115,7 @@ type searched struct {
 	// from and to are the first bracket.
 	from, to        float64
 	bracketed, took time.Duration
+	rounds          [][]series.Trial
 }
 
 // search runs a whole search. Slowness, if set, multiplies the service time at each moment of it.
@@ -139,6 +140,7 @@ func (sh shape) search(t *testing.T, base *scenario.Scenario, slowness func(time
 		}
 	}
 	var err error
+	s.rounds = rounds
 	if s.Result, err = New(base).Conclude("out", rounds, false); err != nil {
 		t.Fatal(err)
 	}
@@ -245,32 +247,90 @@ func TestADrawnTargetIsAnsweredJustUnderTheTruthOrCalledUnsure(t *testing.T) {
 	}
 }
 
-// wandering returns a slowness that moves between 1 and 1.5, at random times some seconds apart.
-func wandering(seed uint64) func(time.Duration) float64 {
+// A percentile near its threshold varies too much for three minutes to place it every time.
+func TestASearchUnderAThresholdIsSeldomAboveTheTruth(t *testing.T) {
+	testenv.OnlyInFull(t, "it takes minutes")
+	var shares []float64
+	for _, number := range []uint64{2, 5, 8, 11} {
+		c := drawTarget(number)
+		base := parse(t, []byte(c.scenario))
+		truth := c.truth(t, base)
+		for seed := range uint64(10) {
+			base.Seed = 100*seed + 1
+			found := c.search(t, base, nil)
+			shares = append(shares, found.answer()/truth)
+			t.Logf("target %d: %.3f in %.0f s", number, found.answer()/truth, found.took.Seconds())
+		}
+	}
+	if slices.Sort(shares); shares[len(shares)*9/10-1] > 1 || slices.Max(shares) > 1+defaultPrecision {
+		t.Errorf("%.3f", shares)
+	}
+}
+
+func TestALongStepEndsOnceItsQueueIsClear(t *testing.T) {
+	base := parse(t, []byte(starter+"thresholds: [error_rate < 1%]\n"))
+	for want, server := range map[result.Outcome]shape{result.StepSaturated: {Slots: 4, Service: 10 * ms}, result.StepBacklog: {Slots: 16, Service: ms, Grants: 80}} {
+		found := server.search(t, base, nil)
+		l := newPlan(base).replay(found.rounds)
+		for share, want := range map[float64]result.Outcome{1: result.StepHeld, 1.25: want} {
+			tried := parse(t, l.stepWithSigns(l.round(share*found.answer()), 30*time.Second).YAML())
+			ran, _ := soak(t, testqueue.New(testqueue.Shape(server), 1), tried)
+			if s := l.judge(series.Trial{Scenario: tried, Result: ran}); s.Outcome != want || (s.seconds < 15) != s.overloaded() {
+				t.Errorf("at %v times the answer, after %v s: %s, want %s: %s", share, s.seconds, s.Outcome, want, s.Detail)
+			}
+		}
+	}
+}
+
+// These are the last seconds of a ramp against PostgreSQL, which sustained 4,200 calls a second.
+func TestARampIsNotReadFromDeepInOverload(t *testing.T) {
+	points := func(counts ...float64) (points []result.Point) {
+		for _, count := range counts {
+			points = append(points, result.Point{Seconds: 1, CallsPerSecond: count})
+		}
+		return points
+	}
+	if got := meanOf(beforeThrashing(points(4822, 3642, 3002, 2853, 3831)), answered); !near(got, 4200, 0.02) {
+		t.Errorf("a target that thrashes is taken to answer %v", got)
+	}
+	if got := beforeThrashing(points(4300, 4250, 4100, 4150, 4200)); len(got) != 5 {
+		t.Errorf("of a steady target's seconds, only %d count", len(got))
+	}
+}
+
+// wandering returns a slowness that moves between 1 and its worst, at random times about so far apart.
+func wandering(seed uint64, worst float64, apart time.Duration) func(time.Duration) float64 {
 	random := rand.New(rand.NewPCG(seed, 4))
 	var until time.Duration
 	var slowness float64
 	return func(at time.Duration) float64 {
 		for at >= until {
-			until, slowness = until+time.Duration(random.ExpFloat64()*float64(15*time.Second)), 1+random.Float64()/2
+			until, slowness = until+time.Duration(random.ExpFloat64()*float64(apart)), 1+random.Float64()*(worst-1)
 		}
 		return slowness
 	}
 }
 
 func TestAnUnsteadyTargetIsAnsweredInTime(t *testing.T) {
-	server, base := shape{Slots: 4, Service: 5 * ms}, parse(t, []byte(starter))
-	seeds := uint64(1)
+	t.Run("by half", func(t *testing.T) { shape{Slots: 4, Service: 5 * ms}.expectUnsteady(t, 1.5, 15*time.Second) })
+	t.Run("by a fifth, and thrashing", func(t *testing.T) {
+		shape{Slots: 4, Service: 4 * ms, Thrashes: true}.expectUnsteady(t, 1.2, 5*time.Second)
+	})
+}
+
+// expectUnsteady wants an answer between the capacity at the best of times and nearly that at the worst.
+func (sh shape) expectUnsteady(t *testing.T, worst float64, apart time.Duration) {
+	base, seeds := parse(t, []byte(starter)), uint64(1)
 	if testenv.Full() {
 		seeds = 12
 	}
-	best := server.truth(t, base)
+	best := sh.truth(t, base)
 	for seed := range seeds {
 		base.Seed = 100*seed + 1
-		found := server.search(t, base, wandering(seed))
+		found := sh.search(t, base, wandering(seed, worst, apart))
 		c := found.Capacity
 		t.Logf("%.2f of the best, in %d trials and %.0f s: %s", found.answer()/best, len(c.Steps), found.took.Seconds(), c.Unsure)
-		if c.Sustained == nil || found.took > 3*time.Minute || found.answer() > best {
+		if c.Sustained == nil || found.took > 3*time.Minute || found.answer() > best || found.answer() < 0.9*best/worst {
 			t.Errorf("%q: %+v", found.Reasons, c.Steps)
 			continue
 		}

@@ -49,6 +49,9 @@ func (p *plan) measureCalls(steps []step) callFlow {
 		free, points = s.split(func(point result.Point) bool {
 			return point.P50 >= 2*quickest+result.Millis(f.lease()/100) || point.ErrorsPerSecond >= point.CallsPerSecond/50
 		})
+		if s.Outcome == result.StepRamp {
+			points = beforeThrashing(points)
+		}
 		queued := stretch{step: &s}
 		for _, point := range points {
 			queued.counts = append(queued.counts, answered(point))
@@ -82,6 +85,16 @@ func (p *plan) measureCalls(steps []step) callFlow {
 		f.guessPerTask(last, free)
 	}
 	return f
+}
+
+// beforeThrashing returns the first half of a ramp's queued points, if the target got
+// through much less in the second. A ramp is soon far deeper in overload than any step.
+func beforeThrashing(queued []result.Point) []result.Point {
+	const muchLess = 0.9
+	if half := max(len(queued)/2, fewestQueued); half < len(queued) && meanOf(queued[half:], answered) < muchLess*meanOf(queued[:half], answered) {
+		return queued[:half]
+	}
+	return queued
 }
 
 // guessPerTask goes by the points of a ramp before its calls queued.

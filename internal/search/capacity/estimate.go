@@ -37,14 +37,14 @@ func (l *loadSearch) weigh(steps []step) {
 		// No arithmetic can put the limit far above every load that was tried.
 		return e.load == 0 || e.spread > vaguest || !slices.ContainsFunc(steps, func(s step) bool { return e.load < s.Load*guessError })
 	})
-	steps = review(steps, 0, l.calls.starvation)
+	steps = l.review(steps, estimate{saturation: l.calls.starvation})
 	// Of two that may be the same limit, the sharper comes first.
 	slices.SortFunc(estimates, func(a, b estimate) int { return cmp.Compare(a.load*(1+2*a.spread), b.load*(1+2*b.spread)) })
 	if len(estimates) > 0 {
 		l.lowest = estimates[0].load
 	}
 	for _, e := range estimates {
-		if l.sort(review(steps, e.load, e.saturation)); l.heldAbove(e) {
+		if l.sort(l.review(steps, e)); l.heldAbove(e) {
 			continue
 		}
 		if l.expected = e; !l.failedBelow(e) {
@@ -55,12 +55,17 @@ func (l *loadSearch) weigh(steps []step) {
 	l.sort(steps)
 }
 
-// review fails the steps above a load that held only because a queue took up the excess for as long as they lasted.
-func review(steps []step, above float64, saturation func(*step) string) []step {
+// review fails the steps above an estimate that held only because a queue took up the excess for as
+// long as they lasted. A long trial that held is evidence too, so it must be above by more than chance.
+func (l *loadSearch) review(steps []step, e estimate) []step {
 	steps = slices.Clone(steps)
 	for i := range steps {
-		if s := &steps[i]; s.Outcome == result.StepHeld && s.Load > above && saturation != nil && saturation(s) != "" {
-			s.Outcome, s.Detail = result.StepSaturated, saturation(s)
+		s, above := &steps[i], e.load
+		if s.planned() > longestStep {
+			above *= 1 + sureErrors*e.spread
+		}
+		if s.Outcome == result.StepHeld && s.Load > above && e.saturation != nil && e.saturation(s) != "" {
+			s.Outcome, s.Detail = result.StepSaturated, e.saturation(s)
 			s.blame()
 		}
 	}

@@ -26,7 +26,10 @@ func (l *loadSearch) probe() (float64, time.Duration) {
 	if l.limit.load > 0 {
 		load = l.loadBesideEstimate()
 	}
-	if load = cmp.Or(load, l.loadToAgree()); load == 0 {
+	if load = cmp.Or(load, l.loadToAgree()); load == 0 && l.answer() != nil && l.high != nil && l.high.load > l.upperEnd(l.answer().load) {
+		load = l.loadToBracket()
+	}
+	if load == 0 {
 		return 0, 0
 	}
 	if l.limit.load > 0 && !l.isSharp() {
@@ -90,7 +93,7 @@ func (l *loadSearch) loadBesideEstimate() float64 {
 	if l.limit.isLine() && !l.isOnAim(l.answer()) {
 		lower = l.aimAt(l.precision / 2)
 		upper = l.within(l.upperEnd(lower))
-	} else if !l.limit.isLine() && l.margin() > l.precision/2 {
+	} else if !l.limit.isLine() && l.margin() > l.precision/2 && (!l.isOnAim(l.answer()) || upper <= l.limit.load) {
 		upper = l.within(max(upper, l.round(l.limit.load*(1+0.8*l.margin()))))
 	}
 	switch {

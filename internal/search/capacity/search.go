@@ -125,7 +125,13 @@ func (l *loadSearch) next() *scenario.Scenario {
 	if load == 0 {
 		return nil
 	}
-	return l.step(load, len(l.steps), length)
+	return l.stepWithSigns(load, length)
+}
+
+func (l *loadSearch) stepWithSigns(load float64, length time.Duration) *scenario.Scenario {
+	step := l.step(load, len(l.steps), length)
+	step.Thresholds = append(step.Thresholds, l.queueSigns(length)...)
+	return step
 }
 
 // rampFrom says whether to ramp: at first, and when the limit is clearly beyond the last ramp's guess.
@@ -158,8 +164,18 @@ func (l *loadSearch) nextLoad() (float64, time.Duration) {
 	}
 	onAim := l.isOnAim(answer)
 	// A ceiling needs few probes, so its full trial comes while there is time for a second.
-	early := answer == nil || !onAim && l.limit.load > 0 && !l.limit.isLine()
+	early := answer == nil || !onAim && l.lowest > 0 && !l.limit.isLine()
+	var reserved []time.Duration
+	if early {
+		reserved = []time.Duration{full, full}
+	}
+	if briefest := l.briefly(probe, 0); !l.failsInTime() && !l.calls.needsSample() && !l.hasTimeFor(append(reserved, length)...) && l.hasTimeFor(append(reserved, briefest)...) {
+		length = briefest
+	}
 	switch {
+	case probe > 0 && l.high == nil && answer != nil && !l.hasTimeFor(length, full, full) && l.hasTimeFor(full, full):
+		// If it is too much it ends early, and if it is not, no time is left to try it twice.
+		return probe, full
 	case probe > 0 && (l.high == nil || aim == 0):
 		// The time limit waits for a bracket.
 		return probe, length
@@ -184,19 +200,20 @@ func (l *loadSearch) nextLoad() (float64, time.Duration) {
 	return 0, 0
 }
 
-// lastChance returns the load to confirm when there may be no time to try another. After
-// a surprise it is well under the aim: halfway to a load that is confirmed, if there is one.
+// lastChance returns the load to confirm when there may be no time to try another. After a
+// surprise it is under the worst that the target has done, and well under if nothing is confirmed.
 func (l *loadSearch) lastChance(aim, confirmed float64) float64 {
 	if l.high == nil || l.hasTimeFor(l.inFull(), l.inFull()) {
 		return aim
 	}
 	// Only a line expects a full trial to fail now and then.
 	surprised := !l.limit.isLine() && l.failedAsAnswer()
-	switch {
-	case confirmed > aim, confirmed > 0 && !surprised:
+	switch refuted := l.lowest > 0 && l.limit.load == 0; {
+	case confirmed > aim, confirmed > 0 && !surprised && !refuted:
 		return aim
 	case confirmed > 0:
-		return min(aim, max(l.round(math.Sqrt(confirmed*l.high.load)), l.above(confirmed)))
+		worst := min(l.high.load, cmp.Or(l.lowest, l.high.load))
+		return min(aim, max(l.round(worst*(1-l.precision)), l.round(math.Sqrt(confirmed*aim)), l.above(confirmed)))
 	case l.limit.load > 0 && !surprised && l.hasTimeFor(0):
 		return aim
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"gonum.org/v1/gonum/stat"
@@ -44,7 +45,7 @@ func (p *plan) judge(trial series.Trial) step {
 		return p.judgeRamp(s)
 	}
 	s.measure()
-	s.Outcome, s.Detail = s.outcome()
+	s.Outcome, s.Detail = s.outcome(len(p.stepThresholds(trial.Scenario.Duration.Of(p.lease()))))
 	if s.overloaded() {
 		s.blame()
 	}
@@ -110,7 +111,8 @@ func (s *step) measure() {
 	}
 }
 
-func (s *step) outcome() (result.Outcome, string) {
+// outcome takes the thresholds from firstSign on for signs of a queue.
+func (s *step) outcome(firstSign int) (result.Outcome, string) {
 	found := s.trial.Result
 	reason := found.Reasons[0]
 	// Only a trial that was given up goes unsettled.
@@ -125,8 +127,15 @@ func (s *step) outcome() (result.Outcome, string) {
 	case found.IncidentTotals[result.IncidentGap] > 0:
 		return result.StepVoid, "a cohort was lost, so part of the load was missing"
 	}
-	if failed, broke := first(found.Thresholds, result.Fail); broke {
-		return result.StepThreshold, fmt.Sprintf("%s failed (%s)", failed.Rule, failed.Observed)
+	if index := slices.IndexFunc(found.Thresholds, func(t result.Threshold) bool { return t.Verdict == result.Fail }); index >= 0 {
+		switch failed := found.Thresholds[index]; {
+		case index < firstSign:
+			return result.StepThreshold, fmt.Sprintf("%s failed (%s)", failed.Rule, failed.Observed)
+		case strings.HasPrefix(failed.Rule, "pickup"):
+			return result.StepBacklog, "tasks queued: their median wait was " + failed.Observed
+		default:
+			return result.StepSaturated, "calls queued: their median latency was " + failed.Observed
+		}
 	}
 	asked := s.Asked * s.seconds * (1 - s.heldBack())
 	tasks := max(asked, s.TasksPerSecond*s.seconds)

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/leasesoak/leasesoak/internal/result"
 	"github.com/leasesoak/leasesoak/internal/scenario"
 )
 
@@ -27,6 +28,29 @@ func (p *plan) stepThresholds(length time.Duration) []scenario.Threshold {
 		}
 	}
 	return append(own, early...)
+}
+
+// queueSigns returns thresholds that end a long step once most calls have queued for longer
+// than a warm-up, or tasks have piled up. They go by what a light load showed.
+func (l *loadSearch) queueSigns(length time.Duration) (signs []scenario.Threshold) {
+	window := l.warmUp() + shortestStep
+	if length <= max(window, longestStep) {
+		return nil
+	}
+	sign := func(measure string, wait, window time.Duration) {
+		signs = append(signs, scenario.Threshold{Rule: fmt.Sprintf("%s < %dms", measure, wait.Milliseconds()+1), Window: l.span(window), Stop: true})
+	}
+	if l.calls.sampled {
+		// Idle agents that wait this long poll so much less that the load is about 5% short.
+		sign("p50", time.Duration(2*l.calls.calm*float64(time.Millisecond))+l.base.Poll.Of(l.lease())/6, window)
+	}
+	countable := l.countable(l.steps)
+	if slices.ContainsFunc(countable, func(s step) bool { return s.Outcome == result.StepHeld && s.trial.Result.Load.Pickup.Count > 0 }) {
+		// A backlog that grew to this within the step would be three times what is allowed.
+		piledUp := max(time.Duration(3*mostPiledUp*float64(length)), l.lease()/2)
+		sign("pickup.p50", time.Duration(3*calmWait(countable)*float64(time.Second))+piledUp, shortestStep)
+	}
+	return signs
 }
 
 // rampLooseness keeps one stall from ending a ramp.
