@@ -112,7 +112,7 @@ func TestNoTrialIsFarAboveAllThatWasTried(t *testing.T) {
 }
 
 func TestARampClosesTheBracketIfNoStepFailsInTime(t *testing.T) {
-	found := queue{tasks: 300}.search(t, "agents: 50\ncapacity: {within: 70s}")
+	found := queue{tasks: 300}.search(t, "agents: 50\ncapacity: {within: 55s}")
 	expect(t, found, result.Pass, "capacity: ")
 	if c := found.Capacity; c.Limit.Outcome != result.StepRamp || c.Sustained.Agents.Value > 300 || c.Sustained.Agents.High < 300 || !strings.Contains(c.Unsure, "no time") {
 		t.Errorf("%q: %+v", found.Reasons, c.Steps)

@@ -54,7 +54,9 @@ func (p *plan) measureCalls(steps []step) callFlow {
 		}
 		queued := stretch{step: &s}
 		for _, point := range points {
-			queued.counts = append(queued.counts, answered(point))
+			if queued.counts = append(queued.counts, answered(point)); s.Outcome == result.StepRamp {
+				queued.loads = append(queued.loads, p.loadAt(&s, point.At))
+			}
 		}
 		if f.stretches = append(f.stretches, queued); s.Outcome == result.StepHeld {
 			best = max(best, s.CallsPerSecond)
@@ -62,10 +64,6 @@ func (p *plan) measureCalls(steps []step) callFlow {
 	}
 	if f.ceiling, f.spread = ceilingOf(slices.Clone(f.stretches)); f.ceiling == 0 {
 		return f
-	}
-	if surely := best / (1 + countError); f.ceiling < surely && surely < f.ceiling*(1+p.precision/2) {
-		// The target answers a little more at its limit than beyond it. If it answers far more, this ceiling is refuted.
-		f.ceiling = surely
 	}
 	light := slices.DeleteFunc(slices.Clone(steps), func(s step) bool {
 		return s.Outcome != result.StepHeld || s.CallsPerSecond > lightShare*max(f.ceiling, best)
@@ -81,10 +79,38 @@ func (p *plan) measureCalls(steps []step) callFlow {
 			f.perTask = calls / tasks
 		}
 	}
-	if last := &steps[len(steps)-1]; !f.sampled && last.Outcome == result.StepRamp {
+	if last := &steps[len(steps)-1]; f.sampled {
+		f.keepToOverload()
+	} else if last.Outcome == result.StepRamp {
 		f.guessPerTask(last, free)
 	}
+	if surely := best / (1 + countError); f.ceiling < surely && surely < f.ceiling*(1+p.precision/2) {
+		// The target answers a little more at its limit than beyond it. If it answers far more, this ceiling is refuted.
+		f.ceiling = surely
+	}
 	return f
+}
+
+// keepToOverload takes the ceiling again, without the seconds in which calls queued under a
+// load that it covers. Those show only what was asked, and would pull it down to that.
+func (f *callFlow) keepToOverload() {
+	stretches := slices.Clone(f.stretches)
+	for before := 0.0; f.ceiling > before; {
+		for i := range stretches {
+			s := &stretches[i]
+			for len(s.loads) > fewestQueued && f.demand(s.loads[0]) <= f.ceiling {
+				s.counts, s.loads = s.counts[1:], s.loads[1:]
+			}
+			// A step that fell short although its load is covered says that the target is unsteady.
+			if demand := f.demand(s.Load); demand <= f.ceiling && stat.Mean(s.counts, nil)*(1+countError) >= demand {
+				s.counts, s.loads = nil, nil
+			}
+		}
+		before = f.ceiling
+		if ceiling, spread := ceilingOf(slices.Clone(stretches)); ceiling > 0 {
+			f.ceiling, f.spread = ceiling, spread
+		}
+	}
 }
 
 // beforeThrashing returns the first half of a ramp's queued points, if the target got

@@ -15,6 +15,8 @@ import (
 type stretch struct {
 	*step
 	counts []float64
+	// loads are those of a ramp's seconds.
+	loads []float64
 }
 
 // fewestQueued is how many seconds make a stretch.

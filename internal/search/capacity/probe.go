@@ -24,7 +24,10 @@ func (l *loadSearch) probe() (float64, time.Duration) {
 	}
 	load := l.loadToBracket()
 	if l.limit.load > 0 {
-		load = l.loadBesideEstimate()
+		// An estimate that so many trials of one load have left vague gains little from another.
+		if load = l.loadBesideEstimate(); l.count(load, load, held)+l.count(load, load, failed) > 2*max(l.confirm, defaultConfirm) {
+			load = 0
+		}
 	}
 	if load = cmp.Or(load, l.loadToAgree()); load == 0 && l.answer() != nil && l.high != nil && l.high.load > l.upperEnd(l.answer().load) {
 		load = l.loadToBracket()

@@ -292,7 +292,7 @@ func TestATargetThatOverloadSilencesHasACapacity(t *testing.T) {
 }
 
 func TestATargetThatIsDownHasNone(t *testing.T) {
-	for dies := range 8 {
+	for dies := range (queue{tasks: 700}).search(t, "capacity: {goal: 600}").Capacity.Steps {
 		for _, afterwards := range []func(*result.Result){silence, neverBegin} {
 			found := queue{tasks: 700, meddle: func(number int, _ *scenario.Scenario, found *result.Result) {
 				if number == dies {
