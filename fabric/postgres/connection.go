@@ -27,9 +27,15 @@ type connection struct {
 	pooled bool
 	// setLocal is the SQL that gives a pooled transaction the run's settings.
 	setLocal string
-	prepared map[string]bool
+	prepared map[string]*preparedStatement
 	// turnEnds, if set, is when its pool gives it up.
 	turnEnds time.Time
+}
+
+// preparedStatement keeps a statement's columns, which the server lets no change of a table alter.
+type preparedStatement struct {
+	description *pgconn.StatementDescription
+	fields      []sqlqueue.Field
 }
 
 // connect logs in as the agent, through its faults.
@@ -66,7 +72,7 @@ func connect(ctx context.Context, target fabric.Target, agent fabric.Agent, sett
 		return nil, classifyUnsent(err)
 	}
 	established.Store(true)
-	conn := &connection{PgConn: session, prepared: map[string]bool{}}
+	conn := &connection{PgConn: session, prepared: map[string]*preparedStatement{}}
 	if err := conn.apply(ctx, settings); err != nil {
 		conn.Disconnect()
 		return nil, classifyUnsent(fmt.Errorf("first query after the login: %w", err))
@@ -158,16 +164,17 @@ func (c *connection) Send(ctx context.Context, r sqlqueue.Request) (reply *sqlqu
 }
 
 func (c *connection) send(ctx context.Context, r sqlqueue.Request) (reply *sqlqueue.Reply, wrote bool, err error) {
-	if c.prepared[r.Name] && !r.AskWrote && !r.Commit {
+	known := c.prepared[r.Name]
+	if known != nil && !r.AskWrote && !r.Commit {
 		// Most calls are this one statement, for which a pipeline would only cost time.
-		reply, err = readReply(c.ExecPrepared(ctx, r.Name, r.Values, nil, nil))
+		reply, err = readReply(c.ExecStatement(ctx, known.description, r.Values, nil, nil), known.fields)
 		return reply, false, err
 	}
 	pipeline := c.StartPipeline(ctx)
 	switch {
 	case c.pooled:
 		pipeline.SendQueryParams(r.SQL, r.Values, nil, nil, nil)
-	case !c.prepared[r.Name]:
+	case known == nil:
 		pipeline.SendPrepare(r.Name, r.SQL, nil)
 		fallthrough
 	default:
@@ -186,10 +193,13 @@ func (c *connection) send(ctx context.Context, r sqlqueue.Request) (reply *sqlqu
 		err = failure
 		switch results := results.(type) {
 		case *pgconn.StatementDescription:
-			c.prepared[r.Name] = err == nil
+			if err == nil {
+				results.Name = r.Name
+				c.prepared[r.Name] = &preparedStatement{results, fieldsOf(results.Fields)}
+			}
 		case *pgconn.ResultReader:
 			if err == nil {
-				reply, err = readReply(results)
+				reply, err = readReply(results, nil)
 				replies = append(replies, reply)
 			}
 		default:

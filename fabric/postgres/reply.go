@@ -1,7 +1,7 @@
 package postgres
 
 import (
-	"slices"
+	"errors"
 	"strings"
 
 	"github.com/jackc/pgx/v5/pgconn"
@@ -12,21 +12,39 @@ import (
 
 const voidOID = 2278
 
-func readReply(result *pgconn.ResultReader) (*sqlqueue.Reply, error) {
-	reply := new(sqlqueue.Reply)
-	for result.NextRow() {
-		if reply.Fields == nil {
-			reply.Fields = fieldsOf(result.FieldDescriptions())
+// smallReply has room for the usual reply, so that it takes one allocation.
+type smallReply struct {
+	sqlqueue.Reply
+	rows  [1][][]byte
+	cells [4][]byte
+	text  [80]byte
+}
+
+var errOtherColumns = errors.New("a row has other columns than its statement had when it was prepared")
+
+// readReply takes the statement's fields, if they are known.
+func readReply(result *pgconn.ResultReader, fields []sqlqueue.Field) (*sqlqueue.Reply, error) {
+	room := new(smallReply)
+	reply, cells, text := &room.Reply, room.cells[:0], room.text[:0]
+	for reply.Rows = room.rows[:0]; result.NextRow(); cells = cells[len(cells):] {
+		if len(fields) == 0 {
+			fields = fieldsOf(result.FieldDescriptions())
 		}
-		cells := slices.Clone(result.Values())
-		for i := range cells {
-			cells[i] = slices.Clone(cells[i])
+		for _, value := range result.Values() {
+			if value != nil {
+				text = append(text[len(text):], value...)
+				value = text
+			}
+			cells = append(cells, value)
 		}
-		reply.Rows = append(reply.Rows, cells)
+		reply.Fields, reply.Rows = fields, append(reply.Rows, cells)
 	}
 	tag, err := result.Close()
 	if err != nil {
 		return nil, err
+	}
+	if len(reply.Rows) > 0 && len(reply.Rows[0]) != len(fields) {
+		return nil, errOtherColumns
 	}
 	reply.Tag, reply.Count = tag.String(), tag.RowsAffected()
 	switch {

@@ -28,13 +28,8 @@ func IsNumber(parameter string) bool {
 	return false
 }
 
-// givenTo lists the parameters that a routine other than a call has from the start.
-func givenTo(name string) []string {
-	if name == "list" {
-		return []string{"run", "lease", "lease_ms", "agent"}
-	}
-	return []string{"run", "lease", "lease_ms"}
-}
+// givenToAll are the parameters that every routine has from the start.
+var givenToAll = []string{"run", "lease", "lease_ms"}
 
 // givenToCall lists those that a call has besides.
 func givenToCall(op fabric.Op) []string {
@@ -66,53 +61,54 @@ func (c *client) arguments(request fabric.Request) arguments {
 	return arguments{Request: request, run: c.run.ID, agent: c.agent.Name}
 }
 
-// value returns one of the [routine.given] parameters as text, and nil for NULL.
-func (a *arguments) value(parameter string) []byte {
+// value returns one of the [routine.given] parameters as text, and nil for NULL. It uses the
+// room, which is empty but not nil, if that is enough.
+func (a *arguments) value(parameter string, room []byte) []byte {
 	switch parameter {
 	case "run":
-		return []byte(a.run)
+		return append(room, a.run...)
 	case "agent":
-		return []byte(a.agent)
+		return append(room, a.agent...)
 	case "id":
 		if a.Task.ID != "" {
-			return []byte(a.Task.ID)
+			return append(room, a.Task.ID...)
 		}
 		fallthrough
 	case "key":
-		return []byte(a.Task.Key.String())
+		return append(room, a.Task.Key.String()...)
 	case "token":
-		return unlessEmpty(a.Token)
+		return unlessEmpty(room, a.Token)
 	case "payload":
-		return []byte(a.Payload)
+		return append(room, a.Payload...)
 	case "group":
-		return unlessEmpty(a.Create.Group)
+		return unlessEmpty(room, a.Create.Group)
 	case "unique":
-		return unlessEmpty(a.Create.Unique)
+		return unlessEmpty(room, a.Create.Unique)
 	case "priority":
-		return strconv.AppendInt(nil, int64(a.Create.Priority), 10)
+		return strconv.AppendInt(room, int64(a.Create.Priority), 10)
 	case "max":
-		return strconv.AppendInt(nil, int64(max(a.claim.Max, 1)), 10)
+		return strconv.AppendInt(room, int64(max(a.claim.Max, 1)), 10)
 	case "lease", "lease_ms":
-		return lengthAs(parameter, a.Lease)
+		return lengthAs(room, parameter, a.Lease)
 	case "delay", "delay_ms":
-		return lengthAs(parameter, a.Create.Delay)
+		return lengthAs(room, parameter, a.Create.Delay)
 	case "wait", "wait_ms":
-		return lengthAs(parameter, a.claim.Wait)
+		return lengthAs(room, parameter, a.claim.Wait)
 	}
 	return nil
 }
 
-func lengthAs(parameter string, length time.Duration) []byte {
+func lengthAs(room []byte, parameter string, length time.Duration) []byte {
 	milliseconds := driverkit.RoundUp(length, time.Millisecond).Milliseconds()
 	if strings.HasSuffix(parameter, "_ms") {
-		return strconv.AppendInt(nil, milliseconds, 10)
+		return strconv.AppendInt(room, milliseconds, 10)
 	}
-	return strconv.AppendFloat(nil, float64(milliseconds)/1000, 'f', -1, 64)
+	return strconv.AppendFloat(room, float64(milliseconds)/1000, 'f', -1, 64)
 }
 
-func unlessEmpty(value string) []byte {
+func unlessEmpty(room []byte, value string) []byte {
 	if value == "" {
 		return nil
 	}
-	return []byte(value)
+	return append(room, value...)
 }

@@ -13,23 +13,6 @@ import (
 	"github.com/leasesoak/leasesoak/internal/wire/driverkit"
 )
 
-// row is values by name, as text. A nil value is NULL. Rows are shared, so none is changed.
-type row map[string][]byte
-
-func (r row) allNull() bool {
-	for _, value := range r {
-		if value != nil {
-			return false
-		}
-	}
-	return true
-}
-
-func (r row) isNull(name string) bool {
-	value, returned := r[name]
-	return returned && value == nil
-}
-
 // input is what a routine is run with.
 type input struct {
 	arguments arguments
@@ -41,8 +24,8 @@ type input struct {
 type result struct {
 	// first merges the first row of each statement.
 	first row
-	// rows are all those of the last statement that returned columns.
-	rows []row
+	// last is the reply of the last statement that returned columns, or nil.
+	last *Reply
 	// tasks are those of a batch, each with every value that was returned for it.
 	tasks []row
 	// insertID is the first that an INSERT was given.
@@ -51,24 +34,27 @@ type result struct {
 	deadlineStep time.Duration
 }
 
+func (r *result) rowCount() int {
+	if r.last == nil {
+		return 0
+	}
+	return len(r.last.Rows)
+}
+
 func (r *result) add(reply *Reply) {
 	r.insertID = cmp.Or(r.insertID, reply.InsertID)
 	if len(reply.Rows) == 0 && reply.Counts != CountsRows {
 		return
 	}
-	r.rows = make([]row, len(reply.Rows))
-	for i, cells := range reply.Rows {
-		r.rows[i] = make(row, len(cells))
-		for column, field := range reply.Fields {
-			r.rows[i][field.Name] = cells[column]
-			if named(field, "deadline") {
-				r.deadlineStep = field.Step
-			}
+	if r.last = reply; len(reply.Rows) == 0 {
+		return
+	}
+	for _, field := range reply.Fields {
+		if named(field, "deadline") {
+			r.deadlineStep = field.Step
 		}
 	}
-	if len(r.rows) > 0 {
-		r.first = r.first.with(r.rows[0])
-	}
+	r.first = r.first.with(reply.row(0))
 }
 
 // attempt is one run of a routine.
@@ -185,12 +171,18 @@ func (a *attempt) classify(err error) error {
 	return a.dialect.Classify(err)
 }
 
+// usualValues is the bytes that a statement's parameters mostly fit into.
+const usualValues = 48
+
 func (a *attempt) request(next *Statement, mayCommit bool) Request {
 	r := Request{Statement: next, Values: make([][]byte, len(next.Parameters)), Commit: a.conn.Pooled() && !a.transaction}
+	room := make([]byte, 0, usualValues)
 	for i, name := range next.Parameters {
-		value, returned := a.first[name]
+		value, returned := a.first.lookUp(name)
 		if !returned && slices.Contains(a.given, name) {
-			value = a.arguments.value(name)
+			if value = a.arguments.value(name, room); value != nil {
+				room = value[len(value):]
+			}
 		}
 		if !returned && name == ListOfIDs {
 			r.IDs = a.ids()
@@ -208,8 +200,8 @@ func (a *attempt) request(next *Statement, mayCommit bool) Request {
 // checkReply returns an error unless the call may go on or, after its last statement, is ok.
 func (a *attempt) checkReply(number int, next *Statement, reply *Reply) error {
 	meant := next.read(reply, a.op != fabric.OpCreate)
-	_, hasStatus := a.first["status"]
-	lacksTask := next.last && (a.op == fabric.OpClaimNext && a.first.task().ID == "" || a.op == fabric.OpGet && !hasStatus)
+	_, hasStatus := a.first.lookUp("status")
+	lacksTask := next.last && (a.op == fabric.OpClaimNext && !a.first.hasTask() || a.op == fabric.OpGet && !hasStatus)
 	var doubt string
 	switch {
 	case meant == no && (!next.optional || lacksTask):

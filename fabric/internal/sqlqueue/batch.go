@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/leasesoak/leasesoak/fabric"
@@ -24,7 +23,7 @@ func (a *attempt) batchStep(ctx context.Context, number int, next *Statement) (e
 	if err != nil || !next.last {
 		return err
 	}
-	if len(a.tasks) == 0 || slices.ContainsFunc(a.tasks, func(task row) bool { return task.task().ID == "" || task.isNull("token") }) {
+	if len(a.tasks) == 0 || slices.ContainsFunc(a.tasks, func(task row) bool { return !task.hasTask() || task.isNull("token") }) {
 		return errors.New("a row of the batch names no task, or grants no token")
 	}
 	return nil
@@ -49,9 +48,9 @@ func (a *attempt) stepForAll(ctx context.Context, number int, next *Statement) e
 	case len(reply.Rows) > 1 || len(reply.Rows) == 1 && slices.ContainsFunc(reply.Fields, namesTask):
 		a.noteTaskColumns(reply)
 		earlier := a.tasks
-		a.tasks = make([]row, len(a.rows))
-		for i, returned := range a.rows {
-			known := a.common
+		a.tasks = make([]row, len(reply.Rows))
+		for i := range a.tasks {
+			known, returned := a.common, reply.row(i)
 			if same := slices.IndexFunc(earlier, returned.isSameTask); same >= 0 {
 				known = earlier[same]
 			}
@@ -61,9 +60,9 @@ func (a *attempt) stepForAll(ctx context.Context, number int, next *Statement) e
 	case reply.Counts == CountsWrites && !next.optional && slices.Contains(next.Parameters, ListOfIDs) && reply.Count != int64(len(a.tasks)):
 		return fmt.Errorf("%s for a batch of %d, and did not say for which", a.quote(number, reply), len(a.tasks))
 	case len(reply.Rows) == 1:
-		a.common = a.common.with(a.rows[0])
+		a.common = a.common.with(reply.row(0))
 		for i, task := range a.tasks {
-			a.tasks[i] = task.with(a.rows[0])
+			a.tasks[i] = task.with(reply.row(0))
 		}
 	}
 	return nil
@@ -87,8 +86,8 @@ func (a *attempt) stepForEach(ctx context.Context, number int, next *Statement) 
 			kept = append(kept, task)
 		default:
 			a.noteTaskColumns(reply)
-			for _, returned := range a.rows {
-				kept = append(kept, task.with(returned))
+			for i := range reply.Rows {
+				kept = append(kept, task.with(reply.row(i)))
 			}
 		}
 	}
@@ -102,22 +101,7 @@ func (a *attempt) stepForEach(ctx context.Context, number int, next *Statement) 
 func (a *attempt) ids() [][]byte {
 	ids := make([][]byte, len(a.tasks))
 	for i, task := range a.tasks {
-		ids[i] = task["id"]
+		ids[i] = task.value("id")
 	}
 	return ids
-}
-
-// with returns a row that also has the later one's values.
-func (r row) with(later row) row {
-	if len(r) == 0 {
-		return later
-	}
-	merged := maps.Clone(r)
-	maps.Copy(merged, later)
-	return merged
-}
-
-func (r row) isSameTask(other row) bool {
-	same := func(name string) bool { return r[name] != nil && string(r[name]) == string(other[name]) }
-	return same("id") || same("key")
 }

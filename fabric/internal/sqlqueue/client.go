@@ -35,8 +35,9 @@ func (c listingClient) List(ctx context.Context) ([]fabric.Answer, error) {
 	if err != nil {
 		return nil, err
 	}
-	answers := make([]fabric.Answer, 0, len(returned.rows))
-	for _, listed := range returned.rows {
+	answers := make([]fabric.Answer, 0, returned.rowCount())
+	for i := range returned.rowCount() {
+		listed := returned.last.row(i)
 		if listed.allNull() {
 			continue // An outer join or a function found nothing.
 		}
@@ -65,9 +66,9 @@ func (c *client) ClaimBatch(ctx context.Context, lease time.Duration, options fa
 	answers := make([]fabric.Answer, len(returned.tasks))
 	for i, task := range returned.tasks {
 		answers[i] = c.leaseIn(task, returned.deadlineStep)
-		answers[i].Task, answers[i].Token, answers[i].Waited = task.task(), string(task["token"]), waited
+		answers[i].Task, answers[i].Token, answers[i].Waited = task.task(), task.text("token"), waited
 	}
-	if !c.batches && len(returned.rows) > 1 {
+	if !c.batches && returned.rowCount() > 1 {
 		answers[0].WireFault = severalRows
 	}
 	return answers, nil
@@ -115,8 +116,8 @@ func (c *client) answer(op fabric.Op, request fabric.Request, r result) (fabric.
 	case fabric.OpCreate:
 		return c.created(request, r)
 	case fabric.OpClaim:
-		answer.Task, answer.Token = r.first.task(), string(r.first["token"])
-		if len(r.rows) > 1 {
+		answer.Task, answer.Token = r.first.task(), r.first.text("token")
+		if r.rowCount() > 1 {
 			answer.WireFault = severalRows
 		}
 	case fabric.OpGet:
@@ -127,20 +128,22 @@ func (c *client) answer(op fabric.Op, request fabric.Request, r result) (fabric.
 		if answer.Status != fabric.StatusClaimed {
 			return fabric.Answer{Status: answer.Status}, nil
 		}
-		answer.Holder = string(r.first["holder"])
+		answer.Holder = r.first.text("holder")
 	case fabric.OpHeartbeat:
 	default:
-		answer = fabric.Answer{Task: fabric.Task{ID: string(r.first["id"])}}
+		answer = fabric.Answer{Task: fabric.Task{ID: r.first.text("id")}}
 	}
 	return answer, nil
 }
 
 func (c *client) created(request fabric.Request, r result) (fabric.Answer, error) {
 	// Some queues answer a duplicate with the job that they already have.
-	if stored := r.first.task().Key; request.Create.Unique != "" && stored != (fabric.Key{}) && stored != request.Task.Key {
-		return fabric.Answer{}, fmt.Errorf("%w: the row returned is that of %v", fabric.ErrRefused, stored)
+	if request.Create.Unique != "" {
+		if stored := r.first.task().Key; stored != (fabric.Key{}) && stored != request.Task.Key {
+			return fabric.Answer{}, fmt.Errorf("%w: the row returned is that of %v", fabric.ErrRefused, stored)
+		}
 	}
-	id := string(r.first["id"])
+	id := r.first.text("id")
 	if id == "" && c.insertIDs != "" {
 		if id = r.insertID; id == "" && c.insertIDs == certain {
 			return fabric.Answer{}, errors.New("create returned no id, and its INSERT was given none")
@@ -151,7 +154,7 @@ func (c *client) created(request fabric.Request, r result) (fabric.Answer, error
 
 // leaseIn returns an answer that has the row's deadline, if there is one.
 func (c *client) leaseIn(r row, step time.Duration) fabric.Answer {
-	if text := r["deadline"]; text != nil && step > 0 {
+	if text := r.value("deadline"); text != nil && step > 0 {
 		if deadline := c.queue.dialect.ParseTime(text); !deadline.IsZero() {
 			return fabric.Answer{Deadline: deadline, DeadlineStep: step}
 		}
@@ -161,12 +164,14 @@ func (c *client) leaseIn(r row, step time.Duration) fabric.Answer {
 
 // task reads id and key, either of which stands in for the other.
 func (r row) task() fabric.Task {
-	id, key := string(r["id"]), string(r["key"])
+	id, key := r.text("id"), r.text("key")
 	return fabric.Task{ID: cmp.Or(id, key), Key: fabric.ParseKey(cmp.Or(key, id))}
 }
 
+func (r row) hasTask() bool { return len(r.value("id")) > 0 || len(r.value("key")) > 0 }
+
 func (r row) status() (status fabric.Status, err error) {
-	if err := status.UnmarshalText(r["status"]); err != nil {
+	if err := status.UnmarshalText(r.value("status")); err != nil {
 		return 0, fmt.Errorf("status %w", err)
 	}
 	if status == 0 {

@@ -64,13 +64,13 @@ type routine struct {
 func (q *Queue) newCall(op fabric.Op, texts []string) (*routine, error) {
 	r, err := q.newRoutine(op.String(), texts)
 	if err == nil {
-		r.op, r.isCall, r.given = op, true, append(r.given, givenToCall(op)...)
+		r.op, r.isCall, r.given = op, true, slices.Concat(givenToAll, givenToCall(op))
 	}
 	return r, err
 }
 
 func (q *Queue) newRoutine(name string, texts []string) (*routine, error) {
-	r := &routine{name: name, given: givenTo(name), pause: q.options.Pause, refusals: q.options.RefusedCodes, dialect: q.dialect}
+	r := &routine{name: name, given: givenToAll, pause: q.options.Pause, refusals: q.options.RefusedCodes, dialect: q.dialect}
 	r.transaction = len(texts) > 1 && q.options.isolation() != noTransaction
 	if len(texts) > 1 && commitPattern.MatchString(texts[len(texts)-1]) {
 		// The driver commits, once it has read the replies.

@@ -9,6 +9,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -53,6 +54,7 @@ func New(target fabric.Target, options Options, dialect Dialect) (q *Queue, err 
 	if q.list, err = q.newRoutine("list", options.List); err != nil {
 		return nil, err
 	}
+	q.list.given = slices.Concat(givenToAll, []string{"agent"})
 	if q.reaper, err = q.newRoutine("reaper", options.Reaper); err != nil {
 		return nil, err
 	}
@@ -70,7 +72,11 @@ func (q *Queue) Ask(ctx context.Context, conn Conn, name string, texts ...string
 	}
 	asking.pause = 0
 	returned, err := asking.run(ctx, conn, input{})
-	return returned.first, err
+	values := map[string][]byte{}
+	for i, cell := range returned.first.cells {
+		values[returned.first.fields[i].Name] = cell
+	}
+	return values, err
 }
 
 // Open implements [fabric.Driver].
