@@ -39,9 +39,11 @@ func (l *loadSearch) margin() float64 { return max(l.precision/2, sureErrors*l.l
 // answer returns the load nearest the aim of those that are confirmed, or nil. A load is
 // confirmed once it has held in full, and no lighter one counts as too much.
 func (l *loadSearch) answer() (best *level) {
-	// It is worse to answer too much than too little.
-	const tooMuch = 3
-	aim := l.aim()
+	// It is worse to answer too much than too little, the more so where a trial may hold by luck.
+	aim, tooMuch := l.aim(), 3.0
+	if l.limit.isLine() {
+		tooMuch = 10
+	}
 	miss := func(r *level) float64 {
 		if r.load < l.goal && l.goal <= aim {
 			// Any load that meets the goal is better than one that does not.
