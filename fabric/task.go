@@ -25,7 +25,8 @@ const keyPrefix = "leasesoak-"
 
 // String returns the key as letters, digits and hyphens.
 func (k Key) String() string {
-	return keyPrefix + k.Run + "-" + strconv.FormatUint(k.Number, 10)
+	var digits [20]byte
+	return keyPrefix + k.Run + "-" + string(strconv.AppendUint(digits[:0], k.Number, 10))
 }
 
 // ParseKey reads the text of a key. Any other text gives the zero Key.

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/leasesoak/leasesoak/fabric"
+	"github.com/leasesoak/leasesoak/internal/sys/monotonic"
 	"github.com/leasesoak/leasesoak/internal/wire/httpconn"
 	"github.com/leasesoak/leasesoak/internal/wire/mcpwire"
 )
@@ -182,7 +183,7 @@ func (c *client) claim(ctx context.Context, tool, id string, seconds int64, call
 			return err
 		}
 	}
-	began := time.Now()
+	began := monotonic.Now()
 	if err := c.about(ctx, tool, id, call.seconds(seconds)); err != nil {
 		return err
 	}
@@ -219,7 +220,7 @@ func (c *client) readLease(call *call, seconds int64, began time.Time) (current 
 }
 
 func (c *client) Heartbeat(ctx context.Context, held fabric.Lease, lease time.Duration) (fabric.Answer, error) {
-	began, seconds := time.Now(), wholeSeconds(lease)
+	began, seconds := monotonic.Now(), wholeSeconds(lease)
 	call := c.holding(held).seconds(seconds)
 	err := c.about(ctx, toolHeartbeat, held.Task.ID, call)
 	if err == nil {

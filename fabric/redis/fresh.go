@@ -7,13 +7,14 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/leasesoak/leasesoak/internal/sys/monotonic"
 	"github.com/leasesoak/leasesoak/internal/wire/driverkit"
+	"github.com/leasesoak/leasesoak/internal/wire/socket"
 )
 
 // Before each command the library asks the kernel whether the connection is still there, and sets a
 // timer in case it must dial again. That is a tenth of a call's cost, and is left out while the
-// connection has answered within freshFor.
-const freshFor = 2 * time.Millisecond
+// connection is fresh.
 
 // freshness belongs to one agent's connection.
 type freshness struct {
@@ -24,7 +25,7 @@ type freshness struct {
 // begin returns the context for a command, after which end must be called.
 func (f *freshness) begin(ctx context.Context) context.Context {
 	deadline, only := driverkit.OnlyDeadline(ctx)
-	if !only || time.Since(f.answered) > freshFor {
+	if !only || time.Since(f.answered) > socket.FreshFor {
 		return ctx
 	}
 	f.trusted.Store(true)
@@ -33,7 +34,7 @@ func (f *freshness) begin(ctx context.Context) context.Context {
 
 func (f *freshness) end(err error) {
 	if f.trusted.Store(false); err == nil {
-		f.answered = time.Now()
+		f.answered = monotonic.Now()
 	} else {
 		f.answered = time.Time{}
 	}
@@ -49,8 +50,8 @@ func (c socketDeadline) Deadline() (time.Time, bool) { return c.deadline, true }
 
 // watch returns the connection in a form that the library does not look into while it is trusted.
 func (f *freshness) watch(conn net.Conn) net.Conn {
-	if socket, plain := conn.(syscall.Conn); plain {
-		return watchedConn{conn, socket, f}
+	if raw, plain := conn.(syscall.Conn); plain {
+		return watchedConn{conn, raw, f}
 	}
 	return conn
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/leasesoak/leasesoak/fabric"
 	"github.com/leasesoak/leasesoak/fabric/internal/testserver"
 	"github.com/leasesoak/leasesoak/internal/dev/testenv"
+	"github.com/leasesoak/leasesoak/internal/wire/socket"
 )
 
 // agentsContext is as an agent's call has it.
@@ -38,7 +39,7 @@ func TestOnlyAFreshConnectionIsTrusted(t *testing.T) {
 
 	poll(time.Minute)
 	order("CLIENT", "KILL", "TYPE", "normal")
-	time.Sleep(2 * freshFor)
+	time.Sleep(2 * socket.FreshFor)
 	if got := poll(time.Minute); got != fabric.Empty {
 		t.Errorf("after the server closed an idle connection: %v", got)
 	}

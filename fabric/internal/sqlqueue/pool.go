@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/leasesoak/leasesoak/fabric"
+	"github.com/leasesoak/leasesoak/internal/sys/monotonic"
 	"github.com/leasesoak/leasesoak/internal/wire/driverkit"
 )
 
@@ -36,9 +37,9 @@ func newPool(size int, connect func(context.Context, fabric.Agent) (Conn, error)
 
 // run makes a call on a pooled connection, and says how long it waited for one.
 func (p *pool) run(ctx context.Context, agent fabric.Agent, call *routine, in input) (result, time.Duration, error) {
-	began := time.Now()
+	began := monotonic.Elapsed()
 	conn, err := p.acquire(ctx, agent)
-	waited := time.Since(began)
+	waited := monotonic.Elapsed() - began
 	if err != nil {
 		return result{}, waited, driverkit.Failed(err)
 	}

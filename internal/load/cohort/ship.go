@@ -43,6 +43,7 @@ func (in *incarnation) ship() {
 		if last {
 			return
 		}
+		in.recorder.Recycle(batch.Records)
 		select {
 		case <-in.closing:
 			last = true

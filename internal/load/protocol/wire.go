@@ -34,6 +34,9 @@ type wireSecond struct {
 	Tally  latency.StoredTally `json:"tally"`
 }
 
+// usualRecordBytes is a little more than most records take in a message.
+const usualRecordBytes = 24
+
 func encode(e Envelope) ([]byte, error) {
 	wire := wireEnvelope{
 		Format: bus.Format, Source: wireSource(e.Source), Sequence: e.Sequence, Last: e.Last, CPU: e.CPU, Watermark: e.Watermark,
@@ -42,7 +45,7 @@ func encode(e Envelope) ([]byte, error) {
 	for _, second := range e.Tallies {
 		wire.Seconds = append(wire.Seconds, wireSecond{second.Second, second.Tally.Stored()})
 	}
-	return versioned.Encode(wire, history.AppendRecords(nil, e.Records))
+	return versioned.Encode(wire, history.AppendRecords(make([]byte, 0, usualRecordBytes*len(e.Records)), e.Records))
 }
 
 // ErrUnreadable says that a stored batch is damaged or of another format.

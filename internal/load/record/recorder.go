@@ -24,6 +24,8 @@ const (
 	lateAfter = 10 * time.Millisecond
 	// maxPending is how many records may wait to be taken before agents are held back.
 	maxPending = 200_000
+	// keptRoom is how many records' room is used again however few there are.
+	keptRoom = 256
 	// timeoutOverrun is how long after its timeout a call may return before its
 	// agent is taken to have been frozen.
 	timeoutOverrun = 500 * time.Millisecond
@@ -57,8 +59,10 @@ type Recorder struct {
 	flights   []flight
 	watermark time.Duration
 	// held is the most that the watermark may be.
-	held   time.Duration
-	batch  Batch
+	held  time.Duration
+	batch Batch
+	// spare is room for the next batch's records.
+	spare  []history.Record
 	quotes quotes
 	// asked has the latest options of each kind of call, which the next mostly shares.
 	asked [fabric.OpCount]*history.Options
@@ -338,7 +342,17 @@ func (r *Recorder) Take() Batch {
 	r.watermark = max(r.watermark, watermark.Truncate(time.Microsecond))
 	batch := r.batch
 	batch.Watermark = r.watermark
-	r.batch = Batch{Records: make([]history.Record, 0, len(batch.Records)*9/8)}
+	r.batch, r.spare = Batch{Records: r.spare}, nil
 	r.changed.Broadcast()
 	return batch
+}
+
+// Recycle takes back the records of a batch that is no longer in use, unless a burst has left them far more room than they need.
+func (r *Recorder) Recycle(records []history.Record) {
+	if cap(records) > 4*len(records)+keptRoom {
+		return
+	}
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	r.spare = records[:0]
 }

@@ -203,6 +203,7 @@ func (j *judge) catchUp(last bool) {
 		batch.Watermark = record.Forever
 	}
 	j.queue.Add(batch.Records...)
+	j.recorder.Recycle(batch.Records)
 	for _, entry := range j.queue.Release(batch.Watermark) {
 		if j.checker.Add(&entry); j.kept != nil {
 			j.kept.Records = append(j.kept.Records, entry)

@@ -1,7 +1,6 @@
 package driverkit
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -75,7 +74,9 @@ func UserCalls(call Calls) Calls {
 		answer, err := call(ctx, op, request)
 		switch key := request.Task.Key; {
 		case op == fabric.OpCreate && err == nil:
-			answer.Task = fabric.Task{ID: cmp.Or(answer.Task.ID, key.String()), Key: key}
+			if answer.Task.Key = key; answer.Task.ID == "" {
+				answer.Task.ID = key.String()
+			}
 		case op == fabric.OpGet && errors.Is(err, fabric.ErrRefused):
 			return fabric.Answer{Status: fabric.StatusMissing, Waited: answer.Waited}, nil
 		}

@@ -13,7 +13,9 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/leasesoak/leasesoak/fabric"
+	"github.com/leasesoak/leasesoak/internal/sys/monotonic"
 	"github.com/leasesoak/leasesoak/internal/sys/phrase"
+	"github.com/leasesoak/leasesoak/internal/wire/driverkit"
 )
 
 // ErrTooLate is a call whose deadline had passed before it could be sent.
@@ -136,8 +138,9 @@ func (c *Client) Do(ctx context.Context, request *Request, response *Response) e
 
 func (c *Client) exchange(ctx context.Context, held *link, request *Request, response *Response) error {
 	deadline, bounded := ctx.Deadline()
-	now := time.Now()
-	if ctx.Err() != nil || (bounded && !now.Before(deadline)) {
+	_, onlyDeadline := driverkit.OnlyDeadline(ctx)
+	now := monotonic.Now()
+	if !onlyDeadline && ctx.Err() != nil || bounded && !now.Before(deadline) {
 		return ErrTooLate
 	}
 	if !held.usable(now) {

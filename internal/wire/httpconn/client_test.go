@@ -19,6 +19,7 @@ import (
 
 	"github.com/leasesoak/leasesoak/fabric"
 	"github.com/leasesoak/leasesoak/internal/dev/testenv"
+	"github.com/leasesoak/leasesoak/internal/wire/socket"
 )
 
 const okReply = "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok"
@@ -205,7 +206,7 @@ func TestAnIdleConnectionThatWasClosedIsReplacedBeforeSending(t *testing.T) {
 	for range 5 {
 		mustPost(t, client)
 		<-closed
-		time.Sleep(10 * freshFor)
+		time.Sleep(10 * socket.FreshFor)
 	}
 	if got := server.requests.Load(); got != 5 {
 		t.Errorf("%d requests for 5 calls", got)
@@ -299,7 +300,7 @@ func TestTLSIsVerified(t *testing.T) {
 	client := open(t, newPool(t, target, 0), 0)
 	mustPost(t, client)
 	first := client.own.conn
-	time.Sleep(2 * freshFor)
+	time.Sleep(2 * socket.FreshFor)
 	if mustPost(t, client); client.own.conn != first {
 		t.Error("an idle TLS connection was not used again")
 	}

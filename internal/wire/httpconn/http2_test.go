@@ -19,6 +19,7 @@ import (
 	"golang.org/x/net/http2/hpack"
 
 	"github.com/leasesoak/leasesoak/fabric"
+	"github.com/leasesoak/leasesoak/internal/wire/socket"
 )
 
 // peer is the server's end of an HTTP/2 stream whose request has come in full.
@@ -132,7 +133,7 @@ func TestFramesThatComeWhileIdleCostNoRequest(t *testing.T) {
 			mustPost(t, client)
 			read <- true
 			<-written
-			time.Sleep(2 * freshFor)
+			time.Sleep(2 * socket.FreshFor)
 		}
 		if got := server.connections.Load(); got != connections {
 			t.Errorf("%d connections, want %d", got, connections)

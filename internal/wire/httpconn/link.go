@@ -15,12 +15,11 @@ import (
 	"golang.org/x/net/http2"
 
 	"github.com/leasesoak/leasesoak/fabric"
+	"github.com/leasesoak/leasesoak/internal/sys/monotonic"
 	"github.com/leasesoak/leasesoak/internal/wire/socket"
 )
 
 const (
-	// A connection that answered this recently is used without asking the kernel about it.
-	freshFor = 2 * time.Millisecond
 	// No server is taken to close idle connections sooner than this.
 	shortestIdleTimeout = time.Second
 	// glance is how long a read waits that only looks for what has come already.
@@ -71,7 +70,7 @@ func (l *link) connect(ctx context.Context, client *Client) error {
 			err = ctx.Err()
 		}
 	}
-	l.lastUsed = time.Now()
+	l.lastUsed = monotonic.Now()
 	return err
 }
 
@@ -120,9 +119,9 @@ func (l *link) usable(now time.Time) bool {
 		return false
 	}
 	if l.framed != nil {
-		return l.framed.catchUp(func() bool { return idle < freshFor || l.nothingWaits() })
+		return l.framed.catchUp(func() bool { return idle < socket.FreshFor || l.nothingWaits() })
 	}
-	return idle < freshFor || l.silent()
+	return idle < socket.FreshFor || l.silent()
 }
 
 // nothingWaits reports whether the socket is known to hold nothing. It takes nothing from it.
@@ -182,7 +181,7 @@ func (l *link) sendOnce(uintptr) (done bool) {
 }
 
 func (l *link) noteReply(keepAlive []byte) {
-	l.lastUsed = time.Now()
+	l.lastUsed = monotonic.Now()
 	if _, rest, found := bytes.Cut(keepAlive, []byte("timeout=")); found {
 		digits, _, _ := bytes.Cut(rest, []byte(","))
 		if seconds, err := strconv.ParseUint(string(digits), 10, 16); err == nil {

@@ -39,6 +39,8 @@ type Response struct {
 	Waited time.Duration
 
 	header header
+	// mediaType is kept once it has been looked up.
+	mediaType []byte
 	// length is that of an HTTP/1.1 body, and closing says that no reply will follow it.
 	length  int
 	closing bool
@@ -60,8 +62,11 @@ func (r *Response) Headers() http.Header {
 
 // HasType reports whether the body is of a media type, given in lower case.
 func (r *Response) HasType(mediaType string) bool {
-	stated, _, _ := bytes.Cut(r.Header("Content-Type"), []byte(";"))
-	return equalFold(bytes.TrimSpace(stated), mediaType)
+	if r.mediaType == nil {
+		stated, _, _ := bytes.Cut(r.Header("Content-Type"), []byte(";"))
+		r.mediaType = bytes.TrimSpace(stated)
+	}
+	return equalFold(r.mediaType, mediaType)
 }
 
 func (r *Response) reset() {
@@ -72,7 +77,7 @@ func (r *Response) reset() {
 		r.scratch = nil
 	}
 	r.header.reset()
-	r.Status, r.Body, r.Replica, r.Waited = 0, r.Body[:0], "", 0
+	r.Status, r.Body, r.Replica, r.Waited, r.mediaType = 0, r.Body[:0], "", 0, nil
 }
 
 // source is a connection, with its own error, which the reading of headers would hide.

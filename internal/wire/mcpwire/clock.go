@@ -5,16 +5,11 @@ import (
 	"time"
 )
 
-var origin = time.Now()
-
-// sinceOrigin takes one reading of a clock, where time.Now takes two.
-func sinceOrigin() time.Duration { return time.Since(origin) }
-
 // serverClock bounds from below the clock of a server that tells its time in
 // _meta["leasesoak/now"]. Such a server turns down requests that are too old,
 // which limits how long an unanswered call can stay in doubt.
 type serverClock struct {
-	// offset is its Unix microseconds at origin, or zero before it has told any.
+	// offset is its Unix microseconds when this process began, or zero before it has told any.
 	offset atomic.Int64
 }
 

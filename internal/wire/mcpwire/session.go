@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/leasesoak/leasesoak/fabric"
+	"github.com/leasesoak/leasesoak/internal/sys/monotonic"
 	"github.com/leasesoak/leasesoak/internal/wire/httpconn"
 )
 
@@ -118,7 +119,7 @@ func (s *Session) CallTool(ctx context.Context, name string, arguments []byte) (
 func (s *Session) CallToolInto(ctx context.Context, name string, arguments []byte, reply *Reply) error {
 	ex := exchanges.Get().(*exchange)
 	defer exchanges.Put(ex)
-	began := sinceOrigin()
+	began := monotonic.Elapsed()
 	ex.body = AppendString(append(s.appendOpening(ex, "tools/call"), `"name":`...), name)
 	ex.body = append(append(ex.body, `,"arguments":`...), arguments...)
 	ex.body = s.appendClosing(ex.body, began)
@@ -126,7 +127,7 @@ func (s *Session) CallToolInto(ctx context.Context, name string, arguments []byt
 	if err == nil {
 		reply.readTool()
 		if reply.serverTime != 0 {
-			s.clock.observe(reply.serverTime, began, sinceOrigin())
+			s.clock.observe(reply.serverTime, began, monotonic.Elapsed())
 		}
 	}
 	return err
@@ -143,7 +144,7 @@ func (s *Session) Request(ctx context.Context, method, name, params string) (rep
 	if len(params) > len("{}") {
 		ex.body = append(ex.body, params[1:len(params)-1]...)
 	}
-	ex.body = s.appendClosing(ex.body, sinceOrigin())
+	ex.body = s.appendClosing(ex.body, monotonic.Elapsed())
 	err = s.roundTrip(ctx, ex, method, name, &reply)
 	return reply, err
 }
