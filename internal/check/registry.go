@@ -19,8 +19,8 @@ const (
 	// run's memory would grow for hours.
 	keptDoubtful, keptQuiet = 8192, 1024
 	quietAfter              = 10 * time.Minute
-	// compactEvery is how many tasks retire between compactions of the sets.
-	compactEvery = 1 << 16
+	// compactEvery is how many tasks retire between compactions of the sets, after which adding is slower for a while.
+	compactEvery = 1 << 20
 )
 
 // registry holds the live tasks in full, and each retired one as a bit or two.
@@ -33,7 +33,10 @@ type registry struct {
 	// invalidated, dead, ended (finished in any way) or forgotten (in any state).
 	retired, invalidated, dead, ended, forgotten *roaring64.Bitmap
 
-	retirements int
+	// departures counts the tasks that have left the line of the finished.
+	departures, retirements int
+	// read is kept only so that fetching is not optimised away.
+	read time.Duration
 	// A new era begins whenever all tasks have been looked at, and savedEra began with
 	// the latest checkpoint: see [registry.touch].
 	era, savedEra uint32
@@ -99,6 +102,9 @@ func (c *Checker) rest(t *task) {
 		if len(g.finished) <= keptFinished {
 			return
 		}
+		if g.departures++; g.departures%fetchSize == 0 {
+			g.fetchRetiring()
+		}
 		if oldest := g.takeOldest(&g.finished); oldest != nil {
 			oldest.inFinishedLine = false
 			c.retire(oldest)
@@ -110,6 +116,19 @@ func (c *Checker) rest(t *task) {
 				oldest.inDoubtfulLine = false
 				c.retire(oldest)
 			}
+		}
+	}
+}
+
+// fetchRetiring brings the next tasks to retire into the cache together: see [helper.fetch].
+func (g *registry) fetchRetiring() {
+	var next [fetchSize]*task
+	for n, id := range g.finished[:fetchSize] {
+		next[n] = g.shardOf(id).lookUp(id)
+	}
+	for _, t := range next {
+		if t != nil {
+			g.read += t.glance()
 		}
 	}
 }

@@ -26,6 +26,9 @@ type shortCut struct {
 	rests bool
 }
 
+// fetchSize is about how many tasks a processor can wait for at once.
+const fetchSize = 16
+
 // helper judges some tasks ahead of a checker, of which it changes nothing but those tasks.
 type helper struct {
 	main *Checker
@@ -35,7 +38,7 @@ type helper struct {
 	dealt []int32
 	call  model.Call
 	// fetched are the tasks of the next few records. What fetching read is kept only so that it is not optimised away.
-	fetched [16]*task
+	fetched [fetchSize]*task
 	read    time.Duration
 }
 
@@ -63,17 +66,24 @@ func (h *helper) judgeAhead(records []history.Record) {
 // fetch looks up some records' tasks, and reads a little of every part of each. Judging waits
 // mostly on memory, and in loops this short the processor waits for many reads at once.
 func (h *helper) fetch(records []history.Record, indexes []int32) {
+	var rooms [fetchSize]*task
 	for n, i := range indexes {
 		id := records[i].Task
-		h.fetched[n] = h.main.tasks.shardOf(id).lookUp(id)
-	}
-	var read time.Duration
-	for _, t := range h.fetched[:len(indexes)] {
-		if t != nil {
-			read += t.changed + t.offer.queued + t.quote.start + t.log.LostUntil + t.Glance()
+		in := h.main.tasks.shardOf(id)
+		if h.fetched[n] = in.lookUp(id); h.fetched[n] != nil {
+			rooms[n] = h.fetched[n]
+		} else if len(in.spare) > 0 {
+			// A new task will most likely be put here.
+			rooms[n] = in.spare[len(in.spare)-1]
 		}
 	}
-	for _, t := range h.fetched[:len(indexes)] {
+	var read time.Duration
+	for _, t := range rooms[:len(indexes)] {
+		if t != nil {
+			read += t.glance()
+		}
+	}
+	for _, t := range rooms[:len(indexes)] {
 		if t != nil {
 			read += t.log.Glance()
 		}

@@ -61,6 +61,11 @@ type facts struct {
 
 func (t *task) name() string { return cmp.Or(t.ownName, t.id.String()) }
 
+// glance reads from each cache line of the task. The result means nothing.
+func (t *task) glance() time.Duration {
+	return t.changed + t.offer.queued + t.quote.start + t.log.LostUntil + t.Glance()
+}
+
 // mayBeGone reports whether waiting for the task may be in vain.
 func (c *Checker) mayBeGone(t *task) bool {
 	return t.offer.reported || t.Statuses().MayBeGone() || c.model.Promised.Attempts > 0 && c.model.MayDieUnseen(&t.Task)
