@@ -13,7 +13,7 @@ import (
 func TestRecordedHistoriesReplay(t *testing.T) {
 	for _, name := range []string{"soak", "cohort", "faults", "search"} {
 		replayer := worker.NewWorkflowReplayer()
-		Register(replayer)
+		Register(replayer, nil)
 		if err := replayer.ReplayWorkflowHistoryFromJSONFile(quiet, filepath.Join("testdata", name+".json")); err != nil {
 			t.Errorf("%s: %v", name, err)
 		}

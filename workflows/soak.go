@@ -2,7 +2,6 @@ package workflows
 
 import (
 	"fmt"
-	"time"
 
 	"go.temporal.io/sdk/workflow"
 
@@ -10,16 +9,20 @@ import (
 	"github.com/leasesoak/leasesoak/internal/cluster/workflowapi"
 )
 
-// A soak refreshes its progress at most this often, and this many times.
-const (
-	shortestWatch = 5 * time.Second
-	mostWatches   = 200
-)
+// LiveProgress says how a soak stands, if this process is judging it.
+type LiveProgress func(workflowapi.SoakID) (_ bus.Progress, judged bool)
 
 // soak prepares the target, applies the load, settles and concludes.
-func soak(ctx workflow.Context, id workflowapi.SoakID) error {
+func (live LiveProgress) soak(ctx workflow.Context, id workflowapi.SoakID) error {
 	progress := bus.Progress{Run: id.Run, Stage: bus.Preparing}
-	if err := workflow.SetQueryHandler(ctx, workflowapi.ProgressQuery, func() (bus.Progress, error) { return progress, nil }); err != nil {
+	// A query decides nothing, so it may look outside the workflow, and its answer adds no history.
+	query := func() (bus.Progress, error) {
+		if now, judged := live(id); judged && progress.Stage != bus.Finished {
+			return now, nil
+		}
+		return progress, nil
+	}
+	if err := workflow.SetQueryHandler(ctx, workflowapi.ProgressQuery, query); err != nil {
 		return err
 	}
 	// A cancelled soak still heals its faults and writes its result.
@@ -76,9 +79,9 @@ func load(ctx workflow.Context, id workflowapi.SoakID, prepared workflowapi.Prep
 		}
 	}()
 
-	watch := workflowapi.ProgressRequest{SoakID: id, For: max(prepared.Duration/mostWatches, shortestWatch)}
+	// This takes one turn, but for a stored history that has several.
 	for watched := (workflowapi.ProgressReply{}); !watched.Over; *progress = watched.Progress {
-		if err := control(ctx, workflowapi.Judge, watch).Get(ctx, &watched); err != nil {
+		if err := control(ctx, workflowapi.Judge, id).Get(ctx, &watched); err != nil {
 			return err
 		}
 	}

@@ -10,7 +10,7 @@ import (
 )
 
 func TestSevenDaysKeepEveryHistoryShort(t *testing.T) {
-	s := newStage(workflowapi.Prepared{Cohorts: 1, Duration: week, Faults: true})
+	s := newStage(workflowapi.Prepared{Cohorts: 1, Faults: true}, week)
 	s.faultEvery, s.cohortLife = 20*time.Minute, 20*time.Minute
 	if testenv.Full() {
 		s.faultEvery = 90 * time.Second
@@ -25,8 +25,8 @@ func TestSevenDaysKeepEveryHistoryShort(t *testing.T) {
 	for _, name := range []string{workflowapi.Soak, cohortWorkflow, faultsWorkflow} {
 		days := s.events[name]
 		t.Logf("events in %-6s %5d", name, *days)
-		// Temporal warns at 10,240. A soak's own history grows to the same length however long it runs.
-		if slices.Max(days[:]) > 1500 || name != workflowapi.Soak && days[6] > days[0] {
+		// Temporal warns at 10,240. A soak adds only the steps that end it.
+		if slices.Max(days[:]) > 1500 || days[6] > days[0] && (name != workflowapi.Soak || days[6] > days[0]+2*activityEvents) {
 			t.Errorf("the history of %s grows too long", name)
 		}
 	}

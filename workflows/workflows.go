@@ -24,8 +24,8 @@ const (
 )
 
 // Register adds the workflows to a worker.
-func Register(registry worker.WorkflowRegistry) {
-	registry.RegisterWorkflowWithOptions(soak, workflow.RegisterOptions{Name: workflowapi.Soak})
+func Register(registry worker.WorkflowRegistry, live LiveProgress) {
+	registry.RegisterWorkflowWithOptions(live.soak, workflow.RegisterOptions{Name: workflowapi.Soak})
 	registry.RegisterWorkflowWithOptions(keepCohort, workflow.RegisterOptions{Name: cohortWorkflow})
 	registry.RegisterWorkflowWithOptions(runFaults, workflow.RegisterOptions{Name: faultsWorkflow})
 	registry.RegisterWorkflowWithOptions(search, workflow.RegisterOptions{Name: workflowapi.Hunt})

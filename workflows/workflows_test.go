@@ -36,9 +36,10 @@ var quiet = temporallog.NewStructuredLogger(slog.New(slog.DiscardHandler))
 // stage stands in for the activities, in the test environment's skipping time.
 type stage struct {
 	interceptor.WorkerInterceptorBase
-	env   *testsuite.TestWorkflowEnvironment
-	began time.Time
-	shape workflowapi.Prepared
+	env      *testsuite.TestWorkflowEnvironment
+	began    time.Time
+	shape    workflowapi.Prepared
+	duration time.Duration
 	// faultEvery spaces the faults, and cohortErrors fail the first incarnations.
 	faultEvery   time.Duration
 	cohortErrors []error
@@ -55,17 +56,19 @@ type stage struct {
 	carried [7]int
 }
 
-func newStage(shape workflowapi.Prepared) *stage {
+func newStage(shape workflowapi.Prepared, duration time.Duration) *stage {
 	var suite testsuite.WorkflowTestSuite
 	suite.SetLogger(quiet)
-	s := &stage{env: suite.NewTestWorkflowEnvironment(), shape: shape, faultEvery: time.Minute, events: map[string]*[7]int{}}
+	s := &stage{env: suite.NewTestWorkflowEnvironment(), shape: shape, duration: duration, faultEvery: time.Minute, events: map[string]*[7]int{}}
 	s.began = s.env.Now()
 	s.env.SetTestTimeout(time.Minute)
 	s.env.SetWorkerOptions(worker.Options{Interceptors: []interceptor.WorkerInterceptor{s}, DeadlockDetectionTimeout: time.Minute})
-	Register(s.env)
+	Register(s.env, func(workflowapi.SoakID) (bus.Progress, bool) {
+		return bus.Progress{Stage: bus.Loading, Elapsed: s.elapsed().Seconds()}, true
+	})
 	play(s, workflowapi.Prepare, func(workflowapi.SoakID) (workflowapi.Prepared, error) { return s.shape, nil })
-	play(s, workflowapi.Judge, func(workflowapi.ProgressRequest) (workflowapi.ProgressReply, error) {
-		return workflowapi.ProgressReply{Over: s.over(), Progress: bus.Progress{Stage: "load", Elapsed: s.elapsed().Seconds()}}, nil
+	play(s, workflowapi.Judge, func(workflowapi.SoakID) (workflowapi.ProgressReply, error) {
+		return workflowapi.ProgressReply{Over: s.over()}, nil
 	})
 	play(s, workflowapi.Place, func(workflowapi.Cohort) (workflowapi.Placement, error) {
 		return workflowapi.Placement{Queue: "worker"}, nil
@@ -115,7 +118,7 @@ func play[Input, Output any](s *stage, name string, do func(Input) (Output, erro
 
 func (s *stage) elapsed() time.Duration { return s.env.Now().Sub(s.began) }
 func (s *stage) day() int               { return min(int(s.elapsed()/(week/7)), 6) }
-func (s *stage) over() bool             { return s.aborted != "" || s.elapsed() >= s.shape.Duration }
+func (s *stage) over() bool             { return s.aborted != "" || s.elapsed() >= s.duration }
 
 func (s *stage) count(name string) int {
 	return len(slices.DeleteFunc(slices.Clone(s.log), func(played string) bool { return played != name }))
@@ -167,10 +170,15 @@ func (o *outbound) ExecuteActivity(ctx workflow.Context, name string, args ...an
 	if name == workflowapi.RunCohort && o.stage.cohortLife > 0 {
 		_ = o.Next.Sleep(ctx, o.stage.cohortLife)
 	}
-	if watch, watching := args[0].(workflowapi.ProgressRequest); watching {
-		_ = o.Next.Sleep(ctx, watch.For)
+	if name == workflowapi.Judge {
+		o.awaitEnd(ctx)
 	}
 	return o.Next.ExecuteActivity(ctx, name, args...)
+}
+
+func (o *outbound) awaitEnd(ctx workflow.Context) {
+	for !o.stage.over() && o.Next.Sleep(ctx, max(o.stage.duration/100, time.Second)) == nil {
+	}
 }
 
 func (o *outbound) ExecuteChildWorkflow(ctx workflow.Context, name string, args ...any) workflow.ChildWorkflowFuture {
@@ -197,7 +205,7 @@ func (s *stage) run(t *testing.T, name string) {
 }
 
 func TestSoakRunsEachCohortAndShowsProgress(t *testing.T) {
-	s := newStage(workflowapi.Prepared{Cohorts: 3, Duration: time.Minute})
+	s := newStage(workflowapi.Prepared{Cohorts: 3}, time.Minute)
 	var progress bus.Progress
 	s.env.RegisterDelayedCallback(func() {
 		answer, err := s.env.QueryWorkflow(workflowapi.ProgressQuery)
@@ -209,20 +217,20 @@ func TestSoakRunsEachCohortAndShowsProgress(t *testing.T) {
 	if s.log[0] != workflowapi.Prepare || s.count(workflowapi.RunCohort) != 3 || s.count(workflowapi.Inject) != 0 || s.aborted != "" {
 		t.Errorf("%v", s.log)
 	}
-	if progress.Stage != "load" || progress.Elapsed != 30 {
+	if progress.Stage != "load" || progress.Elapsed != 32 {
 		t.Errorf("after 32 s the query gave %+v", progress)
 	}
 }
 
 func TestAnUnpreparedSoakStillConcludes(t *testing.T) {
-	s := newStage(workflowapi.Prepared{})
+	s := newStage(workflowapi.Prepared{}, 0)
 	if s.run(t, workflowapi.Soak); len(s.log) != 3 {
 		t.Errorf("%v", s.log)
 	}
 }
 
 func TestALostCohortIsPlacedAgain(t *testing.T) {
-	s := newStage(workflowapi.Prepared{Cohorts: 1, Duration: time.Minute})
+	s := newStage(workflowapi.Prepared{Cohorts: 1}, time.Minute)
 	s.cohortErrors = []error{errors.New("lost"), errors.New("lost")}
 	if s.run(t, workflowapi.Soak); s.count(workflowapi.Place) != 3 || s.count(workflowapi.RunCohort) != 3 || s.aborted != "" {
 		t.Errorf("%v", s.log)
@@ -230,7 +238,7 @@ func TestALostCohortIsPlacedAgain(t *testing.T) {
 }
 
 func TestAFatalCohortEndsTheRun(t *testing.T) {
-	s := newStage(workflowapi.Prepared{Cohorts: 1, Duration: time.Hour})
+	s := newStage(workflowapi.Prepared{Cohorts: 1}, time.Hour)
 	s.cohortErrors = []error{temporal.NewNonRetryableApplicationError("not our task", workflowapi.Fatal, nil)}
 	if s.run(t, workflowapi.Soak); s.aborted != "not our task" || s.count(workflowapi.RunCohort) != 1 || s.elapsed() > time.Minute {
 		t.Errorf("after %v: %q, %v", s.elapsed(), s.aborted, s.log)
@@ -238,7 +246,7 @@ func TestAFatalCohortEndsTheRun(t *testing.T) {
 }
 
 func TestACancelledSoakHealsItsFault(t *testing.T) {
-	s := newStage(workflowapi.Prepared{Cohorts: 1, Duration: time.Hour, Faults: true})
+	s := newStage(workflowapi.Prepared{Cohorts: 1, Faults: true}, time.Hour)
 	s.env.RegisterDelayedCallback(s.env.CancelWorkflow, 45*time.Second)
 	if s.run(t, workflowapi.Soak); s.count(workflowapi.Inject) != 1 || s.count(workflowapi.Heal) != 1 || s.aborted == "" {
 		t.Errorf("%v", s.log)
@@ -246,7 +254,7 @@ func TestACancelledSoakHealsItsFault(t *testing.T) {
 }
 
 func TestALoopContinuesAsNewWhereItLeftOff(t *testing.T) {
-	s := newStage(workflowapi.Prepared{})
+	s := newStage(workflowapi.Prepared{}, 0)
 	s.rounds = turnsPerHistory + 1
 	s.env.ExecuteWorkflow(workflowapi.Hunt, workflowapi.Round{})
 	again, continues := errors.AsType[*workflow.ContinueAsNewError](s.env.GetWorkflowError())
@@ -261,7 +269,7 @@ func TestALoopContinuesAsNewWhereItLeftOff(t *testing.T) {
 
 func TestSearchesRunTheirTrialsAsSoaks(t *testing.T) {
 	for _, name := range []string{workflowapi.Hunt, workflowapi.Capacity} {
-		s := newStage(workflowapi.Prepared{Cohorts: 1})
+		s := newStage(workflowapi.Prepared{Cohorts: 1}, 0)
 		s.rounds = 3
 		if s.run(t, name); s.count(workflowapi.Conclude) != 6 || s.count(workflowapi.NextRound) != 4 {
 			t.Errorf("%s: %v", name, s.log)

@@ -18,8 +18,8 @@ func (r *Runner) registerActivities(registry worker.ActivityRegistry) {
 	register(registry, workflowapi.Prepare, func(_ context.Context, id workflowapi.SoakID) (workflowapi.Prepared, error) {
 		return soak(id).Prepare(), nil
 	})
-	register(registry, workflowapi.Judge, func(ctx context.Context, request workflowapi.ProgressRequest) (workflowapi.ProgressReply, error) {
-		return soak(request.SoakID).AwaitProgress(ctx, request.For)
+	register(registry, workflowapi.Judge, func(ctx context.Context, id workflowapi.SoakID) (workflowapi.ProgressReply, error) {
+		return soak(id).AwaitEnd(ctx)
 	})
 	register(registry, workflowapi.Place, func(ctx context.Context, cohort workflowapi.Cohort) (workflowapi.Placement, error) {
 		return soak(cohort.SoakID).Place(ctx, cohort)

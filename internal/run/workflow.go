@@ -40,7 +40,7 @@ func (r *Runner) runWorkflow() error {
 		cluster.EndIfTooManyChildren(r.life, server, r.folder.Cluster.Namespace, id.WorkflowID(), abort)
 	})
 	poller := cluster.NewWorker(server, queue, true)
-	workflows.Register(poller)
+	workflows.Register(poller, r.soaks.ProgressOf)
 	r.registerActivities(poller)
 	worker.Register(r.life, poller, host, hclog.NewNullLogger())
 	if err := poller.Start(); err != nil {

@@ -58,6 +58,8 @@ var tuning = dynamicconfig.StaticClient{
 	dynamicconfig.ReplicationLowPriorityProcessorSchedulerWorkerCount.Key(): 1,
 	// So the cache of events to replicate is kept at its least. It would grow for hours.
 	dynamicconfig.XDCCacheMaxSizeBytes.Key(): 0,
+	// An event is read once, soon after it is written, and takes about eight times its counted size.
+	dynamicconfig.EventsCacheMaxSizeBytes.Key(): 64 << 10,
 }
 
 var services = []primitives.ServiceName{primitives.FrontendService, primitives.HistoryService, primitives.MatchingService, primitives.WorkerService}

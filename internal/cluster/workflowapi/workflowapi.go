@@ -59,20 +59,13 @@ func (id SoakID) WorkflowID() string { return "leasesoak-" + id.Run }
 
 // Prepared is the result of Prepare. It has no cohorts if the run cannot go on.
 type Prepared struct {
-	Cohorts  int
-	Duration time.Duration
+	Cohorts int
 	// Faults says that there are some in lane 0, and Overlapping lists the other lanes.
 	Faults      bool
 	Overlapping []int `json:",omitempty"`
 }
 
-// ProgressRequest is the input of Judge, which answers after For, or sooner if the load is over.
-type ProgressRequest struct {
-	SoakID
-	For time.Duration
-}
-
-// ProgressReply is the result of Judge.
+// ProgressReply is the result of Judge, which answers once the load is over.
 type ProgressReply struct {
 	Progress bus.Progress
 	Over     bool

@@ -224,9 +224,19 @@ func (g *Group) UsageProblem() string {
 // Progress says how one of the soaks that are being judged stands.
 func (g *Group) Progress() bus.Progress {
 	for _, s := range g.all() {
-		if j := s.judge.Load(); j != nil {
-			return j.Progress()
+		if progress, judged := s.progress(); judged {
+			return progress
 		}
 	}
 	return bus.Progress{Stage: bus.Preparing}
+}
+
+// ProgressOf says how a soak stands, if it is being judged.
+func (g *Group) ProgressOf(id workflowapi.SoakID) (_ bus.Progress, judged bool) {
+	for _, s := range g.all() {
+		if s.id == id {
+			return s.progress()
+		}
+	}
+	return bus.Progress{}, false
 }

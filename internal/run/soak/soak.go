@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/leasesoak/leasesoak/fabric"
+	"github.com/leasesoak/leasesoak/internal/cluster/bus"
 	"github.com/leasesoak/leasesoak/internal/cluster/workflowapi"
 	"github.com/leasesoak/leasesoak/internal/judge"
 	"github.com/leasesoak/leasesoak/internal/load/cohort"
@@ -55,7 +56,7 @@ func (s *Soak) Prepare() workflowapi.Prepared {
 		return workflowapi.Prepared{}
 	}
 	terms := j.Terms()
-	prepared := workflowapi.Prepared{Cohorts: terms.Cohorts, Duration: terms.Load.Duration()}
+	prepared := workflowapi.Prepared{Cohorts: terms.Cohorts}
 	for _, lane := range s.live().FaultSchedule(terms.Profile.Lease).Lanes() {
 		if lane == 0 {
 			prepared.Faults = true
@@ -235,16 +236,20 @@ func (s *Soak) Place(ctx context.Context, cohort workflowapi.Cohort) (workflowap
 	return workflowapi.Placement{Queue: s.group.placer.Choose(cohort, workers)}, nil
 }
 
-// AwaitProgress says how the soak stands after a while, or once its load is over.
-func (s *Soak) AwaitProgress(ctx context.Context, while time.Duration) (workflowapi.ProgressReply, error) {
-	began := time.Now()
-	err := waitUntil(ctx, func() bool { return s.over() || time.Since(began) > while })
-	reply := workflowapi.ProgressReply{Over: s.over()}
-	if j := s.judge.Load(); j != nil {
-		reply.Progress = j.Progress()
+// AwaitEnd says how the soak stands once its load is over.
+func (s *Soak) AwaitEnd(ctx context.Context) (workflowapi.ProgressReply, error) {
+	err := waitUntil(ctx, s.over)
+	progress, _ := s.progress()
+	return workflowapi.ProgressReply{Progress: progress, Over: s.over()}, err
+}
+
+func (s *Soak) progress() (progress bus.Progress, judged bool) {
+	j := s.judge.Load()
+	if j != nil {
+		progress = j.Progress()
 	}
-	reply.Progress.Run = s.id.Run
-	return reply, err
+	progress.Run = s.id.Run
+	return progress, j != nil
 }
 
 // pollEvery is how often a step looks at the judge while it waits.
