@@ -22,6 +22,9 @@ import (
 // connection is a session with the server, or with a pooler in front of it.
 type connection struct {
 	*pgconn.PgConn
+	// socket is the connection under any TLS, and flush writes the messages that wait.
+	socket net.Conn
+	flush  func() error
 	// pooled says that each transaction may get another of the server's sessions,
 	// which other clients use too. Nothing may then be left in it.
 	pooled bool
@@ -30,12 +33,6 @@ type connection struct {
 	prepared map[string]*preparedStatement
 	// turnEnds, if set, is when its pool gives it up.
 	turnEnds time.Time
-}
-
-// preparedStatement keeps a statement's columns, which the server lets no change of a table alter.
-type preparedStatement struct {
-	description *pgconn.StatementDescription
-	fields      []sqlqueue.Field
 }
 
 // connect logs in as the agent, through its faults.
@@ -55,6 +52,7 @@ func connect(ctx context.Context, target fabric.Target, agent fabric.Agent, sett
 		}
 	}
 	var established atomic.Bool
+	var dialled net.Conn
 	config.DialFunc = func(ctx context.Context, network, address string) (net.Conn, error) {
 		switch {
 		case established.Load():
@@ -62,17 +60,19 @@ func connect(ctx context.Context, target fabric.Target, agent fabric.Agent, sett
 			// statement does when its caller has gone.
 			return nil, errors.ErrUnsupported
 		case network == "unix":
+			dialled = nil
 			return new(net.Dialer).DialContext(ctx, network, address)
 		}
 		conn, err := target.Dial(ctx, agent, address)
-		return socket.Direct(conn), err
+		dialled = socket.Direct(conn)
+		return dialled, err
 	}
 	session, err := pgconn.ConnectConfig(ctx, config)
 	if err != nil {
 		return nil, classifyUnsent(err)
 	}
 	established.Store(true)
-	conn := &connection{PgConn: session, prepared: map[string]*preparedStatement{}}
+	conn := &connection{PgConn: session, socket: dialled, flush: session.Frontend().Flush, prepared: map[string]*preparedStatement{}}
 	if err := conn.apply(ctx, settings); err != nil {
 		conn.Disconnect()
 		return nil, classifyUnsent(fmt.Errorf("first query after the login: %w", err))
@@ -165,9 +165,8 @@ func (c *connection) Send(ctx context.Context, r sqlqueue.Request) (reply *sqlqu
 
 func (c *connection) send(ctx context.Context, r sqlqueue.Request) (reply *sqlqueue.Reply, wrote bool, err error) {
 	known := c.prepared[r.Name]
-	if known != nil && !r.AskWrote && !r.Commit {
-		// Most calls are this one statement, for which a pipeline would only cost time.
-		reply, err = readReply(c.ExecStatement(ctx, known.description, r.Values, nil, nil), known.fields)
+	if known != nil && !r.AskWrote && !r.Commit && ctx.Done() == nil {
+		reply, err = c.runPrepared(known, r)
 		return reply, false, err
 	}
 	pipeline := c.StartPipeline(ctx)
@@ -194,12 +193,11 @@ func (c *connection) send(ctx context.Context, r sqlqueue.Request) (reply *sqlqu
 		switch results := results.(type) {
 		case *pgconn.StatementDescription:
 			if err == nil {
-				results.Name = r.Name
-				c.prepared[r.Name] = &preparedStatement{results, fieldsOf(results.Fields)}
+				c.prepared[r.Name] = &preparedStatement{fields: fieldsOf(results.Fields)}
 			}
 		case *pgconn.ResultReader:
 			if err == nil {
-				reply, err = readReply(results, nil)
+				reply, err = readReply(results)
 				replies = append(replies, reply)
 			}
 		default:

@@ -70,6 +70,8 @@ func TestAgainstServer(t *testing.T) {
 	t.Run("reads", s.readsOfNothing)
 	t.Run("procedure", s.procedureMayHaveCommitted)
 	t.Run("round trips", func(t *testing.T) { s.countRoundTrips(t, 1, 4) })
+	t.Run("prepared", s.preparedAnswersAlike)
+	t.Run("prepared and unanswered", s.unansweredPreparedEndsItsConnection)
 	t.Run("pool wait", s.poolWaitIsReported)
 	t.Run("reaper without prepare", s.reaperRunsWithoutPrepare)
 	t.Run("idle reaper", s.columnOfNoRowIsNull)

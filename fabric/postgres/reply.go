@@ -1,7 +1,6 @@
 package postgres
 
 import (
-	"errors"
 	"strings"
 
 	"github.com/jackc/pgx/v5/pgconn"
@@ -12,48 +11,68 @@ import (
 
 const voidOID = 2278
 
-// smallReply has room for the usual reply, so that it takes one allocation.
-type smallReply struct {
-	sqlqueue.Reply
-	rows  [1][][]byte
-	cells [4][]byte
-	text  [80]byte
+// rows gathers those of a reply. It has room for the usual one, which then takes one allocation.
+type rows struct {
+	whole sqlqueue.Reply
+	// cells and text are the room that is left.
+	cells [][]byte
+	text  []byte
+	room  struct {
+		rows  [1][][]byte
+		cells [4][]byte
+		text  [64]byte
+	}
 }
 
-var errOtherColumns = errors.New("a row has other columns than its statement had when it was prepared")
-
-// readReply takes the statement's fields, if they are known.
-func readReply(result *pgconn.ResultReader, fields []sqlqueue.Field) (*sqlqueue.Reply, error) {
-	room := new(smallReply)
-	reply, cells, text := &room.Reply, room.cells[:0], room.text[:0]
-	for reply.Rows = room.rows[:0]; result.NextRow(); cells = cells[len(cells):] {
-		if len(fields) == 0 {
-			fields = fieldsOf(result.FieldDescriptions())
-		}
-		for _, value := range result.Values() {
-			if value != nil {
-				text = append(text[len(text):], value...)
-				value = text
-			}
-			cells = append(cells, value)
-		}
-		reply.Fields, reply.Rows = fields, append(reply.Rows, cells)
+// add copies a row. Nil stands for no rows yet.
+func (r *rows) add(values [][]byte) *rows {
+	if r == nil {
+		r = new(rows)
+		r.whole.Rows, r.cells, r.text = r.room.rows[:0], r.room.cells[:0], r.room.text[:0]
 	}
+	r.cells = r.cells[len(r.cells):]
+	for _, value := range values {
+		if value != nil {
+			r.text = append(r.text[len(r.text):], value...)
+			value = r.text
+		}
+		r.cells = append(r.cells, value)
+	}
+	r.whole.Rows = append(r.whole.Rows, r.cells)
+	return r
+}
+
+func (r *rows) reply(fields []sqlqueue.Field, counted *sqlqueue.Reply) *sqlqueue.Reply {
+	if r == nil {
+		return counted
+	}
+	r.whole.Fields, r.whole.Tag, r.whole.Counts, r.whole.Count = fields, counted.Tag, counted.Counts, counted.Count
+	return &r.whole
+}
+
+func readReply(result *pgconn.ResultReader) (*sqlqueue.Reply, error) {
+	var read *rows
+	for result.NextRow() {
+		read = read.add(result.Values())
+	}
+	fields := fieldsOf(result.FieldDescriptions())
 	tag, err := result.Close()
 	if err != nil {
 		return nil, err
 	}
-	if len(reply.Rows) > 0 && len(reply.Rows[0]) != len(fields) {
-		return nil, errOtherColumns
-	}
-	reply.Tag, reply.Count = tag.String(), tag.RowsAffected()
+	return read.reply(fields, countOf(tag)), nil
+}
+
+// countOf returns the reply of a statement that returned no rows.
+func countOf(tag pgconn.CommandTag) *sqlqueue.Reply {
+	reply := &sqlqueue.Reply{Tag: tag.String(), Count: tag.RowsAffected()}
 	switch {
 	case tag.Update(), tag.Insert(), tag.Delete(), strings.HasPrefix(reply.Tag, "MERGE"):
 		reply.Counts = sqlqueue.CountsWrites
 	case reply.Count > 0, strings.HasSuffix(reply.Tag, " 0"): // "SET" has no count.
 		reply.Counts = sqlqueue.CountsRows
 	}
-	return reply, nil
+	return reply
 }
 
 func fieldsOf(described []pgconn.FieldDescription) []sqlqueue.Field {

@@ -30,7 +30,8 @@ const (
 
 // link is a place for one connection, and what was learned from those before.
 type link struct {
-	conn net.Conn
+	// plain is the connection under any TLS.
+	conn, plain net.Conn
 	// framed is set where the connection speaks HTTP/2.
 	framed *framedConn
 	// socket is nil where the dialer's connection does not show one.
@@ -40,7 +41,10 @@ type link struct {
 	// request sent just as the server closes would have an unknown outcome.
 	maxIdle time.Duration
 	replica string
-	sending sending
+	// write sends request, and says in written how much of it went.
+	write   func() error
+	request []byte
+	written int
 }
 
 func (l *link) connect(ctx context.Context, client *Client) error {
@@ -82,10 +86,10 @@ func (l *link) dial(ctx context.Context, client *Client, offered []string) (chos
 		return "", err
 	}
 	conn = socket.Direct(conn)
-	if plain, ok := conn.(syscall.Conn); ok {
-		l.socket, _ = plain.SyscallConn()
+	if raw, ok := conn.(syscall.Conn); ok {
+		l.socket, _ = raw.SyscallConn()
 	}
-	if l.conn = conn; client.endpoint.tls == nil {
+	if l.conn, l.plain = conn, conn; client.endpoint.tls == nil {
 		return "", nil
 	}
 	config := client.endpoint.tls.Clone()
@@ -102,14 +106,11 @@ func noCommonProtocol(err error) bool {
 }
 
 func (l *link) close() {
-	if secure, ok := l.conn.(*tls.Conn); ok {
+	if l.plain != nil {
 		// Saying goodbye in TLS can block for seconds on a stalled peer.
-		l.conn = secure.NetConn()
+		_ = l.plain.Close()
 	}
-	if l.conn != nil {
-		_ = l.conn.Close()
-	}
-	l.conn, l.socket, l.framed = nil, nil, nil
+	l.conn, l.plain, l.socket, l.framed = nil, nil, nil, nil
 }
 
 // usable reports whether the connection is there and the server has not left it.
@@ -144,40 +145,18 @@ func (l *link) silent() bool {
 	return errors.Is(err, os.ErrDeadlineExceeded)
 }
 
-// send writes a request, and waits until there is something to read or the
-// connection fails. A read straight after the write would nearly always find
-// nothing, at the price of a system call.
+// send writes a request, and may wait for its answer to begin.
 func (l *link) send(request []byte) (written int, err error) {
-	s := &l.sending
-	if s.request, s.sent = request, false; s.step == nil {
-		s.step = l.sendOnce
+	if l.write == nil {
+		// It is made once, so that no call allocates.
+		l.write = func() (err error) {
+			l.written, err = l.conn.Write(l.request)
+			return err
+		}
 	}
-	if l.socket != nil {
-		// Writing inside Read means that no arrival falls before the wait begins.
-		// Whatever ends the wait, the read that follows reports it.
-		_ = l.socket.Read(s.step)
-	}
-	l.sendOnce(0)
-	return s.written, s.err
-}
-
-// sending is what [link.send] shares with its callback, which would otherwise cost four allocations a call.
-type sending struct {
-	request []byte
-	sent    bool
-	written int
-	err     error
-	step    func(fd uintptr) (done bool)
-}
-
-func (l *link) sendOnce(uintptr) (done bool) {
-	s := &l.sending
-	if s.sent {
-		return true
-	}
-	s.written, s.err = l.conn.Write(s.request)
-	s.request, s.sent = nil, true
-	return s.err != nil
+	l.request = request
+	err, l.request = socket.Ask(l.plain, l.write), nil
+	return l.written, err
 }
 
 func (l *link) noteReply(keepAlive []byte) {

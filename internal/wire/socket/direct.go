@@ -26,7 +26,7 @@ func Direct(conn net.Conn) net.Conn {
 	}
 	d := &direct{TCPConn: tcp, raw: raw}
 	// Bound once here, so that no call allocates.
-	d.reading.try, d.writing.try = d.reading.read, d.writing.write
+	d.reading.try, d.writing.try, d.asking.try = d.reading.read, d.writing.write, d.asking.sendOnce
 	return d
 }
 
@@ -34,6 +34,40 @@ type direct struct {
 	*net.TCPConn
 	raw              syscall.RawConn
 	reading, writing transfer
+	asking           question
+}
+
+// Ask calls send, which writes a request. On a connection from [Direct] it then waits until there
+// is something to read or the connection fails, since a read straight after the write would
+// nearly always find nothing, at the price of a system call.
+func Ask(conn net.Conn, send func() error) error {
+	d, isDirect := conn.(*direct)
+	// A read that is under way would keep the request from being sent.
+	if !isDirect || !d.reading.TryLock() {
+		return send()
+	}
+	defer d.reading.Unlock()
+	d.asking.send, d.asking.err = send, nil
+	// Writing inside Read means that no arrival falls before the wait begins.
+	// Whatever ends the wait, the read that follows reports it.
+	_ = d.raw.Read(d.asking.try)
+	d.asking.sendOnce(0)
+	return d.asking.err
+}
+
+// question is the request of an [Ask]. Its send is nil once it has been called.
+type question struct {
+	send func() error
+	err  error
+	try  func(fd uintptr) (finished bool)
+}
+
+func (q *question) sendOnce(uintptr) (finished bool) {
+	if q.send == nil {
+		return true
+	}
+	q.err, q.send = q.send(), nil
+	return q.err != nil
 }
 
 // transfer is the read or the write under way.

@@ -3,8 +3,12 @@ package socket
 import (
 	"errors"
 	"net"
+	"os"
+	"runtime"
+	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
 	"golang.org/x/net/nettest"
 )
@@ -43,5 +47,33 @@ func TestAResetIsReportedAsTheNetPackageDoes(t *testing.T) {
 	}
 	if written, err := near.Write([]byte("x")); written != 0 || !errors.Is(err, syscall.EPIPE) {
 		t.Errorf("writing: %d, %v", written, err)
+	}
+}
+
+func TestAQuestionIsSentOnceAndWaitsForItsAnswer(t *testing.T) {
+	near, far, stop, err := pair()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer stop()
+	var answered atomic.Bool
+	go func() {
+		if _, err := far.Read(make([]byte, 1)); err == nil {
+			answered.Store(true)
+			_, _ = far.Write([]byte("!"))
+		}
+	}()
+	sent := 0
+	send := func() error {
+		sent++
+		_, err := near.Write([]byte("?"))
+		return err
+	}
+	if err := Ask(near, send); err != nil || sent != 1 || runtime.GOOS == "linux" && !answered.Load() {
+		t.Errorf("sent %d times, and answered: %v; %v", sent, answered.Load(), err)
+	}
+	_ = near.SetDeadline(time.Now())
+	if err := Ask(near, send); !errors.Is(err, os.ErrDeadlineExceeded) || sent != 2 {
+		t.Errorf("past the deadline, sent %d times: %v", sent, err)
 	}
 }

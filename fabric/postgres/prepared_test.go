@@ -1,0 +1,99 @@
+package postgres
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/leasesoak/leasesoak/fabric"
+	"github.com/leasesoak/leasesoak/fabric/internal/sqlqueue"
+)
+
+type agentsContext struct{ context.Context }
+
+func (agentsContext) EndsOnlyAtDeadline() {}
+
+// sendAsAgent runs a statement of one parameter, and puts all that came of it into words.
+func sendAsAgent(t *testing.T, conn *connection, statement *sqlqueue.Statement, value string, timeout time.Duration) (string, error) {
+	ctx, cancel := context.WithTimeout(t.Context(), timeout)
+	defer cancel()
+	request := sqlqueue.Request{Statement: statement}
+	if strings.Contains(statement.SQL, "$1") {
+		request.Values = [][]byte{[]byte(value)}
+	}
+	reply, _, err := conn.Send(agentsContext{ctx}, request)
+	if err != nil {
+		return err.Error(), err
+	}
+	words := fmt.Sprintf("%s|%d|%d|%d", reply.Tag, reply.Counts, reply.Count, len(reply.Fields))
+	for _, cells := range reply.Rows {
+		for i, cell := range cells {
+			if words += " " + reply.Fields[i].Name + "=" + string(cell); cell == nil {
+				words += "NULL"
+			}
+		}
+	}
+	return words, nil
+}
+
+func (s server) connect(t *testing.T) *connection {
+	conn, err := connect(t.Context(), s.target, fabric.Agent{}, map[string]string{applicationName: "leasesoak test"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(conn.Disconnect)
+	return conn
+}
+
+// A statement's first use prepares it, and the later ones take another way.
+func (s server) preparedAnswersAlike(t *testing.T) {
+	conn, long := s.connect(t), strings.Repeat("x", 100)
+	if err := conn.exec(t.Context(), "CREATE TEMP TABLE late (n int UNIQUE DEFERRABLE INITIALLY DEFERRED)"); err != nil {
+		t.Fatal(err)
+	}
+	for sql, want := range map[string]string{
+		"SELECT '' AS a, NULL AS b, $1::text AS c":                         "SELECT 1|1|1|3 a= b=NULL c=2",
+		"SELECT n, repeat('x', 100) AS t FROM generate_series(1, $1) n":    "SELECT 2|1|2|2 n=1 t=" + long + " n=2 t=" + long,
+		"SELECT 1 AS a, 2 AS b, 3 AS c, 4 AS d, 5 AS e, $1::int AS \"Up\"": "|6 a=1 b=2 c=3 d=4 e=5 up=2",
+		"SELECT 1 WHERE $1::int < 0":                                       "SELECT 0|1|0|0",
+		"SELECT":                                                           "SELECT 1|1|1|0",
+		"DELETE FROM late":                                                 "DELETE 0|2|0|0",
+		"DO $$ BEGIN RAISE NOTICE 'hello'; END $$":                         "DO|0|0|0",
+		"-- nothing": "|0|0|0",
+		"SELECT 1 / (n - $1) FROM generate_series(1, 3) n": "SQLSTATE 22012",
+		"INSERT INTO late VALUES (1), (1) RETURNING n":     "SQLSTATE 23505",
+	} {
+		statement := &sqlqueue.Statement{Name: fmt.Sprint("s", len(conn.prepared)), SQL: sql}
+		for use := range 3 {
+			if got, _ := sendAsAgent(t, conn, statement, "2", time.Minute); !strings.Contains(got, want) || conn.Spent() {
+				t.Errorf("use %d of %s: got %q, want %q", use+1, sql, got, want)
+			}
+		}
+	}
+	counting := &sqlqueue.Statement{Name: "counting", SQL: "INSERT INTO late SELECT random() * 1e9 FROM generate_series(1, $1)"}
+	for _, count := range []string{"1", "1", "0", "2"} {
+		if got, _ := sendAsAgent(t, conn, counting, count, time.Minute); got != "INSERT 0 "+count+"|2|"+count+"|0" {
+			t.Errorf("got %q for %s rows", got, count)
+		}
+	}
+}
+
+func (s server) unansweredPreparedEndsItsConnection(t *testing.T) {
+	for sql, timesOut := range map[string]bool{"SELECT pg_sleep($1)": true, "SELECT $1::int > 0 AND pg_terminate_backend(pg_backend_pid())": false} {
+		conn, statement := s.connect(t), &sqlqueue.Statement{Name: "slow", SQL: sql}
+		if _, err := sendAsAgent(t, conn, statement, "0", time.Minute); err != nil {
+			t.Fatal(err)
+		}
+		timeout := time.Minute
+		if timesOut {
+			timeout = 100 * time.Millisecond
+		}
+		_, err := sendAsAgent(t, conn, statement, "2", timeout)
+		if fabric.OutcomeOf(classifyError(err)) != fabric.Unknown || errors.Is(err, context.DeadlineExceeded) != timesOut || !conn.Spent() {
+			t.Errorf("%s: %v; spent: %v", sql, err, conn.Spent())
+		}
+	}
+}
