@@ -271,14 +271,35 @@ func TestALongStepEndsOnceItsQueueIsClear(t *testing.T) {
 	base := parse(t, []byte(starter+"thresholds: [error_rate < 1%]\n"))
 	for want, server := range map[result.Outcome]shape{result.StepSaturated: {Slots: 4, Service: 10 * ms}, result.StepBacklog: {Slots: 16, Service: ms, Grants: 80}} {
 		found := server.search(t, base, nil)
+		if len(found.Thresholds) != 1 {
+			t.Errorf("the report has thresholds that the scenario does not: %+v", found.Thresholds)
+		}
 		l := newPlan(base).replay(found.rounds)
 		for share, want := range map[float64]result.Outcome{1: result.StepHeld, 1.25: want} {
 			tried := parse(t, l.stepWithSigns(l.round(share*found.answer()), 30*time.Second).YAML())
 			ran, _ := soak(t, testqueue.New(testqueue.Shape(server), 1), tried)
-			if s := l.judge(series.Trial{Scenario: tried, Result: ran}); s.Outcome != want || (s.seconds < 15) != s.overloaded() {
+			if s := l.judge(series.Trial{Scenario: tried, Result: ran}); s.Outcome != want || (s.seconds < 20) != s.overloaded() {
 				t.Errorf("at %v times the answer, after %v s: %s, want %s: %s", share, s.seconds, s.Outcome, want, s.Detail)
 			}
 		}
+	}
+}
+
+func TestOneSlowSpellDoesNotEndALongStep(t *testing.T) {
+	base, server := parse(t, []byte(starter+"thresholds: [error_rate < 1%]\n")), shape{Slots: 4, Service: 10 * ms}
+	found := server.search(t, base, nil)
+	l := newPlan(base).replay(found.rounds)
+	tried, slowed := parse(t, l.stepWithSigns(l.round(found.answer()/2), 3*time.Minute).YAML()), testqueue.New(testqueue.Shape(server), 1)
+	var began time.Time
+	slowed.Slowness = func() float64 {
+		if began = cmp.Or(began, time.Now()); time.Since(began)/(20*time.Second) == 3 {
+			return 2.5
+		}
+		return 1
+	}
+	ran, _ := soak(t, slowed, tried)
+	if s := l.judge(series.Trial{Scenario: tried, Result: ran}); s.Outcome != result.StepHeld || s.P99 < 200 {
+		t.Errorf("%s, with a p99 of %v ms: %s", s.Outcome, s.P99, s.Detail)
 	}
 }
 

@@ -62,6 +62,9 @@ func (l *loadSearch) gather(shown step) *result.Result {
 	found := *shown.trial.Result
 	found.Run, found.Doubts = new(*found.Run), nil
 	found.Invariants, found.Hazards, found.Witnesses = slices.Clone(found.Invariants), slices.Clone(found.Hazards), slices.Clone(found.Witnesses)
+	if shown.Outcome == result.StepHeld {
+		found.Thresholds = l.ownThresholds(shown)
+	}
 	for i, witness := range found.Witnesses {
 		if witness.File != "" {
 			found.Witnesses[i].File = filepath.Join(shown.Folder, witness.File)
@@ -97,9 +100,8 @@ func (l *loadSearch) doubt(stopped bool) string {
 	case l.answer() == nil:
 		return ""
 	}
-	// The thresholds after the scenario's own serve only to end a step early.
 	s := l.shown()
-	if threshold, undecided := first(s.trial.Result.Thresholds[:min(len(l.thresholds), len(s.trial.Result.Thresholds))], result.Inconclusive); undecided {
+	if threshold, undecided := first(l.ownThresholds(s), result.Inconclusive); undecided {
 		return fmt.Sprintf("at %s, %s is undecided (%s): lengthen duration", l.words(s.Load), threshold.Rule, threshold.Observed)
 	}
 	return ""

@@ -31,6 +31,7 @@ const (
 // weigh sorts the steps into those that held and those that did not, and finds the
 // lowest estimate that they bear out.
 func (l *loadSearch) weigh(steps []step) {
+	l.steps = steps
 	countable := l.countable(steps)
 	l.calls = l.measureCalls(countable)
 	estimates := slices.DeleteFunc([]estimate{l.calls.estimate(), l.estimateByTasks(countable), l.estimateByLine(steps)}, func(e estimate) bool {
@@ -55,14 +56,17 @@ func (l *loadSearch) weigh(steps []step) {
 	l.sort(steps)
 }
 
-// review fails the steps above an estimate that held only because a queue took up the excess for as
-// long as they lasted. A long trial that held is evidence too, so it must be above by more than chance.
+// review fails the steps above an estimate that held only because a queue took up the excess for as long as they
+// lasted. A long trial that held is evidence too, so it must be surely above, the more so once it cannot be replaced.
 func (l *loadSearch) review(steps []step, e estimate) []step {
-	steps = slices.Clone(steps)
+	steps, doubt := slices.Clone(steps), sureErrors*e.spread
+	if chance, _ := l.byChance(e); !l.hasTimeFor(l.inFull()) {
+		doubt = max(doubt, chance)
+	}
 	for i := range steps {
 		s, above := &steps[i], e.load
 		if s.planned() > longestStep {
-			above *= 1 + sureErrors*e.spread
+			above *= 1 + doubt
 		}
 		if s.Outcome == result.StepHeld && s.Load > above && e.saturation != nil && e.saturation(s) != "" {
 			s.Outcome, s.Detail = result.StepSaturated, e.saturation(s)

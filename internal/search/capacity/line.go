@@ -60,7 +60,7 @@ func (p *plan) estimateByLine(steps []step) estimate {
 // thresholdShare is the most that a step used of any threshold on a percentile or the
 // error rate of the whole trial.
 func (p *plan) thresholdShare(s *step) (share float64) {
-	for i, threshold := range s.trial.Result.Thresholds[:min(len(p.thresholds), len(s.trial.Result.Thresholds))] {
+	for i, threshold := range p.ownThresholds(*s) {
 		given := s.trial.Scenario.Thresholds[i]
 		rule, _ := given.Parse()
 		var percent float64

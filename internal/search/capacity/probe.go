@@ -152,12 +152,13 @@ func (l *loadSearch) loadToBracket() float64 {
 	return load
 }
 
-// stride grows as the loads tried move away from the ramp's guess.
+// stride grows as the loads tried move away from the lowest estimate, or else the ramp's guess.
 func (l *loadSearch) stride(from, longest float64) float64 {
-	if l.guess == 0 {
+	expected := cmp.Or(l.lowest, l.guess)
+	if expected == 0 {
 		return longest
 	}
-	return min(max(from/l.guess, l.guess/from, firstStride, 1+l.precision), longest)
+	return min(max(from/expected, expected/from, firstStride, 1+l.precision), longest)
 }
 
 // loadToAgree returns the goal if it lies within the bracket, and then an end of the

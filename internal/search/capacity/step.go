@@ -45,7 +45,7 @@ func (p *plan) judge(trial series.Trial) step {
 		return p.judgeRamp(s)
 	}
 	s.measure()
-	s.Outcome, s.Detail = s.outcome(len(p.stepThresholds(trial.Scenario.Duration.Of(p.lease()))))
+	s.Outcome, s.Detail = s.outcome(len(p.thresholds))
 	if s.overloaded() {
 		s.blame()
 	}
@@ -111,8 +111,8 @@ func (s *step) measure() {
 	}
 }
 
-// outcome takes the thresholds from firstSign on for signs of a queue.
-func (s *step) outcome(firstSign int) (result.Outcome, string) {
+// outcome is told how many of the thresholds are the scenario's own.
+func (s *step) outcome(own int) (result.Outcome, string) {
 	found := s.trial.Result
 	reason := found.Reasons[0]
 	// Only a trial that was given up goes unsettled.
@@ -129,12 +129,12 @@ func (s *step) outcome(firstSign int) (result.Outcome, string) {
 	}
 	if index := slices.IndexFunc(found.Thresholds, func(t result.Threshold) bool { return t.Verdict == result.Fail }); index >= 0 {
 		switch failed := found.Thresholds[index]; {
-		case index < firstSign:
-			return result.StepThreshold, fmt.Sprintf("%s failed (%s)", failed.Rule, failed.Observed)
-		case strings.HasPrefix(failed.Rule, "pickup"):
+		case index >= own && strings.HasPrefix(failed.Rule, tasksQueue):
 			return result.StepBacklog, "tasks queued: their median wait was " + failed.Observed
-		default:
+		case index >= own && strings.HasPrefix(failed.Rule, callsQueue):
 			return result.StepSaturated, "calls queued: their median latency was " + failed.Observed
+		default:
+			return result.StepThreshold, fmt.Sprintf("%s failed (%s)", failed.Rule, failed.Observed)
 		}
 	}
 	asked := s.Asked * s.seconds * (1 - s.heldBack())

@@ -30,25 +30,36 @@ func (p *plan) stepThresholds(length time.Duration) []scenario.Threshold {
 	return append(own, early...)
 }
 
-// queueSigns returns thresholds that end a long step once most calls have queued for longer
-// than a warm-up, or tasks have piled up. They go by what a light load showed.
+// ownThresholds leaves out those that serve only to end a step early.
+func (p *plan) ownThresholds(s step) []result.Threshold {
+	all := s.trial.Result.Thresholds
+	return all[:min(len(p.thresholds), len(all))]
+}
+
+// The signs of a queue are spelt as no loosened threshold is, so that a result tells them apart.
+const callsQueue, tasksQueue = "p(50)", "pickup.p(50)"
+
+// queueSigns returns thresholds that end a long step once most calls, or most tasks, have
+// queued for a third of it. They go by what a light load showed, and a fault would set them off.
 func (l *loadSearch) queueSigns(length time.Duration) (signs []scenario.Threshold) {
-	window := l.warmUp() + shortestStep
-	if length <= max(window, longestStep) {
+	window := max(l.warmUp()+shortestStep, length/3)
+	if length <= max(window, longestStep) || len(l.base.Faults) > 0 {
 		return nil
 	}
-	sign := func(measure string, wait, window time.Duration) {
+	sign := func(measure string, wait time.Duration) {
 		signs = append(signs, scenario.Threshold{Rule: fmt.Sprintf("%s < %dms", measure, wait.Milliseconds()+1), Window: l.span(window), Stop: true})
 	}
 	if l.calls.sampled {
 		// Idle agents that wait this long poll so much less that the load is about 5% short.
-		sign("p50", time.Duration(2*l.calls.calm*float64(time.Millisecond))+l.base.Poll.Of(l.lease())/6, window)
+		sign(callsQueue, time.Duration(2*l.calls.calm*float64(time.Millisecond))+l.base.Poll.Of(l.lease())/6)
 	}
 	countable := l.countable(l.steps)
-	if slices.ContainsFunc(countable, func(s step) bool { return s.Outcome == result.StepHeld && s.trial.Result.Load.Pickup.Count > 0 }) {
+	if slices.ContainsFunc(countable, func(s step) bool {
+		return s.Outcome == result.StepHeld && float64(s.trial.Result.Load.Pickup.Count) > fewestTasks*s.seconds
+	}) {
 		// A backlog that grew to this within the step would be three times what is allowed.
 		piledUp := max(time.Duration(3*mostPiledUp*float64(length)), l.lease()/2)
-		sign("pickup.p50", time.Duration(3*calmWait(countable)*float64(time.Second))+piledUp, shortestStep)
+		sign(tasksQueue, time.Duration(3*calmWait(countable)*float64(time.Second))+piledUp)
 	}
 	return signs
 }
