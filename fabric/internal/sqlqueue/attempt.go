@@ -18,6 +18,14 @@ type input struct {
 	arguments arguments
 	// batch says that the routine may claim several tasks.
 	batch bool
+	// room, if set, is used again for each statement's values.
+	room *valueRoom
+}
+
+// valueRoom is enough for the parameters of most statements.
+type valueRoom struct {
+	values [4][]byte
+	text   [48]byte
 }
 
 // result is what a routine's statements returned.
@@ -171,13 +179,13 @@ func (a *attempt) classify(err error) error {
 	return a.dialect.Classify(err)
 }
 
-// usualValues is the bytes that a statement's parameters mostly fit into.
-const usualValues = 48
-
 func (a *attempt) request(next *Statement, mayCommit bool) Request {
-	r := Request{Statement: next, Values: make([][]byte, len(next.Parameters)), Commit: a.conn.Pooled() && !a.transaction}
-	room := make([]byte, 0, usualValues)
-	for i, name := range next.Parameters {
+	if a.room == nil {
+		a.room = new(valueRoom)
+	}
+	r := Request{Statement: next, Values: a.room.values[:0], Commit: a.conn.Pooled() && !a.transaction}
+	room := a.room.text[:0]
+	for _, name := range next.Parameters {
 		value, returned := a.first.lookUp(name)
 		if !returned && slices.Contains(a.given, name) {
 			if value = a.arguments.value(name, room); value != nil {
@@ -187,7 +195,7 @@ func (a *attempt) request(next *Statement, mayCommit bool) Request {
 		if !returned && name == ListOfIDs {
 			r.IDs = a.ids()
 		}
-		r.Values[i] = value
+		r.Values = append(r.Values, value)
 	}
 	// It matters whether a statement wrote if it commits before the call is decided,
 	// or if nothing else may show that the call did anything.

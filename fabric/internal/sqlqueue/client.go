@@ -25,6 +25,7 @@ type client struct {
 	batches bool
 	// insertIDs, if set, says how sure it is that a create which returns no id has it from its INSERT.
 	insertIDs string
+	room      valueRoom
 }
 
 // listingClient is a client whose options include list.
@@ -96,6 +97,7 @@ func (c *client) send(ctx context.Context, op fabric.Op, in input) (result, time
 	if !configured {
 		return result{}, 0, fmt.Errorf("%w: there is no SQL for %v", fabric.ErrFailed, op)
 	}
+	in.room = &c.room
 	var reaperErr error
 	if op.Role() == fabric.RoleGrant && c.reaper != nil {
 		reaperErr = c.reaper.behind()

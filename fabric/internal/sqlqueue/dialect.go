@@ -60,7 +60,7 @@ type Conn interface {
 // Request is a statement to run.
 type Request struct {
 	*Statement
-	// Values are those of the parameters, as text. Nil is NULL.
+	// Values are those of the parameters, as text. Nil is NULL. They last until the reply.
 	Values [][]byte
 	// IDs, if there are any, are the value of the parameter [ListOfIDs].
 	IDs [][]byte
