@@ -18,9 +18,10 @@ import (
 
 const checkpointName = "checkpoint"
 
-// checkpoint stores everything up to the position, and trims the stream behind it.
+// checkpoint stores everything up to the position, and trims the stream behind it. A failure ends the run.
 func (j *Judge) checkpoint(ctx context.Context) error {
 	if err := j.beginCheckpoint(ctx); err != nil {
+		j.brake.fail(err)
 		return err
 	}
 	return j.awaitCheckpoint()

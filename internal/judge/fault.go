@@ -1,6 +1,7 @@
 package judge
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -38,8 +39,8 @@ func (j *Judge) BeginFault(ctx context.Context, fault faults.Planned) (bool, err
 	}
 	j.incidents.beginFault(fault, elapsed)
 	j.recordFaults()
-	if j.brake.fail(j.checkpoint(ctx)); j.brake.broken != nil {
-		return false, j.brake.broken
+	if err := cmp.Or(j.checkpoint(ctx), j.brake.broken); err != nil {
+		return false, err
 	}
 	if fault.ByCohorts() {
 		j.roster.addFault(fault)
@@ -48,23 +49,33 @@ func (j *Judge) BeginFault(ctx context.Context, fault faults.Planned) (bool, err
 	return true, nil
 }
 
+// EventOf returns what a kind of fault is in a history, if anything.
+func EventOf(kind faults.Kind, restarts bool) history.Event {
+	switch {
+	case kind == faults.LongTransaction:
+		// It slows a target down, and excuses nothing.
+		return history.NoEvent
+	case kind == faults.Clock:
+		return history.Clock
+	case kind == faults.Kill, kind == faults.Restart, restarts:
+		return history.Restart
+	}
+	return history.Fault
+}
+
 // recordFaults keeps one event open for all the faults in force: a restart if any of them is one.
 // Clocks have events of their own, since they excuse other things. Their moves may add up.
 func (j *Judge) recordFaults() {
 	event := history.NoEvent
 	var ahead, behind time.Duration
 	for _, fault := range j.incidents.inForce() {
-		switch {
+		switch own := EventOf(fault.Kind, fault.Restarts); {
 		case fault.OnConsumer():
 			// A cohort records what it does to a consumer.
-		case fault.Kind == faults.LongTransaction:
-			// It slows a target down, and excuses nothing.
-		case fault.Kind == faults.Clock:
+		case own == history.Clock:
 			ahead, behind = ahead+max(fault.By, 0), behind+min(fault.By, 0)
-		case fault.Restarts:
-			event = history.Restart
-		case event == history.NoEvent:
-			event = history.Fault
+		case own == history.Restart, event == history.NoEvent:
+			event = own
 		}
 	}
 	j.merger.setSkews(j.clock.Now(), ahead, behind)

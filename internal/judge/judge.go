@@ -174,7 +174,8 @@ func (j *Judge) decide(change func()) {
 	j.mutex.Lock()
 	defer j.mutex.Unlock()
 	if change(); !j.finished && j.brake.broken == nil {
-		j.brake.fail(j.checkpoint(context.Background()))
+		// Its failure ends the run, so the caller need not be told.
+		_ = j.checkpoint(context.Background())
 	}
 }
 

@@ -135,6 +135,18 @@ func TestAHistoryThatCannotBeWrittenEndsTheRun(t *testing.T) {
 	}
 }
 
+// After a failed sync, a later one may succeed although bytes were lost.
+func TestOneFailedCheckpointEndsTheRun(t *testing.T) {
+	c := newTestRun(t, 1, "duration: 1h")
+	moved := filepath.Join(t.TempDir(), "moved")
+	c.must(os.Rename(c.config.Dir, moved))
+	failure := c.judge.Disturb(t.Context(), func() error { return nil })
+	c.must(os.Rename(moved, c.config.Dir))
+	if found := c.judge.Finish(); failure == nil || !strings.Contains(found.Reasons[0], "the history could not be recorded") {
+		t.Errorf("after %v: %v because %q", failure, found.Verdict, found.Reasons)
+	}
+}
+
 // The fixture is a run of hollow-renew, killed after 7 of its 20 seconds.
 func TestAFormatOneCheckpointResumes(t *testing.T) {
 	c := newTestRun(t, 1, "")

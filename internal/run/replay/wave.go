@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/leasesoak/leasesoak/internal/history"
+	"github.com/leasesoak/leasesoak/internal/judge"
 	"github.com/leasesoak/leasesoak/internal/scenario"
 	"github.com/leasesoak/leasesoak/internal/target/faults"
 )
@@ -135,14 +136,12 @@ func (s *Stage) inject(ctx context.Context, written []scenario.Fault, fault faul
 
 // eventsOf returns what a run records of a fault.
 func eventsOf(fault faults.Planned, began, ended time.Duration) []history.Record {
-	event := history.Record{Event: history.Fault, Start: began.Truncate(time.Microsecond), End: ended.Truncate(time.Microsecond) + time.Microsecond}
-	switch {
-	case fault.Kind == faults.LongTransaction:
+	event := history.Record{Event: judge.EventOf(fault.Kind, fault.Restarts), Start: began.Truncate(time.Microsecond), End: ended.Truncate(time.Microsecond) + time.Microsecond}
+	if event.Event == history.NoEvent {
 		return nil
-	case fault.Kind == faults.Clock:
-		event.Event, event.By = history.Clock, fault.By
-	case fault.Restarts:
-		event.Event = history.Restart
+	}
+	if event.Event == history.Clock {
+		event.By = fault.By
 	}
 	return []history.Record{event}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/leasesoak/leasesoak/internal/check"
 	"github.com/leasesoak/leasesoak/internal/history"
 	"github.com/leasesoak/leasesoak/internal/history/store"
+	"github.com/leasesoak/leasesoak/internal/judge"
 	"github.com/leasesoak/leasesoak/internal/result"
 	"github.com/leasesoak/leasesoak/internal/scenario"
 	"github.com/leasesoak/leasesoak/internal/target/faults"
@@ -188,16 +189,7 @@ func (d draft) from(records []history.Record, written []scenario.Fault) (_ draft
 // kindOf returns the kind of the scenario's fault that is recorded as the event.
 func kindOf(event history.Event, written []scenario.Fault) faults.Kind {
 	for _, f := range written {
-		recorded := history.Fault
-		switch {
-		case f.Kind == faults.LongTransaction:
-			continue
-		case f.Kind == faults.Clock:
-			recorded = history.Clock
-		case f.Kind == faults.Kill, f.Kind == faults.Restart, f.Restarts:
-			recorded = history.Restart
-		}
-		if recorded == event || f.Kind == faults.Random {
+		if judge.EventOf(f.Kind, f.Restarts) == event || f.Kind == faults.Random {
 			return f.Kind
 		}
 	}
