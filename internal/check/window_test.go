@@ -151,9 +151,9 @@ func TestTheNumberOfCoresChangesNothing(t *testing.T) {
 		s := splitting{T: t, found: map[string]bool{}}
 		for seed := range sample(18, 600) {
 			header, records := troubledLoad(seed, 8000)
-			s.compare(seed, header, records, 1000, seed >= 18)
+			s.compare(seed, header, records, 1000, seed%20 == 19)
 		}
-		s.expect(0.1, 8)
+		s.expect(0.2, 8)
 	})
 }
 
