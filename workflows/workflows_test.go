@@ -177,7 +177,8 @@ func (o *outbound) ExecuteActivity(ctx workflow.Context, name string, args ...an
 }
 
 func (o *outbound) awaitEnd(ctx workflow.Context) {
-	for !o.stage.over() && o.Next.Sleep(ctx, max(o.stage.duration/100, time.Second)) == nil {
+	for !o.stage.over() && ctx.Err() == nil {
+		_ = o.Next.Sleep(ctx, max(o.stage.duration/100, time.Second))
 	}
 }
 
