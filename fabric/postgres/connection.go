@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -25,6 +26,8 @@ type connection struct {
 	// socket is the connection under any TLS, and flush writes the messages that wait.
 	socket net.Conn
 	flush  func() error
+	// answered is when a prepared statement was last answered.
+	answered time.Time
 	// pooled says that each transaction may get another of the server's sessions,
 	// which other clients use too. Nothing may then be left in it.
 	pooled bool
@@ -52,7 +55,6 @@ func connect(ctx context.Context, target fabric.Target, agent fabric.Agent, sett
 		}
 	}
 	var established atomic.Bool
-	var dialled net.Conn
 	config.DialFunc = func(ctx context.Context, network, address string) (net.Conn, error) {
 		switch {
 		case established.Load():
@@ -60,19 +62,20 @@ func connect(ctx context.Context, target fabric.Target, agent fabric.Agent, sett
 			// statement does when its caller has gone.
 			return nil, errors.ErrUnsupported
 		case network == "unix":
-			dialled = nil
 			return new(net.Dialer).DialContext(ctx, network, address)
 		}
 		conn, err := target.Dial(ctx, agent, address)
-		dialled = socket.Direct(conn)
-		return dialled, err
+		return socket.Direct(conn), err
 	}
 	session, err := pgconn.ConnectConfig(ctx, config)
 	if err != nil {
 		return nil, classifyUnsent(err)
 	}
 	established.Store(true)
-	conn := &connection{PgConn: session, socket: dialled, flush: session.Frontend().Flush, prepared: map[string]*preparedStatement{}}
+	conn := &connection{PgConn: session, socket: session.Conn(), flush: session.Frontend().Flush, prepared: map[string]*preparedStatement{}}
+	if secure, is := conn.socket.(*tls.Conn); is {
+		conn.socket = secure.NetConn()
+	}
 	if err := conn.apply(ctx, settings); err != nil {
 		conn.Disconnect()
 		return nil, classifyUnsent(fmt.Errorf("first query after the login: %w", err))
@@ -165,7 +168,7 @@ func (c *connection) Send(ctx context.Context, r sqlqueue.Request) (reply *sqlqu
 
 func (c *connection) send(ctx context.Context, r sqlqueue.Request) (reply *sqlqueue.Reply, wrote bool, err error) {
 	known := c.prepared[r.Name]
-	if known != nil && !r.AskWrote && !r.Commit && ctx.Done() == nil {
+	if known != nil && !known.varies && !r.AskWrote && !r.Commit && ctx.Done() == nil {
 		reply, err = c.runPrepared(known, r)
 		return reply, false, err
 	}
@@ -193,7 +196,7 @@ func (c *connection) send(ctx context.Context, r sqlqueue.Request) (reply *sqlqu
 		switch results := results.(type) {
 		case *pgconn.StatementDescription:
 			if err == nil {
-				c.prepared[r.Name] = &preparedStatement{fields: fieldsOf(results.Fields)}
+				c.prepared[r.Name] = &preparedStatement{fields: fieldsOf(results.Fields), varies: varyingPattern.MatchString(r.SQL)}
 			}
 		case *pgconn.ResultReader:
 			if err == nil {

@@ -72,6 +72,8 @@ func TestAgainstServer(t *testing.T) {
 	t.Run("round trips", func(t *testing.T) { s.countRoundTrips(t, 1, 4) })
 	t.Run("prepared", s.preparedAnswersAlike)
 	t.Run("prepared and unanswered", s.unansweredPreparedEndsItsConnection)
+	t.Run("cursor", s.cursorGivesItsOwnColumns)
+	t.Run("ended session", s.endedSessionIsNoticedAtOnce)
 	t.Run("pool wait", s.poolWaitIsReported)
 	t.Run("reaper without prepare", s.reaperRunsWithoutPrepare)
 	t.Run("idle reaper", s.columnOfNoRowIsNull)

@@ -3,20 +3,26 @@ package postgres
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgproto3"
 
 	"github.com/leasesoak/leasesoak/fabric/internal/sqlqueue"
+	"github.com/leasesoak/leasesoak/internal/sys/monotonic"
 	"github.com/leasesoak/leasesoak/internal/wire/socket"
 )
 
 // preparedStatement keeps a statement's columns, which the server lets no change of a table alter.
 type preparedStatement struct {
 	fields []sqlqueue.Field
+	// varies says that they are those of a cursor or another statement, whichever it then finds.
+	varies bool
 	// counted is the latest reply without its rows. The next is mostly the same, and none is changed.
 	counted *sqlqueue.Reply
 }
+
+var varyingPattern = sqlqueue.StartsWith(`fetch|execute`)
 
 var errOtherColumns = errors.New("a row has other columns than its statement had when it was prepared")
 
@@ -31,7 +37,7 @@ func (c *connection) runPrepared(known *preparedStatement, r sqlqueue.Request) (
 	var read *rows
 	var reported error
 	completed := false
-	err := socket.Ask(c.socket, c.flush)
+	err := c.ask()
 	for err == nil {
 		var message pgproto3.BackendMessage
 		switch message, err = c.ReceiveMessage(context.Background()); message := message.(type) {
@@ -46,7 +52,7 @@ func (c *connection) runPrepared(known *preparedStatement, r sqlqueue.Request) (
 		case *pgproto3.ErrorResponse:
 			reported = pgconn.ErrorResponseToPgError(message)
 		case *pgproto3.ReadyForQuery:
-			if reported != nil {
+			if c.answered = monotonic.Now(); reported != nil {
 				return nil, reported
 			} else if !completed {
 				// The statement is only a comment.
@@ -61,4 +67,13 @@ func (c *connection) runPrepared(known *preparedStatement, r sqlqueue.Request) (
 		return nil, reported
 	}
 	return nil, err
+}
+
+// ask sends the messages that wait. Only a fresh connection is left to wait for news, since the
+// server may have ended an idle one already, and behind a proxy nothing more would then come.
+func (c *connection) ask() error {
+	if time.Since(c.answered) > socket.FreshFor || c.Frontend().ReadBufferLen() > 0 {
+		return c.flush()
+	}
+	return socket.Ask(c.socket, c.flush)
 }

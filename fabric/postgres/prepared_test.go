@@ -4,12 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"net"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/leasesoak/leasesoak/fabric"
 	"github.com/leasesoak/leasesoak/fabric/internal/sqlqueue"
+	"github.com/leasesoak/leasesoak/internal/wire/socket"
 )
 
 type agentsContext struct{ context.Context }
@@ -95,5 +98,65 @@ func (s server) unansweredPreparedEndsItsConnection(t *testing.T) {
 		if fabric.OutcomeOf(classifyError(err)) != fabric.Unknown || errors.Is(err, context.DeadlineExceeded) != timesOut || !conn.Spent() {
 			t.Errorf("%s: %v; spent: %v", sql, err, conn.Spent())
 		}
+	}
+}
+
+func (s server) cursorGivesItsOwnColumns(t *testing.T) {
+	conn, fetch := s.connect(t), &sqlqueue.Statement{Name: "fetching", SQL: "FETCH 1 FROM c"}
+	if _, err := sendAsAgent(t, conn, fetch, "", time.Minute); err == nil {
+		t.Fatal("there is no cursor yet")
+	}
+	if err := conn.exec(t.Context(), "DECLARE c CURSOR WITH HOLD FOR SELECT 7 AS id"); err != nil {
+		t.Fatal(err)
+	}
+	if got, _ := sendAsAgent(t, conn, fetch, "", time.Minute); !strings.HasSuffix(got, " id=7") {
+		t.Error(got)
+	}
+}
+
+// halfClosing dials through a proxy that passes a close on, and goes on taking bytes. It says when it has.
+func halfClosing(t *testing.T, closed chan<- struct{}) func(context.Context, fabric.Agent, string) (net.Conn, error) {
+	return func(_ context.Context, _ fabric.Agent, address string) (net.Conn, error) {
+		listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+		if err != nil {
+			return nil, err
+		}
+		t.Cleanup(func() { _ = listener.Close() })
+		go func() {
+			near, acceptErr := listener.AcceptTCP()
+			far, dialErr := net.Dial("tcp", address)
+			if errors.Join(acceptErr, dialErr) != nil {
+				return
+			}
+			defer near.Close()
+			defer far.Close()
+			go func() {
+				_, _ = io.Copy(near, far)
+				_ = near.CloseWrite()
+				close(closed)
+			}()
+			_, _ = io.Copy(far, near)
+			_, _ = io.Copy(io.Discard, near)
+		}()
+		return net.Dial("tcp", listener.Addr().String())
+	}
+}
+
+func (s server) endedSessionIsNoticedAtOnce(t *testing.T) {
+	operator, closed := s.connect(t), make(chan struct{})
+	s.target.Dialer = halfClosing(t, closed)
+	conn, statement := s.connect(t), &sqlqueue.Statement{Name: "one", SQL: "SELECT 1"}
+	for range 2 {
+		if _, err := sendAsAgent(t, conn, statement, "", time.Minute); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if err := operator.exec(t.Context(), fmt.Sprintf("SELECT pg_terminate_backend(%d)", conn.PID())); err != nil {
+		t.Fatal(err)
+	}
+	<-closed
+	time.Sleep(10 * socket.FreshFor)
+	if said, _ := sendAsAgent(t, conn, statement, "", 10*time.Second); !strings.Contains(said, "57P01") {
+		t.Error(said)
 	}
 }
