@@ -57,10 +57,14 @@ func (l *loadSearch) weigh(steps []step) {
 }
 
 // review fails the steps above an estimate that held only because a queue took up the excess for as long as they
-// lasted. A long trial that held is evidence too, so it must be surely above, the more so once it cannot be replaced.
+// lasted. A long trial that held is evidence too, so it must be surely above, the more so if it cannot be replaced.
 func (l *loadSearch) review(steps []step, e estimate) []step {
 	steps, doubt := slices.Clone(steps), sureErrors*e.spread
-	if chance, _ := l.byChance(e); !l.hasTimeFor(l.inFull()) {
+	replaced := slices.ContainsFunc(steps, func(s step) bool {
+		return s.Outcome == result.StepHeld && l.isFull(s) && s.Load <= e.load && s.Load*(1+2*l.precision) >= e.load
+	})
+	// A goal above the estimate is never met for want of time.
+	if chance, _ := l.byChance(e); !replaced && l.goal <= e.load && !l.hasTimeFor(l.inFull()) {
 		doubt = max(doubt, chance)
 	}
 	for i := range steps {
