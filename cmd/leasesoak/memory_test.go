@@ -48,7 +48,7 @@ func BenchmarkWorkerMemory(b *testing.B) {
 }
 
 // BenchmarkTwoHoursOfChaos prints what a long run holds, with both servers embedded, as the
-// median of each ten minutes. Memory leaves out the pages of the binary itself, which the
+// median and the peak of each ten minutes. Memory leaves out the pages of the binary itself, which the
 // kernel drops and reloads at will. A small max_history stands for the cap that a longer run meets.
 func BenchmarkTwoHoursOfChaos(b *testing.B) {
 	const stretches, samples, every = 12, 59, 10 * time.Second
@@ -66,6 +66,8 @@ func BenchmarkTwoHoursOfChaos(b *testing.B) {
 		}},
 		{"servers/, MB", func() float64 { return megabytesIn(u.path("out", "servers")) }},
 		{"history/, MB", func() float64 { return megabytesIn(u.path("out", "history")) }},
+		{"latency.hlog, MB", func() float64 { return megabytesIn(u.path("out", "latency.hlog")) }},
+		{"target/, MB", func() float64 { return megabytesIn(u.path("out", "target")) }},
 		{"the whole folder, MB", func() float64 { return megabytesIn(u.path("out")) }},
 		{"events of the run's workflow", func() float64 { return u.events("workflow_id NOT LIKE 'leasesoak-%-%'") }},
 		{"events of all other workflows", func() float64 { return u.events("workflow_id LIKE 'leasesoak-%-%'") }},
@@ -81,7 +83,7 @@ func BenchmarkTwoHoursOfChaos(b *testing.B) {
 		fmt.Printf("stretch %d", stretch+1)
 		for i, gauge := range gauges {
 			slices.Sort(readings[i])
-			fmt.Printf(" | %s: %.1f", gauge.name, readings[i][samples/2])
+			fmt.Printf(" | %s: %.1f, %.1f", gauge.name, readings[i][samples/2], readings[i][samples-1])
 		}
 		fmt.Println()
 	}

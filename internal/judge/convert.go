@@ -110,8 +110,8 @@ func (m *meter) stored() (storedMeter, error) {
 	return s, errors.Join(gateErr, timelineErr)
 }
 
-// logIntervals bounds the length of latency.hlog.
-const logIntervals = 3600
+// mostLogBytes bounds latency.hlog.
+const mostLogBytes = 8 << 20
 
 // meter also opens the latency log, and cuts off what was written to it since.
 func (s storedMeter) meter(config Config, terms Terms) (m *meter, err error) {
@@ -131,9 +131,8 @@ func (s storedMeter) meter(config Config, terms Terms) (m *meter, err error) {
 			return nil, err
 		}
 	}
-	interval := (terms.Load.Duration()/logIntervals + time.Second).Truncate(time.Second)
 	place := timeline.Place{Offset: s.Log.Offset, Pending: s.Log.Pending.Tally(), From: s.Log.From, To: s.Log.To}
-	m.log, err = timeline.OpenLog(filepath.Join(config.Dir, "latency.hlog"), terms.Header.Origin, interval, place)
+	m.log, err = timeline.OpenLog(filepath.Join(config.Dir, "latency.hlog"), terms.Header.Origin, mostLogBytes, place)
 	return m, err
 }
 

@@ -125,8 +125,7 @@ func TestNothingGrowsInAWeekOfChaos(t *testing.T) {
 			t.Errorf("%s grew from %d in the first five days to %d on the last", m.name, before, last)
 		}
 	}
-	// The log has a fixed number of intervals, however long the run.
-	if most := slices.Max(history.days[:]); most > maxHistory*3/2 || hlog.days[6] > 16<<20 {
-		t.Errorf("the history took %d bytes, and latency.hlog %d", most, hlog.days[6])
+	if most, mostLog := slices.Max(history.days[:]), slices.Max(hlog.days[:]); most > maxHistory*3/2 || mostLog > 8<<20 {
+		t.Errorf("the history took %d bytes, and latency.hlog %d", most, mostLog)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 	"time"
 
@@ -31,21 +32,31 @@ func wideSecond(at int) *latency.Second {
 }
 
 // writeLog logs the seconds from from up to to, and returns the place after them.
-func writeLog(t *testing.T, path string, place Place, from, to int) Place {
+func writeLog(t *testing.T, path string, mostBytes int64, place Place, from, to int) Place {
 	t.Helper()
-	log, err := OpenLog(path, started, 3*time.Second, place)
+	log, err := OpenLog(path, started, mostBytes, place)
 	if err != nil {
 		t.Fatal(err)
 	}
 	for at := from; at < to; at++ {
 		err = errors.Join(err, log.Observe(wideSecond(at)))
+		if size := int64(len(read(t, path))); size > mostBytes {
+			t.Fatalf("after %d s the log has %d bytes", at, size)
+		}
 	}
 	reached := log.Place()
-	if err := errors.Join(err, log.Close()); err != nil {
+	// A process that is killed does not flush.
+	if to == wholeRun {
+		err = errors.Join(err, log.flush())
+	}
+	if err := errors.Join(err, log.file.Close()); err != nil {
 		t.Fatal(err)
 	}
 	return reached
 }
+
+// In wholeRun seconds, a log of smallLog bytes fills three times, the last in the middle of a pair.
+const wholeRun, smallLog = 43, 60_000
 
 func read(t *testing.T, path string) []byte {
 	t.Helper()
@@ -67,52 +78,100 @@ func dense(t testing.TB, h latency.Histogram) *hdr.Histogram {
 	return same
 }
 
-func TestHdrHistogramReadsTheLogBack(t *testing.T) {
-	path := filepath.Join(t.TempDir(), "latency.hlog")
-	writeLog(t, path, Place{}, 0, 7)
+// intervalsOf reads a log with the library, and checks that each interval has the
+// values of its seconds and follows the one before. It returns their lengths.
+func intervalsOf(t *testing.T, path string) (lengths []int) {
+	t.Helper()
 	reader := hdr.NewHistogramLogReader(bytes.NewReader(read(t, path)))
-	for _, interval := range [][2]int{{0, 3}, {3, 6}, {6, 7}} {
-		var tally latency.Tally
-		for at := interval[0]; at < interval[1]; at++ {
-			tally.Merge(&wideSecond(at).Tally)
-		}
-		calls := tally.Calls[fabric.OpClaimNext]
-		for i, want := range []latency.Histogram{calls.Response, calls.Service} {
+	for from := 0; from < wholeRun; from += lengths[len(lengths)-1] {
+		for i, tag := range []string{"claim_next", "claim_next.service"} {
 			got, err := reader.NextIntervalHistogram()
 			if err != nil || got == nil {
-				t.Fatalf("interval %v is missing (%v)", interval, err)
+				t.Fatalf("the interval at %d s is missing (%v)", from, err)
 			}
-			from, to := got.StartTimeMs()-started.UnixMilli(), got.EndTimeMs()-started.UnixMilli()
-			if got.Tag() != []string{"claim_next", "claim_next.service"}[i] || from != 1000*int64(interval[0]) || to != 1000*int64(interval[1]) || !got.Equals(dense(t, want)) {
-				t.Errorf("interval %v reads as %s from %d to %d ms, with %d values", interval, got.Tag(), from, to, got.TotalCount())
+			length := int(got.EndTimeMs()-got.StartTimeMs()) / 1000
+			var tally latency.Tally
+			for at := range length {
+				tally.Merge(&wideSecond(from + at).Tally)
+			}
+			want := []latency.Histogram{tally.Calls[fabric.OpClaimNext].Response, tally.Calls[fabric.OpClaimNext].Service}[i]
+			if start := got.StartTimeMs() - started.UnixMilli(); got.Tag() != tag || start != 1000*int64(from) || !got.Equals(dense(t, want)) {
+				t.Fatalf("the interval at %d s reads as %s from %d ms for %d s, with %d values", from, got.Tag(), start, length, got.TotalCount())
+			}
+			if i == 0 {
+				lengths = append(lengths, length)
 			}
 		}
 	}
 	if extra, err := reader.NextIntervalHistogram(); extra != nil || err != nil {
 		t.Errorf("more follows (%v)", err)
 	}
+	return lengths
 }
 
-func TestAResumedLogIsTheSame(t *testing.T) {
-	whole, resumed := filepath.Join(t.TempDir(), "whole"), filepath.Join(t.TempDir(), "resumed")
-	writeLog(t, whole, Place{}, 0, 7)
-	// The checkpoint falls in the middle of an interval.
-	checkpoint := writeLog(t, resumed, Place{}, 0, 4)
-	writeLog(t, resumed, checkpoint, 4, 7)
-	if !bytes.Equal(read(t, whole), read(t, resumed)) {
-		t.Error("they differ")
+func TestHdrHistogramReadsTheLogBack(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "latency.hlog")
+	writeLog(t, path, 1<<20, Place{}, 0, wholeRun)
+	if lengths := intervalsOf(t, path); len(lengths) != wholeRun {
+		t.Errorf("with room to spare, the intervals last %v s", lengths)
 	}
-	if _, err := OpenLog(resumed, started, time.Second, Place{Offset: 1 << 30}); err == nil {
-		t.Error("resumed past the end of the file")
+	writeLog(t, path, smallLog, Place{}, 0, wholeRun)
+	if lengths := intervalsOf(t, path); !slices.Equal(lengths, []int{8, 8, 8, 8, 4, 4, 3}) {
+		t.Errorf("in a small log, the intervals last %v s", lengths)
+	}
+}
+
+func TestAResumedLogHasEachSecondOnce(t *testing.T) {
+	dir := t.TempDir()
+	path := filepath.Join(dir, "latency.hlog")
+	for checkpoint := 1; checkpoint < 30; checkpoint += 2 {
+		place := writeLog(t, path, smallLog, Place{}, 0, checkpoint)
+		for _, killed := range []int{checkpoint, checkpoint + 3, checkpoint + 12} {
+			writeLog(t, path, smallLog, Place{}, 0, killed)
+			if err := os.WriteFile(path, append(read(t, path), "Tag=claim_next,0"...), 0o600); err != nil {
+				t.Fatal(err)
+			}
+			// A stored place shares nothing with the log that it came from.
+			place := Place{place.Offset, place.Pending.Stored().Tally(), place.From, place.To}
+			writeLog(t, path, smallLog, place, checkpoint, wholeRun)
+			intervalsOf(t, path)
+		}
+	}
+	if _, err := OpenLog(filepath.Join(dir, "gone"), started, smallLog, Place{Offset: 1}); err == nil {
+		t.Error("resumed a log that is gone")
+	}
+}
+
+// BenchmarkCoarsen gives the time for which a full log holds up the judge, when its lines are short and many.
+func BenchmarkCoarsen(b *testing.B) {
+	log, err := OpenLog(filepath.Join(b.TempDir(), "latency.hlog"), started, 0, Place{})
+	if err != nil {
+		b.Fatal(err)
+	}
+	full, _, _ := log.read()
+	for ; len(full) < 8<<20; log.at.To += time.Second {
+		for op := range fabric.OpCount {
+			var h latency.Histogram
+			for range 20 {
+				h.Record(time.Duration(rand.Int64N(5e6)))
+			}
+			full = log.codec.appendLine(full, fabric.Op(op).String(), log.at.To, log.at.To+time.Second, h)
+		}
+	}
+	for b.Loop() {
+		log.interval = time.Second
+		if err := errors.Join(log.replace(full), log.coarsen()); err != nil {
+			b.Fatal(err)
+		}
 	}
 }
 
 func BenchmarkLogLine(b *testing.B) {
 	h := wideSecond(0).Calls[fabric.OpClaimNext].Service
 	b.Run("sparse", func(b *testing.B) {
-		var e encoder
+		var c codec
 		for b.Loop() {
-			e.encode(h)
+			c.appendLine(nil, "", 0, 0, h)
 		}
 	})
 	b.Run("library", func(b *testing.B) {
