@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime"
 
 	"github.com/spf13/cobra"
 
@@ -21,6 +22,8 @@ import (
 // A run may start this same program again as its reference server, so main should
 // do nothing else. Start workers from the same binary, so that they know the drivers too.
 func Main(further ...AnyDriver) {
+	// Nothing reads a heap profile, and the runtime would keep every stack that it ever sampled for one.
+	runtime.MemProfileRate = 0
 	drivers, err := newDriverSet(further...)
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "leasesoak:", err)
