@@ -50,7 +50,7 @@ type Request struct {
 	Body    []byte
 	// Limit is the most bytes that the reply's body may have.
 	Limit int
-	// Enough, if set, is shown the body of an event stream as it grows, and
+	// Enough, if set, is shown the body of an event stream while more may come, and
 	// ends the reading by returning true.
 	Enough func(body []byte) bool
 	// Interruptible makes the request end when its context is cancelled, and
@@ -163,19 +163,25 @@ func (c *Client) exchange(ctx context.Context, held *link, request *Request, res
 			}
 		}()
 	}
-	response.scratch = c.appendHead(response.scratch[:0], request)
+	response.wire = c.appendHead(response.wire, request)
 	var reusable bool
 	var err error
 	if held.framed != nil {
-		reusable, err = held.framed.exchange(c.endpoint.scheme, string(response.scratch), request, response, deadline)
+		reusable, err = held.framed.exchange(c.endpoint.scheme, string(response.wire), request, response, deadline)
 	} else {
-		response.scratch = append(response.scratch, request.Body...)
-		if written, err := held.send(response.scratch); err != nil && written == 0 {
+		response.wire = append(response.wire, request.Body...)
+		var written, read int
+		switch written, read, err = held.exchange(response.wire); {
+		case written == 0:
 			return fmt.Errorf("%w: cannot send to %s: %s", fabric.ErrFailed, c.endpoint.address, cause(err))
-		} else if err != nil {
+		case written < len(response.wire):
 			return fmt.Errorf("sending to %s: %s", c.endpoint.address, cause(err))
+		case read == 0 && err != nil:
+			err = noAnswer(err)
+		default:
+			response.wire = response.wire[:read]
+			reusable, err = response.read(conn, request, deadline)
 		}
-		reusable, err = response.read(conn, request, deadline)
 	}
 	if err != nil {
 		held.noteFailure(now, err)

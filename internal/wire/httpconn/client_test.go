@@ -11,6 +11,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"reflect"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -111,9 +112,15 @@ func TestReadsEveryFraming(t *testing.T) {
 		answer      func(net.Conn)
 		connections int32
 	}{
-		"length":       {says(okReply, false), 1},
-		"chunks":       {says(chunked+"\r\n1\r\no\r\n1\r\nk\r\n0\r\nX-Sum: 1\r\n\r\n", false), 1},
-		"interim":      {says("HTTP/1.1 103 Early Hints\r\n\r\n"+okReply, false), 1},
+		"length":  {says(okReply, false), 1},
+		"chunks":  {says(chunked+"\r\n1\r\no\r\n1\r\nk\r\n0\r\nX-Sum: 1\r\n\r\n", false), 1},
+		"interim": {says("HTTP/1.1 103 Early Hints\r\n\r\n"+okReply, false), 1},
+		"byte by byte": {func(conn net.Conn) {
+			for _, letter := range []byte("HTTP/1.1 100 Continue\r\n\r\n" + okReply) {
+				_, _ = conn.Write([]byte{letter})
+				time.Sleep(100 * time.Microsecond)
+			}
+		}, 1},
 		"long header":  {says("HTTP/1.1 200 OK\r\nX-Long: "+strings.Repeat("x", 20000)+"\r\nContent-Length: 2\r\n\r\nok", false), 1},
 		"loose lines":  {says("\r\nHTTP/1.1 200\nX-Folded: a\n\tb\ncontent-LENGTH :2 \nContent-Length: 2\n\nok", false), 1},
 		"both lengths": {says(chunked+"Content-Length: 1\r\n\r\n2\r\nok\r\n0\r\n\r\n", false), 1},
@@ -134,6 +141,14 @@ func TestReadsEveryFraming(t *testing.T) {
 		if got := server.connections.Load(); got != test.connections {
 			t.Errorf("%s: %d connections, want %d", name, got, test.connections)
 		}
+	}
+}
+
+func TestAFoldedValueIsOneLine(t *testing.T) {
+	server := serveScript(t, says("HTTP/1.1 200 OK\r\nX-Folded: a \r\n\t b\r\n c\r\nX-Empty:\n d\nContent-Length: 2\r\n\r\nok", false))
+	got := mustPost(t, open(t, newPool(t, server.target, 0), 0))
+	if want := (http.Header{"X-Folded": {"a b c"}, "X-Empty": {" d"}, "Content-Length": {"2"}}); !reflect.DeepEqual(got.Headers(), want) || string(got.Body) != "ok" {
+		t.Errorf("%q, %q", got.Headers(), got.Body)
 	}
 }
 

@@ -1,9 +1,9 @@
 package httpconn
 
 import (
-	"bufio"
 	"bytes"
 	"iter"
+	"net/http"
 	"strconv"
 	"strings"
 )
@@ -21,22 +21,20 @@ type header struct {
 	fields []field
 }
 
-// field is where a name begins in the text, where its value does, and where that ends.
-type field struct{ name, value, end int }
+// field is where a name and its value lie in the text.
+type field struct{ name, nameEnd, value, end int }
 
-func (h *header) reset() { h.text, h.fields = h.text[:0], h.fields[:0] }
-
-func (h *header) add(name, value []byte) {
+func (h *header) add(name, value string) {
 	from := len(h.text)
 	h.text = append(append(h.text, name...), value...)
-	h.fields = append(h.fields, field{from, from + len(name), len(h.text)})
+	h.fields = append(h.fields, field{from, from + len(name), from + len(name), len(h.text)})
 }
 
 // values yields those of the fields that have a name, in any letter case.
 func (h *header) values(name string) iter.Seq[[]byte] {
 	return func(yield func([]byte) bool) {
 		for _, f := range h.fields {
-			if f.value-f.name == len(name) && equalFold(h.text[f.name:f.value], name) && !yield(h.text[f.value:f.end]) {
+			if f.nameEnd-f.name == len(name) && equalFold(h.text[f.name:f.nameEnd], name) && !yield(h.text[f.value:f.end]) {
 				return
 			}
 		}
@@ -66,26 +64,35 @@ func (h *header) lists(name, word string) bool {
 	return false
 }
 
-// read adds fields up to a blank line, and reports whether they were well formed.
-func (h *header) read(reader *bufio.Reader) bool {
-	for room := maxHeaderBytes; ; {
-		line, err := reader.ReadSlice('\n')
-		colon := bytes.IndexByte(line, ':')
-		switch room -= len(line); {
-		case err != nil || room < 0:
-			return false
-		case string(line) == "\r\n" || string(line) == "\n":
-			return true
-		case (line[0] == ' ' || line[0] == '\t') && len(h.fields) > 0:
-			// An old server may fold a long value over several lines.
-			h.text = append(append(h.text, ' '), bytes.TrimSpace(line)...)
-			h.fields[len(h.fields)-1].end = len(h.text)
-		case colon <= 0:
-			return false
-		default:
-			h.add(bytes.TrimSpace(line[:colon]), bytes.TrimSpace(line[colon+1:]))
-		}
+// addLine takes a line of the text as a field, and reports whether it is well formed.
+func (h *header) addLine(from, end int) bool {
+	if first := h.text[from]; (first == ' ' || first == '\t') && len(h.fields) > 0 {
+		// An old server may fold a long value over several lines.
+		last := &h.fields[len(h.fields)-1]
+		from, end = h.trim(from, end)
+		h.text[last.end] = ' '
+		last.end += 1 + copy(h.text[last.end+1:], h.text[from:end])
+		return true
 	}
+	colon := bytes.IndexByte(h.text[from:end], ':')
+	if colon <= 0 {
+		return false
+	}
+	var f field
+	f.name, f.nameEnd = h.trim(from, from+colon)
+	f.value, f.end = h.trim(from+colon+1, end)
+	h.fields = append(h.fields, f)
+	return true
+}
+
+func (h *header) trim(from, end int) (int, int) {
+	for from < end && h.text[from] <= ' ' {
+		from++
+	}
+	for from < end && h.text[end-1] <= ' ' {
+		end--
+	}
+	return from, end
 }
 
 // bodyLength is not ok where the fields leave in doubt where the body ends.
@@ -108,16 +115,14 @@ func (h *header) bodyLength() (length int, ok bool) {
 	return length, true
 }
 
-// readStatus returns zero unless it reads a status line of HTTP/1.
-func readStatus(reader *bufio.Reader) (status int, oldVersion bool) {
+// statusOf returns zero unless a whole line is a status line of HTTP/1.
+func statusOf(line []byte) (status int, oldVersion bool) {
 	const shape = "HTTP/1.1 200"
-	line, err := reader.ReadSlice('\n')
-	if len(line) <= len("\r\n") && err == nil {
-		// Some servers end a body with a line break that its length does not count.
-		line, err = reader.ReadSlice('\n')
-	}
-	if err != nil || len(line) <= len(shape) || string(line[:7]) != shape[:7] || line[8] != ' ' || line[len(shape)] > ' ' {
+	if len(line) <= len(shape) || string(line[:7]) != shape[:7] || line[8] != ' ' || line[len(shape)] > ' ' {
 		return 0, false
+	}
+	if string(line[:len(shape)]) == shape {
+		return http.StatusOK, false
 	}
 	code, _ := strconv.ParseUint(string(line[9:len(shape)]), 10, 0)
 	return int(code), line[7] == '0'

@@ -41,7 +41,7 @@ type link struct {
 	// request sent just as the server closes would have an unknown outcome.
 	maxIdle time.Duration
 	replica string
-	// write sends request, and says in written how much of it went.
+	// write sends request through TLS, and says in written how much of it went.
 	write   func() error
 	request []byte
 	written int
@@ -145,8 +145,11 @@ func (l *link) silent() bool {
 	return errors.Is(err, os.ErrDeadlineExceeded)
 }
 
-// send writes a request, and may wait for its answer to begin.
-func (l *link) send(request []byte) (written int, err error) {
+// exchange writes a request, and reads the start of its answer into the same room.
+func (l *link) exchange(request []byte) (written, read int, err error) {
+	if l.conn == l.plain {
+		return socket.Exchange(l.conn, request, request[:cap(request)])
+	}
 	if l.write == nil {
 		// It is made once, so that no call allocates.
 		l.write = func() (err error) {
@@ -155,12 +158,17 @@ func (l *link) send(request []byte) (written int, err error) {
 		}
 	}
 	l.request = request
-	err, l.request = socket.Ask(l.plain, l.write), nil
-	return l.written, err
+	if err, l.request = socket.Ask(l.plain, l.write), nil; err == nil {
+		read, err = l.conn.Read(request[:cap(request)])
+	}
+	return l.written, read, err
 }
 
 func (l *link) noteReply(keepAlive []byte) {
 	l.lastUsed = monotonic.Now()
+	if len(keepAlive) == 0 {
+		return
+	}
 	if _, rest, found := bytes.Cut(keepAlive, []byte("timeout=")); found {
 		digits, _, _ := bytes.Cut(rest, []byte(","))
 		if seconds, err := strconv.ParseUint(string(digits), 10, 16); err == nil {

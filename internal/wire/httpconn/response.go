@@ -17,6 +17,8 @@ import (
 const (
 	// keptBytes is the largest buffer that a Response keeps between requests.
 	keptBytes = 64 << 10
+	// firstRead is the least room for the start of a reply.
+	firstRead = 2 << 10
 	// streamGrace is how long an event stream gets to end after it has said
 	// enough. One that stays open costs its connection.
 	streamGrace = 20 * time.Millisecond
@@ -27,6 +29,13 @@ var (
 	errClosed  = errors.New("the connection was closed before an answer came")
 	errNotHTTP = errors.New("the answer is not HTTP/1.1 (for HTTP/2, set target.http to 2), or its headers pass 32 KiB")
 )
+
+func noAnswer(err error) error {
+	if closedByPeer(err) {
+		return errClosed
+	}
+	return fmt.Errorf("no answer: %s", cause(err))
+}
 
 // Response is a reply, and the buffers to read it. Its slices are good until
 // its next use. Keep Responses in a sync.Pool, so that an idle agent has none.
@@ -44,8 +53,10 @@ type Response struct {
 	// length is that of an HTTP/1.1 body, and closing says that no reply will follow it.
 	length  int
 	closing bool
-	scratch []byte
-	source  source
+	// wire holds the request, and then the reply as far as it came with its headers.
+	// Room holds a body that came later, or in parts.
+	wire, room []byte
+	source     source
 }
 
 // Header returns a header's value, or nothing.
@@ -55,7 +66,7 @@ func (r *Response) Header(name string) []byte { return r.header.first(name) }
 func (r *Response) Headers() http.Header {
 	all := http.Header{}
 	for _, f := range r.header.fields {
-		all.Add(string(r.header.text[f.name:f.value]), string(r.header.text[f.value:f.end]))
+		all.Add(string(r.header.text[f.name:f.nameEnd]), string(r.header.text[f.value:f.end]))
 	}
 	return all
 }
@@ -70,78 +81,98 @@ func (r *Response) HasType(mediaType string) bool {
 }
 
 func (r *Response) reset() {
-	if cap(r.Body) > keptBytes {
-		r.Body = nil
+	if cap(r.room) > keptBytes {
+		r.room = nil
 	}
-	if cap(r.scratch) > keptBytes {
-		r.scratch = nil
+	if r.wire = r.wire[:0]; cap(r.wire) > keptBytes || cap(r.wire) < firstRead {
+		r.wire = make([]byte, 0, firstRead)
 	}
-	r.header.reset()
-	r.Status, r.Body, r.Replica, r.Waited, r.mediaType = 0, r.Body[:0], "", 0, nil
+	r.header.fields = r.header.fields[:0]
+	r.Status, r.Body, r.Replica, r.Waited, r.mediaType = 0, nil, "", 0, nil
 }
 
-// source is a connection, with its own error, which the reading of headers would hide.
+// source is what has come of a body already, and then its connection.
 type source struct {
-	conn net.Conn
-	err  error
+	unread []byte
+	conn   net.Conn
 }
 
-func (s *source) Read(into []byte) (n int, err error) {
-	n, s.err = s.conn.Read(into)
-	return n, s.err
+func (s *source) Read(into []byte) (int, error) {
+	if len(s.unread) == 0 {
+		return s.conn.Read(into)
+	}
+	n := copy(into, s.unread)
+	s.unread = s.unread[n:]
+	return n, nil
 }
 
-// On a socket, a reader is taken only once a reply has begun to come, so a few serve all agents and stay in the cache.
-var readers = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, maxHeaderBytes) }}
+var readers = sync.Pool{New: func() any { return bufio.NewReader(nil) }}
 
-// read reads one reply, and reports whether the connection can carry another.
+// read reads a reply whose start is in wire, and reports whether the connection can carry another.
 func (r *Response) read(conn net.Conn, request *Request, deadline time.Time) (reusable bool, err error) {
-	r.source = source{conn: conn}
+	rest, err := r.readHeader(conn)
+	switch {
+	case err != nil:
+		return false, err
+	case !r.mayHaveBody(request):
+		return len(rest) == 0 && !r.closing, nil
+	case r.length == len(rest) && r.length <= request.Limit && len(r.Header("Content-Encoding")) == 0:
+		r.Body = rest
+		return !r.closing, nil
+	}
+	r.source = source{rest, conn}
 	reader := readers.Get().(*bufio.Reader)
 	reader.Reset(&r.source)
 	defer readers.Put(reader)
-	if _, err := reader.Peek(1); closedByPeer(err) {
-		return false, errClosed
-	} else if err != nil {
-		return false, fmt.Errorf("no answer: %s", cause(err))
-	}
-	if err := r.readHeader(reader); err != nil {
-		return false, err
-	}
-	ended := true
-	if r.mayHaveBody(request) {
-		ended, err = r.readBody(reader, request, deadline)
-	}
-	return ended && reader.Buffered() == 0 && !r.closing, err
+	ended, err := r.readBody(reader, request, deadline)
+	return ended && reader.Buffered()+len(r.source.unread) == 0 && !r.closing, err
 }
 
 func (r *Response) mayHaveBody(request *Request) bool {
 	return request.Method != http.MethodHead && r.Status != http.StatusNoContent && r.Status != http.StatusNotModified
 }
 
-func (r *Response) readHeader(reader *bufio.Reader) error {
-	opening, _ := reader.Peek(reader.Buffered())
-	isHTTP := bytes.HasPrefix(opening, []byte("HTTP/"))
-	for range maxInterim {
-		r.header.reset()
-		status, oldVersion := readStatus(reader)
-		sound := status >= http.StatusContinue && r.header.read(reader)
-		if sound {
-			r.length, sound = r.header.bodyLength()
+// readHeader reads on until the final reply's headers are whole, and returns what came after them.
+func (r *Response) readHeader(conn net.Conn) (rest []byte, err error) {
+	h := &r.header
+	h.text = r.wire
+	status, oldVersion, interim := 0, false, 0
+	for at, limit := 0, maxHeaderBytes; ; {
+		length := bytes.IndexByte(h.text[at:], '\n')
+		if length < 0 && len(h.text) < limit {
+			if r.wire, err = readMore(conn, r.wire, unknownLength); len(r.wire) > len(h.text) || err == nil {
+				h.text = r.wire
+				continue
+			} else if bytes.HasPrefix(h.text, []byte("HTTP/")) {
+				return nil, fmt.Errorf("the answer broke off: %s", cause(err))
+			}
+		}
+		from, end := at, at+length
+		if at = end + 1; length < 0 || at > limit {
+			return nil, errNotHTTP
+		}
+		sound := true
+		switch blank := length == 0 || length == 1 && h.text[from] == '\r'; {
+		case status == 0 && blank:
+			// Some servers end a body with a line break that its length does not count.
+		case status == 0:
+			status, oldVersion = statusOf(h.text[from:at])
+			sound = status >= http.StatusContinue
+		case !blank:
+			sound = h.addLine(from, end)
+		case status < http.StatusOK:
+			status, limit, interim, h.fields = 0, at+maxHeaderBytes, interim+1, h.fields[:0]
+			sound = interim < maxInterim
+		default:
+			if r.length, sound = h.bodyLength(); sound {
+				r.Status, r.closing = status, h.lists("Connection", "close") || oldVersion && !h.lists("Connection", "keep-alive")
+				return h.text[at:], nil
+			}
 		}
 		if !sound {
-			if r.source.err != nil && isHTTP {
-				return fmt.Errorf("the answer broke off: %s", cause(r.source.err))
-			}
-			break
-		}
-		if status >= http.StatusOK {
-			r.Status = status
-			r.closing = r.header.lists("Connection", "close") || oldVersion && !r.header.lists("Connection", "keep-alive")
-			return nil
+			return nil, errNotHTTP
 		}
 	}
-	return errNotHTTP
 }
 
 // readBody reports whether it read the body to its end.
@@ -160,18 +191,26 @@ func (r *Response) readBody(reader *bufio.Reader, request *Request, deadline tim
 
 // readTrailer reports whether a body that had no stated length has left the connection open and clean.
 func (r *Response) readTrailer(reader *bufio.Reader) bool {
-	return r.length == chunked && r.header.read(reader)
+	for room := maxHeaderBytes; r.length == chunked && room > 0; {
+		line, err := reader.ReadSlice('\n')
+		if room -= len(line); err != nil || len(bytes.TrimSpace(line)) == 0 {
+			return err == nil
+		}
+	}
+	return false
 }
 
 // collect reads into Body, and reports whether it came to the end. A negative length is not known.
 func (r *Response) collect(body io.Reader, length int, request *Request, deadline time.Time) (ended bool, err error) {
 	watch := request.Enough != nil && r.HasType("text/event-stream")
 	enough := false
+	r.Body = r.room[:0]
 	for len(r.Body) != length && err == nil {
 		if max(length, len(r.Body)) > request.Limit {
 			return false, fmt.Errorf("the answer is larger than the limit of %d MiB", request.Limit>>20)
 		}
-		err = r.readMore(body, length)
+		r.Body, err = readMore(body, r.Body, length)
+		r.room = r.Body
 		if watch && !enough && err == nil && request.Enough(r.Body) {
 			enough = true
 			if soon := time.Now().Add(streamGrace); deadline.IsZero() || soon.Before(deadline) {
@@ -188,16 +227,15 @@ func (r *Response) collect(body io.Reader, length int, request *Request, deadlin
 	return false, fmt.Errorf("the answer broke off: %s", cause(err))
 }
 
-// readMore grows the body by what has come, not by what the server announced.
-func (r *Response) readMore(body io.Reader, length int) error {
-	if len(r.Body) == cap(r.Body) {
-		r.Body = slices.Grow(r.Body, max(len(r.Body), 1024))
+// readMore grows a buffer by what has come, not by what the server announced. A negative length is not known.
+func readMore(from io.Reader, buffer []byte, length int) ([]byte, error) {
+	if len(buffer) == cap(buffer) {
+		buffer = slices.Grow(buffer, max(len(buffer), 1024))
 	}
-	end := cap(r.Body)
+	end := cap(buffer)
 	if length >= 0 {
 		end = min(end, length)
 	}
-	n, err := body.Read(r.Body[len(r.Body):end])
-	r.Body = r.Body[:len(r.Body)+n]
-	return err
+	n, err := from.Read(buffer[len(buffer):end])
+	return buffer[:len(buffer)+n], err
 }

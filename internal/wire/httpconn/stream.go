@@ -68,7 +68,7 @@ func (s *stream) takeHeaders(frame *http2.MetaHeadersFrame) error {
 		return nil
 	}
 	for _, field := range frame.RegularFields() {
-		if s.response.header.add([]byte(field.Name), []byte(field.Value)); field.Name == "content-length" {
+		if s.response.header.add(field.Name, field.Value); field.Name == "content-length" {
 			if s.stated, err = strconv.Atoi(field.Value); err != nil {
 				return errMalformed
 			}
@@ -82,6 +82,7 @@ func (s *stream) takeHeaders(frame *http2.MetaHeadersFrame) error {
 // reply. It reports whether the connection can carry another.
 func (c *framedConn) exchange(scheme, head string, request *Request, response *Response, deadline time.Time) (reusable bool, err error) {
 	c.stream = stream{id: (c.stream.id + 1) | 1, window: c.streamWindow, response: response, stated: unknownLength}
+	response.header.text = response.wire[:0]
 	defer func() { c.stream.response, c.stream.unread = nil, nil }()
 	c.writeHeaders(scheme, head, len(request.Body) == 0)
 	body := c.writeBody(request.Body)
@@ -92,10 +93,8 @@ func (c *framedConn) exchange(scheme, head string, request *Request, response *R
 		switch err := c.next(); {
 		case errors.Is(err, fabric.ErrFailed):
 			return false, err
-		case closedByPeer(err):
-			return false, errClosed
 		case err != nil:
-			return false, fmt.Errorf("no answer: %s", cause(err))
+			return false, noAnswer(err)
 		}
 		body = c.writeBody(body)
 	}

@@ -23,18 +23,21 @@ type usualHeaders struct {
 	lines       []byte
 }
 
-func (s *Session) appendHeaders(out []byte, method, name string) []byte {
+// headerLines are good until the session's next request.
+func (s *Session) headerLines(method, name string) []byte {
 	if s.usual.version != s.version || s.usual.id != s.id || s.usual.lines == nil {
 		lines := []byte("Content-Type: application/json\r\nAccept: application/json, text/event-stream\r\n")
 		lines = appendHeader(lines, "X-Agent: ", s.agent.Name)
 		lines = appendHeader(lines, "Mcp-Protocol-Version: ", s.version)
 		s.usual = usualHeaders{s.version, s.id, appendHeader(lines, "Mcp-Session-Id: ", s.id)}
 	}
-	out = append(out, s.usual.lines...)
+	lines := s.usual.lines
 	if s.version == Modern {
-		out = appendHeader(appendHeader(out, "Mcp-Method: ", method), "Mcp-Name: ", name)
+		lines = appendHeader(appendHeader(lines, "Mcp-Method: ", method), "Mcp-Name: ", name)
+		// The room that they took serves the next request too.
+		s.usual.lines = lines[:len(s.usual.lines)]
 	}
-	return out
+	return lines
 }
 
 // appendHeader skips an empty value, and wraps one that a header cannot carry as it is.
@@ -56,11 +59,11 @@ func (s *Session) post(ctx context.Context, ex *exchange, method, name string, r
 	if s.lost {
 		return errSessionGone
 	}
-	ex.headers = s.appendHeaders(ex.headers[:0], method, name)
+	headers := s.headerLines(method, name)
 	if len(s.Mirrors) > 0 && s.version == Modern && method == "tools/call" {
-		ex.headers = appendMirrored(ex.headers, s.Mirrors[name], ex.body)
+		headers = appendMirrored(headers, s.Mirrors[name], ex.body)
 	}
-	if err := s.do(ctx, ex, http.MethodPost, reply); err != nil {
+	if err := s.do(ctx, ex, http.MethodPost, headers, reply); err != nil {
 		return err
 	}
 	if method == "initialize" {
@@ -78,10 +81,10 @@ func (s *Session) post(ctx context.Context, ex *exchange, method, name string, r
 }
 
 // do makes the HTTP request in ex, and copies what came back out of the buffers.
-func (s *Session) do(ctx context.Context, ex *exchange, verb string, reply *Reply) error {
+func (s *Session) do(ctx context.Context, ex *exchange, verb string, headers []byte, reply *Reply) error {
 	ex.events.reset()
 	ex.request = httpconn.Request{
-		Method: verb, Headers: ex.headers, Body: ex.body, Limit: s.Limit, Enough: ex.enough, Interruptible: s.Inspect,
+		Method: verb, Headers: headers, Body: ex.body, Limit: s.Limit, Enough: ex.enough, Interruptible: s.Inspect,
 	}
 	response := &ex.response
 	err := s.http.Do(ctx, &ex.request, response)

@@ -23,7 +23,7 @@ type Raw struct {
 // Headers returns the HTTP headers that a request of this session would carry.
 func (s *Session) Headers(method, name string) http.Header {
 	header := http.Header{}
-	for line := range strings.Lines(string(s.appendHeaders(nil, method, name))) {
+	for line := range strings.Lines(string(s.headerLines(method, name))) {
 		key, value, _ := strings.Cut(strings.TrimSpace(line), ": ")
 		header.Set(key, value)
 	}
@@ -48,10 +48,10 @@ func (s *Session) Send(ctx context.Context, raw Raw) (Reply, error) {
 	}
 	ex := exchanges.Get().(*exchange)
 	defer exchanges.Put(ex)
-	lines := bytes.NewBuffer(ex.headers[:0])
+	lines := new(bytes.Buffer)
 	_ = raw.Header.Write(lines) // A buffer takes every write.
-	ex.headers, ex.body = lines.Bytes(), append(ex.body[:0], raw.Body...)
-	err := s.do(ctx, ex, raw.Method, &reply)
+	ex.body = append(ex.body[:0], raw.Body...)
+	err := s.do(ctx, ex, raw.Method, lines.Bytes(), &reply)
 	reply.Header = ex.response.Headers()
 	return reply, err
 }

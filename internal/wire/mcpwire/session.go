@@ -45,11 +45,11 @@ type Session struct {
 
 // exchange holds the buffers of one request, which an idle session does without.
 type exchange struct {
-	id, body, headers []byte
-	request           httpconn.Request
-	response          httpconn.Response
-	events            eventScanner
-	enough            func([]byte) bool
+	id, body []byte
+	request  httpconn.Request
+	response httpconn.Response
+	events   eventScanner
+	enough   func([]byte) bool
 }
 
 var exchanges = sync.Pool{New: func() any {

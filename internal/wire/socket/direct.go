@@ -24,17 +24,43 @@ func Direct(conn net.Conn) net.Conn {
 	if err != nil {
 		return conn
 	}
-	d := &direct{TCPConn: tcp, raw: raw}
+	d := &direct{Conn: tcp, raw: raw}
 	// Bound once here, so that no call allocates.
-	d.reading.try, d.writing.try, d.asking.try = d.reading.read, d.writing.write, d.asking.sendOnce
+	d.reading.try, d.writing.try, d.asking.try, d.tryExchange = d.reading.read, d.writing.write, d.asking.sendOnce, d.exchange
+	d.reading.deadline.arm, d.writing.deadline.arm = tcp.SetReadDeadline, tcp.SetWriteDeadline
 	return d
 }
 
+// direct hides the further methods of a TCP connection, which would go by the wrong deadline.
 type direct struct {
-	*net.TCPConn
+	net.Conn
 	raw              syscall.RawConn
 	reading, writing transfer
 	asking           question
+	tryExchange      func(fd uintptr) (finished bool)
+}
+
+func (d *direct) SyscallConn() (syscall.RawConn, error) { return rawConn{d}, nil }
+
+// rawConn goes by the deadlines that are wanted.
+type rawConn struct{ d *direct }
+
+func (c rawConn) Control(use func(fd uintptr)) error { return c.d.raw.Control(use) }
+
+func (c rawConn) Read(try func(fd uintptr) bool) error {
+	for {
+		if err := c.d.raw.Read(try); err == nil || !c.d.reading.deadline.rearmed(err) {
+			return err
+		}
+	}
+}
+
+func (c rawConn) Write(try func(fd uintptr) bool) error {
+	for {
+		if err := c.d.raw.Write(try); err == nil || !c.d.writing.deadline.rearmed(err) {
+			return err
+		}
+	}
 }
 
 // Ask calls send, which writes a request. On a connection from [Direct] it then waits until there
@@ -50,7 +76,7 @@ func Ask(conn net.Conn, send func() error) error {
 	d.asking.send, d.asking.err = send, nil
 	// Writing inside Read means that no arrival falls before the wait begins.
 	// Whatever ends the wait, the read that follows reports it.
-	_ = d.raw.Read(d.asking.try)
+	_ = rawConn{d}.Read(d.asking.try)
 	d.asking.sendOnce(0)
 	return d.asking.err
 }
@@ -70,13 +96,44 @@ func (q *question) sendOnce(uintptr) (finished bool) {
 	return q.err != nil
 }
 
+// Exchange is a write and then a read, and on a connection from [Direct] it is cheaper than an [Ask].
+// Nothing else may read or write meanwhile. The answer may take the request's place.
+func Exchange(conn net.Conn, request, answer []byte) (written, read int, err error) {
+	d, isDirect := conn.(*direct)
+	if !isDirect {
+		return finishExchange(conn, request, answer, 0)
+	}
+	w, r := &d.writing, &d.reading
+	w.data, w.done, w.errno, r.data, r.done = request, 0, 0, answer, 0
+	err = rawConn{d}.Read(d.tryExchange)
+	switch written, w.data = w.done, nil; {
+	case written == len(request):
+		read, err = d.endRead(err)
+	case err == nil && (w.errno == 0 || w.errno == syscall.EAGAIN):
+		return finishExchange(conn, request, answer, written)
+	default:
+		_, err = d.end("write", w, err)
+	}
+	return written, read, err
+}
+
+func (d *direct) exchange(fd uintptr) (finished bool) {
+	if w := &d.writing; w.done == 0 {
+		w.call(syscall.SYS_SENDTO, fd, syscall.MSG_NOSIGNAL)
+		return w.done < len(w.data)
+	}
+	d.reading.call(syscall.SYS_RECVFROM, fd, 0)
+	return d.reading.errno != syscall.EAGAIN
+}
+
 // transfer is the read or the write under way.
 type transfer struct {
 	sync.Mutex
-	data  []byte
-	done  int
-	errno syscall.Errno
-	try   func(fd uintptr) (finished bool)
+	data     []byte
+	done     int
+	errno    syscall.Errno
+	try      func(fd uintptr) (finished bool)
+	deadline deadline
 }
 
 func (t *transfer) call(trap, fd, flags uintptr) {
@@ -108,7 +165,11 @@ func (d *direct) Read(into []byte) (int, error) {
 	d.reading.Lock()
 	defer d.reading.Unlock()
 	d.reading.data, d.reading.done = into, 0
-	n, err := d.end("read", &d.reading, d.raw.Read(d.reading.try))
+	return d.endRead(rawConn{d}.Read(d.reading.try))
+}
+
+func (d *direct) endRead(err error) (int, error) {
+	n, err := d.end("read", &d.reading, err)
 	if n == 0 && err == nil {
 		err = io.EOF
 	}
@@ -119,7 +180,7 @@ func (d *direct) Write(data []byte) (int, error) {
 	d.writing.Lock()
 	defer d.writing.Unlock()
 	d.writing.data, d.writing.done = data, 0
-	return d.end("write", &d.writing, d.raw.Write(d.writing.try))
+	return d.end("write", &d.writing, rawConn{d}.Write(d.writing.try))
 }
 
 // end gives the errors that the net package would.

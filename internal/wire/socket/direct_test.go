@@ -1,7 +1,10 @@
 package socket
 
 import (
+	"bytes"
 	"errors"
+	"fmt"
+	"io"
 	"net"
 	"os"
 	"runtime"
@@ -33,15 +36,11 @@ func TestBehavesAsAnyConnection(t *testing.T) {
 }
 
 func TestAResetIsReportedAsTheNetPackageDoes(t *testing.T) {
-	near, far, stop, err := pair()
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer stop()
+	near, far := mustPair(t)
 	if err := errors.Join(far.(*net.TCPConn).SetLinger(0), far.Close()); err != nil {
 		t.Fatal(err)
 	}
-	_, err = near.Read(make([]byte, 1))
+	_, err := near.Read(make([]byte, 1))
 	if failure, is := errors.AsType[*net.OpError](err); !is || failure.Op != "read" || !errors.Is(err, syscall.ECONNRESET) {
 		t.Errorf("reading: %v", err)
 	}
@@ -51,11 +50,7 @@ func TestAResetIsReportedAsTheNetPackageDoes(t *testing.T) {
 }
 
 func TestAQuestionIsSentOnceAndWaitsForItsAnswer(t *testing.T) {
-	near, far, stop, err := pair()
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer stop()
+	near, far := mustPair(t)
 	var answered atomic.Bool
 	go func() {
 		if _, err := far.Read(make([]byte, 1)); err == nil {
@@ -75,5 +70,76 @@ func TestAQuestionIsSentOnceAndWaitsForItsAnswer(t *testing.T) {
 	_ = near.SetDeadline(time.Now())
 	if err := Ask(near, send); !errors.Is(err, os.ErrDeadlineExceeded) || sent != 2 {
 		t.Errorf("past the deadline, sent %d times: %v", sent, err)
+	}
+}
+
+func mustPair(t *testing.T) (near, far net.Conn) {
+	near, far, stop, err := pair()
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(stop)
+	return near, far
+}
+
+func TestAnExchangeSendsAllOfARequestOnce(t *testing.T) {
+	// The larger does not fit a socket's buffer.
+	for _, size := range []int{100, 16 << 20} {
+		near, far := mustPair(t)
+		request := bytes.Repeat([]byte("0123456789"), size/10)
+		got := make([]byte, len(request))
+		go func(want []byte) {
+			if _, err := io.ReadFull(far, got); err == nil {
+				_, _ = fmt.Fprint(far, bytes.Equal(got, want))
+			}
+		}(bytes.Clone(request))
+		if written, read, err := Exchange(near, request, request); written != len(request) || string(request[:read]) != "true" || err != nil {
+			t.Errorf("wrote %d of %d, and read %q: %v", written, len(request), request[:read], err)
+		}
+	}
+}
+
+func TestAnExchangeSaysWhetherItsRequestWent(t *testing.T) {
+	near, far := mustPair(t)
+	expect := func(want int, cause error) {
+		t.Helper()
+		if written, read, err := Exchange(near, []byte("?"), make([]byte, 1)); written != want || read != 0 || !errors.Is(err, cause) {
+			t.Errorf("wrote %d and read %d: %v; want %d and %v", written, read, err, want, cause)
+		}
+	}
+	_ = near.SetDeadline(time.Now())
+	expect(0, os.ErrDeadlineExceeded)
+	_ = near.SetDeadline(time.Now().Add(time.Second))
+	expect(1, os.ErrDeadlineExceeded)
+	_ = near.SetDeadline(time.Time{})
+	go func() {
+		_, _ = io.ReadFull(far, make([]byte, 2))
+		_ = errors.Join(far.(*net.TCPConn).SetLinger(0), far.Close())
+	}()
+	expect(1, syscall.ECONNRESET)
+	expect(0, syscall.EPIPE)
+}
+
+func TestADeadlineThatWasPutOffEndsNothing(t *testing.T) {
+	for name, use := range map[string]func(net.Conn) error{
+		"write": func(c net.Conn) error { _, err := c.Write([]byte("?")); return err },
+		"read":  func(c net.Conn) error { _, err := c.Read(make([]byte, 1)); return err },
+		"look": func(c net.Conn) error {
+			raw, _ := c.(syscall.Conn).SyscallConn()
+			return raw.Read(func(uintptr) bool { return true })
+		},
+		"exchange": func(c net.Conn) error { _, _, err := Exchange(c, []byte("?"), make([]byte, 1)); return err },
+	} {
+		for _, later := range []time.Time{{}, time.Now().Add(time.Hour)} {
+			near, far := mustPair(t)
+			// The first deadline passes while a read waits, and the second has passed already.
+			for _, first := range []time.Duration{5 * time.Millisecond, 0} {
+				_, _ = near.SetDeadline(time.Now().Add(first)), near.SetDeadline(later)
+				time.AfterFunc(20*time.Millisecond, func() { _, _ = far.Write([]byte("!")) })
+				if err := use(near); err != nil {
+					t.Errorf("%s: %v", name, err)
+				}
+			}
+		}
 	}
 }

@@ -9,3 +9,8 @@ func Direct(conn net.Conn) net.Conn { return conn }
 
 // Ask calls send, which writes a request.
 func Ask(_ net.Conn, send func() error) error { return send() }
+
+// Exchange is a write and then a read. The answer may take the request's place.
+func Exchange(conn net.Conn, request, answer []byte) (written, read int, err error) {
+	return finishExchange(conn, request, answer, 0)
+}
