@@ -2,27 +2,38 @@ package agents
 
 import (
 	"context"
-	"sync"
+	"sync/atomic"
 	"time"
+
+	"github.com/leasesoak/leasesoak/internal/sys/monotonic"
 )
 
 // callContext is a context with a deadline that sets no timer until someone
 // waits on it. Most calls only read the deadline, and a timer for each would be a
 // twentieth of their cost.
 type callContext struct {
-	deadline time.Time
+	// deadline counts from the start of the process.
+	deadline time.Duration
+	timed    atomic.Pointer[timedContext]
+}
 
-	mutex  sync.Mutex
-	ended  bool
-	timed  context.Context
+type timedContext struct {
+	context.Context
 	cancel context.CancelFunc
 }
 
+// endedUntimed stands for the timed context of every call that ended without one.
+var endedUntimed = func() *timedContext {
+	ctx, cancel := context.WithCancel(context.Background())
+	cancel()
+	return &timedContext{ctx, cancel}
+}()
+
 func newCallContext(timeout time.Duration) *callContext {
-	return &callContext{deadline: time.Now().Add(timeout)}
+	return &callContext{deadline: monotonic.Elapsed() + timeout}
 }
 
-func (c *callContext) Deadline() (time.Time, bool) { return c.deadline, true }
+func (c *callContext) Deadline() (time.Time, bool) { return monotonic.At(c.deadline), true }
 func (c *callContext) Done() <-chan struct{}       { return c.withTimer().Done() }
 func (c *callContext) Value(key any) any           { return c.withTimer().Value(key) }
 
@@ -30,31 +41,25 @@ func (c *callContext) Value(key any) any           { return c.withTimer().Value(
 func (c *callContext) EndsOnlyAtDeadline() {}
 
 func (c *callContext) Err() error {
-	c.mutex.Lock()
-	untouched := c.timed == nil && !c.ended
-	c.mutex.Unlock()
-	if untouched && time.Until(c.deadline) > 0 {
+	if c.timed.Load() == nil && monotonic.Elapsed() < c.deadline {
 		return nil
 	}
 	return c.withTimer().Err()
 }
 
 func (c *callContext) withTimer() context.Context {
-	c.mutex.Lock()
-	defer c.mutex.Unlock()
-	if c.timed == nil {
-		if c.timed, c.cancel = context.WithDeadline(context.Background(), c.deadline); c.ended {
-			c.cancel()
+	if c.timed.Load() == nil {
+		ctx, cancel := context.WithDeadline(context.Background(), monotonic.At(c.deadline))
+		if !c.timed.CompareAndSwap(nil, &timedContext{ctx, cancel}) {
+			cancel()
 		}
 	}
-	return c.timed
+	return c.timed.Load()
 }
 
 // end cancels the context.
 func (c *callContext) end() {
-	c.mutex.Lock()
-	defer c.mutex.Unlock()
-	if c.ended = true; c.timed != nil {
-		c.cancel()
+	if !c.timed.CompareAndSwap(nil, endedUntimed) {
+		c.timed.Load().cancel()
 	}
 }

@@ -39,8 +39,7 @@ func (a *agent) takeTurn(ctx context.Context, due time.Duration, flood bool, tur
 	m := &a.config.Load.Mix
 	holding := m.Finish + m.FinishLate + m.Release + m.Abandon + m.Disconnect + m.Zombie + float64(m.Fail)
 	var held lease
-	var granted bool
-	use := a.finish
+	var granted, polled bool
 	switch pick(a.random, holding, m.Reclaim, m.Audit) {
 	case 1:
 		held, granted = a.reclaim(ctx, due)
@@ -52,10 +51,14 @@ func (a *agent) takeTurn(ctx context.Context, due time.Duration, flood bool, tur
 			due = a.answered
 		}
 		held, granted = a.claimAny(a.pollOptions(), due)
-		use = a.behave
+		polled = true
 	}
 	if granted {
-		use(ctx, &held)
+		if polled {
+			a.behave(ctx, &held)
+		} else {
+			a.finish(ctx, &held)
+		}
 		// Its work was no wait for the target, so the next turn counts from now.
 		next := a.config.Clock.Now()
 		if !flood && len(a.config.Profile.Items) > 0 {

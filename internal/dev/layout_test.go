@@ -21,7 +21,7 @@ var mayImport = map[string][]string{
 	"configs":    nil,
 	"dashboards": nil,
 	"sys":        nil,
-	"agents":     {"fabric"},
+	"agents":     {"fabric", "sys"},
 	"latency":    {"fabric"},
 	"wire":       {"fabric", "fabric/custom", "sys"},
 	"target":     {"fabric", "sys"},

@@ -6,6 +6,7 @@ package clock
 import (
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -49,14 +50,23 @@ const driftDivisor = 4000
 type Follower struct {
 	local func() time.Duration
 
-	mutex sync.RWMutex
-	// At the local time taken, the run clock was ahead by between low and high.
+	// syncing lets one estimate replace another. Reading one takes no lock.
+	syncing sync.Mutex
+	known   atomic.Pointer[offset]
+}
+
+// offset says that at the local time taken, the run clock was ahead by between low and high.
+type offset struct {
 	taken, low, high time.Duration
 	synced           bool
 }
 
 // NewFollower follows the run clock with the given local one.
-func NewFollower(local func() time.Duration) *Follower { return &Follower{local: local} }
+func NewFollower(local func() time.Duration) *Follower {
+	f := &Follower{local: local}
+	f.known.Store(new(offset))
+	return f
+}
 
 // Sync narrows the estimate by one round trip, in which ask fetches a reading
 // of the run clock.
@@ -69,28 +79,28 @@ func (f *Follower) Sync(ask func() (time.Duration, error)) error {
 	received := f.local()
 	low, high := reading-received, reading-sent+(received-sent)/driftDivisor
 
-	f.mutex.Lock()
-	defer f.mutex.Unlock()
+	f.syncing.Lock()
+	defer f.syncing.Unlock()
+	old := f.known.Load()
 	// Estimates that exclude each other mean that a clock stood still, as in a
 	// suspended machine; only the newer one can then be believed.
-	if oldLow, oldHigh := f.offsetAt(received); f.synced && oldLow <= high && low <= oldHigh {
+	if oldLow, oldHigh := old.at(received); old.synced && oldLow <= high && low <= oldHigh {
 		low, high = max(low, oldLow), min(high, oldHigh)
 	}
-	f.taken, f.low, f.high, f.synced = received, low, high, true
+	f.known.Store(&offset{received, low, high, true})
 	return nil
 }
 
-func (f *Follower) offsetAt(local time.Duration) (low, high time.Duration) {
-	drift := (local - f.taken) / driftDivisor
-	return f.low - drift, f.high + drift
+func (o *offset) at(local time.Duration) (low, high time.Duration) {
+	drift := (local - o.taken) / driftDivisor
+	return o.low - drift, o.high + drift
 }
 
 // Bounds widen as the estimate ages.
 func (f *Follower) Bounds() (earliest, latest time.Duration) {
-	f.mutex.RLock()
-	defer f.mutex.RUnlock()
+	known := f.known.Load()
 	now := f.local()
-	low, high := f.offsetAt(now)
+	low, high := known.at(now)
 	return now + low, now + high
 }
 

@@ -30,8 +30,8 @@ func (in *incarnation) ship() {
 	defer ticker.Stop()
 	cpu := newCPUMeter()
 	next := protocol.Envelope{Source: in.plan.Source}
-	for last := false; ; {
-		batch := in.recorder.Take()
+	for last, take := false, in.recorder.TakeWholeSeconds; ; {
+		batch := take()
 		in.observe(batch)
 		next.Batch, next.Last, next.CPU = batch, last, cpu.share()
 		if err := in.publish(ctx, &next); err != nil {
@@ -46,7 +46,7 @@ func (in *incarnation) ship() {
 		in.recorder.Recycle(batch.Records)
 		select {
 		case <-in.closing:
-			last = true
+			last, take = true, in.recorder.Take
 		case <-ticker.C:
 		}
 	}

@@ -285,13 +285,14 @@ func (r *Recorder) measure(call *agents.Call, outcome fabric.Outcome, at, servic
 	}
 }
 
+func (r *Recorder) secondAt(at time.Duration) int { return int(max(at-r.loadStart, 0) / time.Second) }
+
 // tallyAt is nil while latency is not being measured.
 func (r *Recorder) tallyAt(at time.Duration) *latency.Tally {
 	if r.loadStart == Forever {
 		return nil
 	}
-	second := int(max(at-r.loadStart, 0) / time.Second)
-	tallies := r.batch.Tallies
+	second, tallies := r.secondAt(at), r.batch.Tallies
 	if len(tallies) == 0 || tallies[len(tallies)-1].Second < second {
 		r.batch.Tallies = append(tallies, SecondTally{Second: second, Tally: new(latency.Tally)})
 	}
@@ -331,6 +332,23 @@ func (r *Recorder) Missed(calls int) {
 func (r *Recorder) Take() Batch {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
+	return r.take()
+}
+
+// TakeWholeSeconds leaves the tally of the second under way for a later batch. Nothing
+// can be made of it yet, and a tally costs as much to send as a thousand calls.
+func (r *Recorder) TakeWholeSeconds() Batch {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	batch := r.take()
+	_, now := r.config.Clock.Bounds()
+	if last := len(batch.Tallies) - 1; last >= 0 && batch.Tallies[last].Second == r.secondAt(now) {
+		r.batch.Tallies, batch.Tallies = []SecondTally{batch.Tallies[last]}, batch.Tallies[:last]
+	}
+	return batch
+}
+
+func (r *Recorder) take() Batch {
 	r.noticeSleep()
 	watermark, _ := r.config.Clock.Bounds()
 	watermark = min(watermark, r.held)

@@ -182,3 +182,29 @@ func TestABatchIsALineForEachTaskAndOneCall(t *testing.T) {
 		}
 	})
 }
+
+func TestASecondsTallyIsSentOnceItIsOver(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRecorder()
+		r.Permit(Forever)
+		// A call that hangs holds the watermark back, but no tally.
+		r.Begin(second)
+		var sent []string
+		note := func(batch Batch) {
+			for _, tally := range batch.Tallies {
+				sent = append(sent, fmt.Sprintf("%d calls of second %d", tally.Tally.Answered(), tally.Second))
+			}
+			sent = append(sent, fmt.Sprint(len(batch.Records)))
+		}
+		for range 4 {
+			time.Sleep(400 * time.Millisecond)
+			r.Begin(first)
+			r.End(first, &agents.Call{Op: fabric.OpGet})
+			note(r.TakeWholeSeconds())
+		}
+		note(r.Take())
+		if got := strings.Join(sent, ", "); got != "1, 1, 2 calls of second 0, 1, 1, 2 calls of second 1, 0" {
+			t.Error(got)
+		}
+	})
+}

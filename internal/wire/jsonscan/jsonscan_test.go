@@ -94,3 +94,15 @@ func FuzzScanner(f *testing.F) {
 	}
 	f.Fuzz(agreesWithTheLibrary)
 }
+
+func TestEscapesAreReadAtEveryPlaceInAWord(t *testing.T) {
+	pieces := []string{`\"`, `\"`, `\"`, `\"`, `\"`, "a", "a", "bc", "def", "ghijklm", "é", "\x7f", `\\`, `\n`, `\u0022`}
+	random := rand.New(rand.NewPCG(3, 4))
+	for range 20_000 {
+		text, kinds := `"`, len(pieces)-random.IntN(2)*3
+		for range random.IntN(30) {
+			text += pieces[random.IntN(kinds)]
+		}
+		agreesWithTheLibrary(t, text+[]string{`"`, `"        `, `\"`, "\t\"        ", `\`}[random.IntN(5)])
+	}
+}
