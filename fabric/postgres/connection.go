@@ -2,7 +2,6 @@ package postgres
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -23,11 +22,7 @@ import (
 // connection is a session with the server, or with a pooler in front of it.
 type connection struct {
 	*pgconn.PgConn
-	// socket is the connection under any TLS, and flush writes the messages that wait.
-	socket net.Conn
-	flush  func() error
-	// answered is when a prepared statement was last answered.
-	answered time.Time
+	line line
 	// pooled says that each transaction may get another of the server's sessions,
 	// which other clients use too. Nothing may then be left in it.
 	pooled bool
@@ -67,15 +62,12 @@ func connect(ctx context.Context, target fabric.Target, agent fabric.Agent, sett
 		conn, err := target.Dial(ctx, agent, address)
 		return socket.Direct(conn), err
 	}
-	session, err := pgconn.ConnectConfig(ctx, config)
-	if err != nil {
+	conn := &connection{prepared: map[string]*preparedStatement{}}
+	config.BuildFrontend = conn.line.open
+	if conn.PgConn, err = pgconn.ConnectConfig(ctx, config); err != nil {
 		return nil, classifyUnsent(err)
 	}
 	established.Store(true)
-	conn := &connection{PgConn: session, socket: session.Conn(), flush: session.Frontend().Flush, prepared: map[string]*preparedStatement{}}
-	if secure, is := conn.socket.(*tls.Conn); is {
-		conn.socket = secure.NetConn()
-	}
 	if err := conn.apply(ctx, settings); err != nil {
 		conn.Disconnect()
 		return nil, classifyUnsent(fmt.Errorf("first query after the login: %w", err))

@@ -3,14 +3,11 @@ package postgres
 import (
 	"context"
 	"errors"
-	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgproto3"
 
 	"github.com/leasesoak/leasesoak/fabric/internal/sqlqueue"
-	"github.com/leasesoak/leasesoak/internal/sys/monotonic"
-	"github.com/leasesoak/leasesoak/internal/wire/socket"
 )
 
 // preparedStatement keeps a statement's columns, which the server lets no change of a table alter.
@@ -37,10 +34,13 @@ func (c *connection) runPrepared(known *preparedStatement, r sqlqueue.Request) (
 	var read *rows
 	var reported error
 	completed := false
-	err := c.ask()
+	err := c.line.ask()
 	for err == nil {
-		var message pgproto3.BackendMessage
-		switch message, err = c.ReceiveMessage(context.Background()); message := message.(type) {
+		message := c.line.takeUsual(c.TxStatus())
+		if message == nil {
+			message, err = c.ReceiveMessage(context.Background())
+		}
+		switch message := message.(type) {
 		case *pgproto3.DataRow:
 			if read = read.add(message.Values); len(message.Values) != len(known.fields) {
 				err = errOtherColumns
@@ -52,7 +52,7 @@ func (c *connection) runPrepared(known *preparedStatement, r sqlqueue.Request) (
 		case *pgproto3.ErrorResponse:
 			reported = pgconn.ErrorResponseToPgError(message)
 		case *pgproto3.ReadyForQuery:
-			if c.answered = monotonic.Now(); reported != nil {
+			if c.line.noteAnswer(); reported != nil {
 				return nil, reported
 			} else if !completed {
 				// The statement is only a comment.
@@ -67,13 +67,4 @@ func (c *connection) runPrepared(known *preparedStatement, r sqlqueue.Request) (
 		return nil, reported
 	}
 	return nil, err
-}
-
-// ask sends the messages that wait. Only a fresh connection is left to wait for news, since the
-// server may have ended an idle one already, and behind a proxy nothing more would then come.
-func (c *connection) ask() error {
-	if time.Since(c.answered) > socket.FreshFor || c.Frontend().ReadBufferLen() > 0 {
-		return c.flush()
-	}
-	return socket.Ask(c.socket, c.flush)
 }

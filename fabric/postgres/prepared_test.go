@@ -12,12 +12,9 @@ import (
 
 	"github.com/leasesoak/leasesoak/fabric"
 	"github.com/leasesoak/leasesoak/fabric/internal/sqlqueue"
+	"github.com/leasesoak/leasesoak/fabric/internal/testserver"
 	"github.com/leasesoak/leasesoak/internal/wire/socket"
 )
-
-type agentsContext struct{ context.Context }
-
-func (agentsContext) EndsOnlyAtDeadline() {}
 
 // sendAsAgent runs a statement of one parameter, and puts all that came of it into words.
 func sendAsAgent(t *testing.T, conn *connection, statement *sqlqueue.Statement, value string, timeout time.Duration) (string, error) {
@@ -27,7 +24,7 @@ func sendAsAgent(t *testing.T, conn *connection, statement *sqlqueue.Statement, 
 	if strings.Contains(statement.SQL, "$1") {
 		request.Values = [][]byte{[]byte(value)}
 	}
-	reply, _, err := conn.Send(agentsContext{ctx}, request)
+	reply, _, err := conn.Send(testserver.AgentsContext{Context: ctx}, request)
 	if err != nil {
 		return err.Error(), err
 	}
@@ -58,13 +55,14 @@ func (s server) preparedAnswersAlike(t *testing.T) {
 		t.Fatal(err)
 	}
 	for sql, want := range map[string]string{
-		"SELECT '' AS a, NULL AS b, $1::text AS c":                         "SELECT 1|1|1|3 a= b=NULL c=2",
-		"SELECT n, repeat('x', 100) AS t FROM generate_series(1, $1) n":    "SELECT 2|1|2|2 n=1 t=" + long + " n=2 t=" + long,
-		"SELECT 1 AS a, 2 AS b, 3 AS c, 4 AS d, 5 AS e, $1::int AS \"Up\"": "|6 a=1 b=2 c=3 d=4 e=5 up=2",
-		"SELECT 1 WHERE $1::int < 0":                                       "SELECT 0|1|0|0",
-		"SELECT":                                                           "SELECT 1|1|1|0",
-		"DELETE FROM late":                                                 "DELETE 0|2|0|0",
-		"DO $$ BEGIN RAISE NOTICE 'hello'; END $$":                         "DO|0|0|0",
+		"SELECT '' AS a, NULL AS b, $1::text AS c":                           "SELECT 1|1|1|3 a= b=NULL c=2",
+		"SELECT n, repeat('x', 100) AS t FROM generate_series(1, $1) n":      "SELECT 2|1|2|2 n=1 t=" + long + " n=2 t=" + long,
+		"SELECT 1 AS a, 2 AS b, 3 AS c, 4 AS d, 5 AS e, $1::int AS \"Up\"":   "|6 a=1 b=2 c=3 d=4 e=5 up=2",
+		"SELECT n, repeat('x', 100) AS t FROM generate_series(1, 50 * $1) n": " n=99 t=" + long + " n=100 t=" + long,
+		"SELECT 1 WHERE $1::int < 0":                                         "SELECT 0|1|0|0",
+		"SELECT":                                                             "SELECT 1|1|1|0",
+		"DELETE FROM late":                                                   "DELETE 0|2|0|0",
+		"DO $$ BEGIN RAISE NOTICE 'hello'; END $$":                           "DO|0|0|0",
 		"-- nothing": "|0|0|0",
 		"SELECT 1 / (n - $1) FROM generate_series(1, 3) n": "SQLSTATE 22012",
 		"INSERT INTO late VALUES (1), (1) RETURNING n":     "SQLSTATE 23505",
@@ -74,6 +72,12 @@ func (s server) preparedAnswersAlike(t *testing.T) {
 			if got, _ := sendAsAgent(t, conn, statement, "2", time.Minute); !strings.Contains(got, want) || conn.Spent() {
 				t.Errorf("use %d of %s: got %q, want %q", use+1, sql, got, want)
 			}
+		}
+	}
+	begin, end := &sqlqueue.Statement{Name: "begin", SQL: "BEGIN"}, &sqlqueue.Statement{Name: "end", SQL: "END"}
+	for _, statement := range []*sqlqueue.Statement{begin, end, begin, end, begin, end} {
+		if got, _ := sendAsAgent(t, conn, statement, "", time.Minute); conn.InTransaction() != (statement == begin) {
+			t.Errorf("after %s, in a transaction: %v", got, conn.InTransaction())
 		}
 	}
 	counting := &sqlqueue.Statement{Name: "counting", SQL: "INSERT INTO late SELECT random() * 1e9 FROM generate_series(1, $1)"}

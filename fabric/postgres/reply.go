@@ -52,10 +52,13 @@ func (r *rows) reply(fields []sqlqueue.Field, counted *sqlqueue.Reply) *sqlqueue
 
 func readReply(result *pgconn.ResultReader) (*sqlqueue.Reply, error) {
 	var read *rows
+	var fields []sqlqueue.Field
 	for result.NextRow() {
+		if read == nil {
+			fields = fieldsOf(result.FieldDescriptions())
+		}
 		read = read.add(result.Values())
 	}
-	fields := fieldsOf(result.FieldDescriptions())
 	tag, err := result.Close()
 	if err != nil {
 		return nil, err

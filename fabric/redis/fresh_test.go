@@ -12,11 +12,6 @@ import (
 	"github.com/leasesoak/leasesoak/internal/wire/socket"
 )
 
-// agentsContext is as an agent's call has it.
-type agentsContext struct{ context.Context }
-
-func (agentsContext) EndsOnlyAtDeadline() {}
-
 func TestOnlyAFreshConnectionIsTrusted(t *testing.T) {
 	t.Parallel()
 	// The library does not look into a connection with TLS.
@@ -28,7 +23,7 @@ func TestOnlyAFreshConnectionIsTrusted(t *testing.T) {
 	poll := func(timeout time.Duration) fabric.Outcome {
 		ctx, cancel := context.WithTimeout(t.Context(), timeout)
 		defer cancel()
-		_, err := queue.ClaimNext(agentsContext{ctx}, time.Minute)
+		_, err := queue.ClaimNext(testserver.AgentsContext{Context: ctx}, time.Minute)
 		return fabric.OutcomeOf(err)
 	}
 	order := func(words ...any) {

@@ -25,11 +25,7 @@ type StoredHistogram struct {
 
 // Stored returns the histogram's stored form.
 func (h Histogram) Stored() StoredHistogram {
-	stored, used := StoredHistogram{Clamped: h.Clamped}, 0
-	for range h.All() {
-		used++
-	}
-	stored.Buckets = slices.Grow(stored.Buckets, used)
+	stored := StoredHistogram{Clamped: h.Clamped}
 	for bucket, count := range h.All() {
 		stored.Buckets = append(stored.Buckets, storedBucket{bucket.lowest(), count})
 	}

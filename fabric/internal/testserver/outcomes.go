@@ -217,3 +217,9 @@ func checkLostReply(t *testing.T, queue Queue, link *network) {
 		t.Fatalf("got a third task: %+v (%v)", answer, err)
 	}
 }
+
+// AgentsContext is as an agent's call has it, which lets a driver take its cheaper way.
+type AgentsContext struct{ context.Context }
+
+// EndsOnlyAtDeadline says that nothing cancels the call.
+func (AgentsContext) EndsOnlyAtDeadline() {}

@@ -16,6 +16,7 @@ import (
 	"github.com/leasesoak/leasesoak/internal/sys/monotonic"
 	"github.com/leasesoak/leasesoak/internal/sys/phrase"
 	"github.com/leasesoak/leasesoak/internal/wire/driverkit"
+	"github.com/leasesoak/leasesoak/internal/wire/socket"
 )
 
 // ErrTooLate is a call whose deadline had passed before it could be sent.
@@ -171,7 +172,7 @@ func (c *Client) exchange(ctx context.Context, held *link, request *Request, res
 	} else {
 		response.wire = append(response.wire, request.Body...)
 		var written, read int
-		switch written, read, err = held.exchange(response.wire); {
+		switch written, read, err = socket.Exchange(conn, response.wire, response.wire[:cap(response.wire)]); {
 		case written == 0:
 			return fmt.Errorf("%w: cannot send to %s: %s", fabric.ErrFailed, c.endpoint.address, cause(err))
 		case written < len(response.wire):

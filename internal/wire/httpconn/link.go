@@ -41,10 +41,6 @@ type link struct {
 	// request sent just as the server closes would have an unknown outcome.
 	maxIdle time.Duration
 	replica string
-	// write sends request through TLS, and says in written how much of it went.
-	write   func() error
-	request []byte
-	written int
 }
 
 func (l *link) connect(ctx context.Context, client *Client) error {
@@ -143,25 +139,6 @@ func (l *link) silent() bool {
 	_ = l.conn.SetReadDeadline(time.Now().Add(glance))
 	_, err := l.conn.Read(one[:])
 	return errors.Is(err, os.ErrDeadlineExceeded)
-}
-
-// exchange writes a request, and reads the start of its answer into the same room.
-func (l *link) exchange(request []byte) (written, read int, err error) {
-	if l.conn == l.plain {
-		return socket.Exchange(l.conn, request, request[:cap(request)])
-	}
-	if l.write == nil {
-		// It is made once, so that no call allocates.
-		l.write = func() (err error) {
-			l.written, err = l.conn.Write(l.request)
-			return err
-		}
-	}
-	l.request = request
-	if err, l.request = socket.Ask(l.plain, l.write), nil; err == nil {
-		read, err = l.conn.Read(request[:cap(request)])
-	}
-	return l.written, read, err
 }
 
 func (l *link) noteReply(keepAlive []byte) {

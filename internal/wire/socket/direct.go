@@ -26,7 +26,7 @@ func Direct(conn net.Conn) net.Conn {
 	}
 	d := &direct{Conn: tcp, raw: raw}
 	// Bound once here, so that no call allocates.
-	d.reading.try, d.writing.try, d.asking.try, d.tryExchange = d.reading.read, d.writing.write, d.asking.sendOnce, d.exchange
+	d.reading.try, d.writing.try, d.asking.try, d.tryExchange = d.reading.read, d.writing.write, d.asking.writeOnce, d.writeThenRead
 	d.reading.deadline.arm, d.writing.deadline.arm = tcp.SetReadDeadline, tcp.SetWriteDeadline
 	return d
 }
@@ -61,69 +61,6 @@ func (c rawConn) Write(try func(fd uintptr) bool) error {
 			return err
 		}
 	}
-}
-
-// Ask calls send, which writes a request. On a connection from [Direct] it then waits until there
-// is something to read or the connection fails, since a read straight after the write would
-// nearly always find nothing, at the price of a system call.
-func Ask(conn net.Conn, send func() error) error {
-	d, isDirect := conn.(*direct)
-	// A read that is under way would keep the request from being sent.
-	if !isDirect || !d.reading.TryLock() {
-		return send()
-	}
-	defer d.reading.Unlock()
-	d.asking.send, d.asking.err = send, nil
-	// Writing inside Read means that no arrival falls before the wait begins.
-	// Whatever ends the wait, the read that follows reports it.
-	_ = rawConn{d}.Read(d.asking.try)
-	d.asking.sendOnce(0)
-	return d.asking.err
-}
-
-// question is the request of an [Ask]. Its send is nil once it has been called.
-type question struct {
-	send func() error
-	err  error
-	try  func(fd uintptr) (finished bool)
-}
-
-func (q *question) sendOnce(uintptr) (finished bool) {
-	if q.send == nil {
-		return true
-	}
-	q.err, q.send = q.send(), nil
-	return q.err != nil
-}
-
-// Exchange is a write and then a read, and on a connection from [Direct] it is cheaper than an [Ask].
-// Nothing else may read or write meanwhile. The answer may take the request's place.
-func Exchange(conn net.Conn, request, answer []byte) (written, read int, err error) {
-	d, isDirect := conn.(*direct)
-	if !isDirect {
-		return finishExchange(conn, request, answer, 0)
-	}
-	w, r := &d.writing, &d.reading
-	w.data, w.done, w.errno, r.data, r.done = request, 0, 0, answer, 0
-	err = rawConn{d}.Read(d.tryExchange)
-	switch written, w.data = w.done, nil; {
-	case written == len(request):
-		read, err = d.endRead(err)
-	case err == nil && (w.errno == 0 || w.errno == syscall.EAGAIN):
-		return finishExchange(conn, request, answer, written)
-	default:
-		_, err = d.end("write", w, err)
-	}
-	return written, read, err
-}
-
-func (d *direct) exchange(fd uintptr) (finished bool) {
-	if w := &d.writing; w.done == 0 {
-		w.call(syscall.SYS_SENDTO, fd, syscall.MSG_NOSIGNAL)
-		return w.done < len(w.data)
-	}
-	d.reading.call(syscall.SYS_RECVFROM, fd, 0)
-	return d.reading.errno != syscall.EAGAIN
 }
 
 // transfer is the read or the write under way.

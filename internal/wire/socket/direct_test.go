@@ -2,13 +2,14 @@ package socket
 
 import (
 	"bytes"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
 	"net"
+	"net/http"
+	"net/http/httptest"
 	"os"
-	"runtime"
-	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -49,30 +50,6 @@ func TestAResetIsReportedAsTheNetPackageDoes(t *testing.T) {
 	}
 }
 
-func TestAQuestionIsSentOnceAndWaitsForItsAnswer(t *testing.T) {
-	near, far := mustPair(t)
-	var answered atomic.Bool
-	go func() {
-		if _, err := far.Read(make([]byte, 1)); err == nil {
-			answered.Store(true)
-			_, _ = far.Write([]byte("!"))
-		}
-	}()
-	sent := 0
-	send := func() error {
-		sent++
-		_, err := near.Write([]byte("?"))
-		return err
-	}
-	if err := Ask(near, send); err != nil || sent != 1 || runtime.GOOS == "linux" && !answered.Load() {
-		t.Errorf("sent %d times, and answered: %v; %v", sent, answered.Load(), err)
-	}
-	_ = near.SetDeadline(time.Now())
-	if err := Ask(near, send); !errors.Is(err, os.ErrDeadlineExceeded) || sent != 2 {
-		t.Errorf("past the deadline, sent %d times: %v", sent, err)
-	}
-}
-
 func mustPair(t *testing.T) (near, far net.Conn) {
 	near, far, stop, err := pair()
 	if err != nil {
@@ -82,10 +59,27 @@ func mustPair(t *testing.T) (near, far net.Conn) {
 	return near, far
 }
 
+// secure returns the two ends of TLS over a connection.
+func secure(t *testing.T, near, far net.Conn) (_, _ net.Conn) {
+	borrowed := httptest.NewTLSServer(nil)
+	defer borrowed.Close()
+	trusting := borrowed.Client().Transport.(*http.Transport).TLSClientConfig.Clone()
+	trusting.ServerName = "127.0.0.1"
+	client, server := tls.Client(near, trusting), tls.Server(far, borrowed.TLS)
+	go func() { _ = server.Handshake() }()
+	if err := client.Handshake(); err != nil {
+		t.Fatal(err)
+	}
+	return client, server
+}
+
 func TestAnExchangeSendsAllOfARequestOnce(t *testing.T) {
 	// The larger does not fit a socket's buffer.
-	for _, size := range []int{100, 16 << 20} {
+	for i, size := range []int{100, 16 << 20, 100, 16 << 20} {
 		near, far := mustPair(t)
+		if i >= 2 {
+			near, far = secure(t, near, far)
+		}
 		request := bytes.Repeat([]byte("0123456789"), size/10)
 		got := make([]byte, len(request))
 		go func(want []byte) {
