@@ -94,7 +94,13 @@ func BenchmarkAgainstPorcupine(b *testing.B) {
 	}
 	for b.Loop() {
 		add(&ours, measure(b, func() {
-			if got := findings(judge(history.Header{Complete: true}, records)); got != "" {
+			// The judge hands over a tick's records at a time: these are a fifth of a second's.
+			c := check.New(history.Header{Complete: true})
+			for batch := range slices.Chunk(records, 10_000) {
+				c.AddAll(batch)
+			}
+			c.Finish()
+			if got := findings(c.Report()); got != "" {
 				b.Fatalf("found %q", got)
 			}
 		}))
