@@ -118,8 +118,11 @@ type searched struct {
 	rounds          [][]series.Trial
 }
 
-// search runs a whole search. Slowness, if set, multiplies the service time at each moment of it.
-func (sh shape) search(t *testing.T, base *scenario.Scenario, slowness func(time.Duration) float64) (s searched) {
+// slowness multiplies the service time at some moment of a trial, which began at some moment of the search.
+type slowness func(began, since time.Duration) float64
+
+// search runs a whole search. Slowness may be nil.
+func (sh shape) search(t *testing.T, base *scenario.Scenario, slowness slowness) (s searched) {
 	var rounds [][]series.Trial
 	for next := New(base).Next(nil); len(next) > 0; next = New(base).Next(rounds) {
 		tried := parse(t, next[0].YAML())
@@ -128,7 +131,7 @@ func (sh shape) search(t *testing.T, base *scenario.Scenario, slowness func(time
 			var began time.Time
 			server.Slowness = func() float64 {
 				began = cmp.Or(began, time.Now())
-				return slowness(s.took + time.Since(began))
+				return slowness(s.took, time.Since(began))
 			}
 		}
 		found, took := soak(t, server, tried)
@@ -320,15 +323,15 @@ func TestARampIsNotReadFromDeepInOverload(t *testing.T) {
 }
 
 // wandering returns a slowness that moves between 1 and its worst, at random times about so far apart.
-func wandering(seed uint64, worst float64, apart time.Duration) func(time.Duration) float64 {
+func wandering(seed uint64, worst float64, apart time.Duration) slowness {
 	random := rand.New(rand.NewPCG(seed, 4))
 	var until time.Duration
-	var slowness float64
-	return func(at time.Duration) float64 {
-		for at >= until {
-			until, slowness = until+time.Duration(random.ExpFloat64()*float64(apart)), 1+random.Float64()*(worst-1)
+	var factor float64
+	return func(began, since time.Duration) float64 {
+		for began+since >= until {
+			until, factor = until+time.Duration(random.ExpFloat64()*float64(apart)), 1+random.Float64()*(worst-1)
 		}
-		return slowness
+		return factor
 	}
 }
 

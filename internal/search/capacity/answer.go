@@ -34,7 +34,10 @@ func (l *loadSearch) aimAt(margin float64) float64 {
 }
 
 // margin is the share by which the answer is to lie under the estimate.
-func (l *loadSearch) margin() float64 { return max(l.precision/2, sureErrors*l.limit.spread) }
+func (l *loadSearch) margin() float64 { return max(l.leastMargin(), sureErrors*l.limit.spread) }
+
+// leastMargin is over half the precision, since it is worse to answer too much than too little.
+func (p *plan) leastMargin() float64 { return 0.6 * p.precision }
 
 // answer returns the load nearest the aim of those that are confirmed, or nil. A load is
 // confirmed once it has held in full, and no lighter one counts as too much.

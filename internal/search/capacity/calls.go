@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"time"
 
 	"gonum.org/v1/gonum/stat"
 
@@ -50,7 +51,7 @@ func (p *plan) measureCalls(steps []step) callFlow {
 			return point.P50 >= 2*quickest+result.Millis(f.lease()/100) || point.ErrorsPerSecond >= point.CallsPerSecond/50
 		})
 		if s.Outcome == result.StepRamp {
-			points = beforeThrashing(points)
+			points = beforeThrashing(shallow(points, 2*quickest+result.Millis(f.shallowWait())))
 		}
 		queued := stretch{step: &s}
 		for _, point := range points {
@@ -62,7 +63,7 @@ func (p *plan) measureCalls(steps []step) callFlow {
 			best = max(best, s.CallsPerSecond)
 		}
 	}
-	if f.ceiling, f.spread = ceilingOf(slices.Clone(f.stretches)); f.ceiling == 0 {
+	if f.ceiling, f.spread = ceilingOf(f.stretches); f.ceiling == 0 {
 		return f
 	}
 	light := slices.DeleteFunc(slices.Clone(steps), func(s step) bool {
@@ -107,10 +108,22 @@ func (f *callFlow) keepToOverload() {
 			}
 		}
 		before = f.ceiling
-		if ceiling, spread := ceilingOf(slices.Clone(stretches)); ceiling > 0 {
+		if ceiling, spread := ceilingOf(stretches); ceiling > 0 {
 			f.ceiling, f.spread = ceiling, spread
 		}
 	}
+}
+
+// shallowWait is a wait for answers under which idle agents poll so much less that the load is about 5% short.
+func (p *plan) shallowWait() time.Duration { return p.base.Poll.Of(p.lease()) / 6 }
+
+// shallow returns a ramp's queued points until its median latency passed a limit, if those are enough to count.
+// Deeper in overload the calls are another mix, with fewer polls.
+func shallow(queued []result.Point, limit float64) []result.Point {
+	if end := slices.IndexFunc(queued, func(point result.Point) bool { return point.P50 > limit }); end >= 2*fewestQueued {
+		return queued[:end]
+	}
+	return queued
 }
 
 // beforeThrashing returns the first half of a ramp's queued points, if the target got

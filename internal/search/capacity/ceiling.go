@@ -40,7 +40,8 @@ func (s *step) split(queues func(result.Point) bool) (free, queued []result.Poin
 // ceilingOf returns the most that the target gets through in a second, and its standard
 // error as a share of that. Both are zero if nothing queued.
 func ceilingOf(stretches []stretch) (ceiling, spread float64) {
-	stretches = slices.DeleteFunc(stretches, func(s stretch) bool { return len(s.counts) < fewestQueued })
+	stretches = slices.DeleteFunc(slices.Clone(stretches), func(s stretch) bool { return len(s.counts) < fewestQueued })
+	stretches = withoutOutdoneRamps(stretches)
 	if len(stretches) == 0 {
 		return 0, 0
 	}
@@ -70,6 +71,21 @@ func ceilingOf(stretches []stretch) (ceiling, spread float64) {
 		return 0, 0
 	}
 	return ceiling, deviation / math.Sqrt(float64(len(counts))) / ceiling
+}
+
+// withoutOutdoneRamps drops the ramps that the latest contradicts, since that one was nearer the limit.
+func withoutOutdoneRamps(stretches []stretch) []stretch {
+	isRamp := func(s stretch) bool { return s.Outcome == result.StepRamp }
+	for _, latest := range slices.Backward(stretches) {
+		if isRamp(latest) {
+			mean, deviation := stat.MeanStdDev(latest.counts, nil)
+			return slices.DeleteFunc(stretches, func(s stretch) bool {
+				byChance := deviation * math.Sqrt(1/float64(len(s.counts))+1/float64(len(latest.counts)))
+				return isRamp(s) && math.Abs(stat.Mean(s.counts, nil)-mean) > 3*byChance+countError*mean
+			})
+		}
+	}
+	return stretches
 }
 
 // countable returns the trials whose work follows from their load, and that measured the target.

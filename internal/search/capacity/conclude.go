@@ -177,7 +177,7 @@ func (l *loadSearch) unsure() string {
 	case len(ceilings) > 0 && slices.Max(ceilings) > slices.Min(ceilings)*(1+l.precision):
 		why = fmt.Sprintf("the target was unsteady: with calls queueing, it answered %s a second in one trial and %s in another",
 			figure(slices.Max(ceilings)), figure(slices.Min(ceilings)))
-	case l.margin() > l.precision/2:
+	case l.margin() > l.leastMargin():
 		why = l.limit.basis + " varied too much"
 	default:
 		why = "there was no time for more trials"

@@ -15,8 +15,8 @@ func (l *loadSearch) probe() (float64, time.Duration) {
 		return l.high.load, l.briefly(l.high.load, longestStep)
 	}
 	if load := l.loadToSample(); load > 0 {
-		length := max(l.briefly(load/sampleLengths, longestSample), longestStep)
-		if l.inFull() <= usualTime/usualDurations {
+		length := l.briefly(load/sampleLengths, longestSample)
+		if l.inFull() <= length*3/2 {
 			// For a few seconds more, it is also an answer to fall back on.
 			length = max(length, l.inFull())
 		}
@@ -78,7 +78,7 @@ func (l *loadSearch) loadToSample() float64 {
 	return load
 }
 
-func (l *loadSearch) isSharp() bool { return enoughErrors*l.limit.spread <= l.precision/2 }
+func (l *loadSearch) isSharp() bool { return enoughErrors*l.limit.spread <= l.leastMargin() }
 
 // answerOrAim returns the load that the bracket is to start from.
 func (l *loadSearch) answerOrAim() float64 {
@@ -96,7 +96,7 @@ func (l *loadSearch) loadBesideEstimate() float64 {
 	if l.limit.isLine() && !l.isOnAim(l.answer()) {
 		lower = l.aimAt(l.precision / 2)
 		upper = l.within(l.upperEnd(lower))
-	} else if !l.limit.isLine() && l.margin() > l.precision/2 && (!l.isOnAim(l.answer()) || upper <= l.limit.load) {
+	} else if !l.limit.isLine() && l.margin() > l.leastMargin() && (!l.isOnAim(l.answer()) || upper <= l.limit.load) {
 		upper = l.within(max(upper, l.round(l.limit.load*(1+0.8*l.margin()))))
 	}
 	switch {
@@ -142,7 +142,10 @@ func (l *loadSearch) loadToBracket() float64 {
 		load = min(to/l.stride(to, stepDown), l.below(to))
 	case l.high.load > l.low.load*(1+0.6*l.precision):
 		from, to = l.low.load, l.high.load
-		load = math.Sqrt(from * to)
+		if load = math.Sqrt(from * to); l.high.failed[0].guess > 0 {
+			// A ramp ends far above the limit.
+			load = min(load, from*l.stride(from, stepUp))
+		}
 	default:
 		return 0
 	}

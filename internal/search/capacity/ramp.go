@@ -13,17 +13,30 @@ import (
 )
 
 const (
-	// A ramp doubles its load this many times, each in as long as the briefest step measures.
-	doublings = 5
 	mostRamps = 4
 	// rampBack is the factor by which a ramp starts lower than one that began too high.
 	rampBack = 4
 	// guessError is the factor by which a ramp's guess may be off either way.
 	guessError = 1.3
+	// gentleStart is the share of an estimate from which a gentle ramp rises.
+	gentleStart = 0.95
+)
+
+// slope is the factors by which a ramp's load rises, each over so many of the briefest steps.
+type slope struct {
+	factors []float64
+	steps   time.Duration
+}
+
+// A steep ramp finds the limit roughly. It is soon deep in overload, and what it does to a target
+// depends on how it got there. A gentle one then passes the limit at a percent a second, as a steady load would meet it.
+var (
+	steep  = slope{[]float64{2, 2, 2, 2, 2}, 1}
+	gentle = slope{[]float64{1.12, 1.25, 1.5}, 2}
 )
 
 // ramp returns a trial whose load rises until something gives way. It is nil if there is no room to rise.
-func (p *plan) ramp(from float64, number int) *scenario.Scenario {
+func (p *plan) ramp(from float64, rising slope, number int) *scenario.Scenario {
 	if p.base.Target.IsLibrary() && !p.byRate {
 		// A library's slots are fixed when its consumers start.
 		return nil
@@ -31,10 +44,10 @@ func (p *plan) ramp(from float64, number int) *scenario.Scenario {
 	var ramp *scenario.Scenario
 	agents, rate := p.scaled(from)
 	phases := []scenario.Phase{{Name: warmUp, Duration: p.span(p.warmUp()), Agents: agents, Rate: rate}}
-	for load := from; load < p.most && len(phases) <= doublings; {
-		load = p.within(p.round(2 * load))
+	for load := from; load < p.most && len(phases) <= len(rising.factors); {
+		load = p.within(max(p.round(rising.factors[len(phases)-1]*load), p.above(load)))
 		agents, rate = p.scaled(load)
-		phases = append(phases, scenario.Phase{Name: ramping, Duration: p.span(p.briefly(load, 0)), Agents: agents, Rate: rate, Ramp: true})
+		phases = append(phases, scenario.Phase{Name: ramping, Duration: p.span(rising.steps * p.briefly(load, 0)), Agents: agents, Rate: rate, Ramp: true})
 		longer := p.trial(load, number, slices.Clone(phases))
 		// A run is refused if its peak could take too many files, though a ramp may never get there.
 		if cohort.FilesFor(longer, fabric.Profile{Lease: p.lease(), ConnectionPerClient: true}, 1).Check() != nil {

@@ -39,6 +39,8 @@ type loadSearch struct {
 	// guess is that of the latest ramp, and ramps is how many there have been.
 	guess float64
 	ramps int
+	// rampedGently says that one of them was gentle.
+	rampedGently bool
 }
 
 func (p *plan) replay(rounds [][]series.Trial) *loadSearch {
@@ -53,19 +55,20 @@ func (p *plan) replay(rounds [][]series.Trial) *loadSearch {
 		s := l.judge(trial)
 		if steps = append(steps, s); s.Outcome == result.StepRamp {
 			l.guess, l.ramps = s.guess, l.ramps+1
+			l.rampedGently = l.rampedGently || l.loadAt(&s, (l.warmUp()+l.briefly(s.Load, 0)).Seconds()) < guessError*l.loadAt(&s, 0)
 		}
 	}
 	l.weigh(steps)
-	if l.high == nil && l.low != nil && l.low.load < l.most && !l.hasTimeFor(longestStep, l.inFull()) {
+	if l.high == nil && l.heaviestHeld() < l.most && (l.rampedGently && l.limit.load > 0 || l.low != nil && !l.hasTimeFor(longestStep, l.inFull())) {
 		l.endAtRamp()
 	}
 	return l
 }
 
-// endAtRamp makes the load at which a ramp gave way the high end, for want of time to find a lower one.
+// endAtRamp makes the load at which a ramp gave way the high end, until a step has failed.
 func (l *loadSearch) endAtRamp() {
 	for _, s := range slices.Backward(l.steps) {
-		if s.guess > 0 && s.Load > l.low.load {
+		if s.guess > 0 && s.Load > l.heaviestHeld() {
 			s.blame()
 			l.high = &level{load: s.Load, failed: []step{s}}
 			l.levels = append(l.levels, l.high)
@@ -116,10 +119,16 @@ func (l *loadSearch) shouldHold(load float64) bool {
 
 // next returns the trial to run, unless the answer is confirmed.
 func (l *loadSearch) next() *scenario.Scenario {
+	var ramp *scenario.Scenario
 	if from, due := l.rampFrom(); due {
-		if ramp := l.ramp(from, len(l.steps)); ramp != nil {
-			return ramp
+		ramp = l.ramp(from, steep, len(l.steps))
+	} else if l.needsGentleRamp() {
+		if ramp = l.ramp(l.within(l.round(gentleStart*l.limit.load)), gentle, len(l.steps)); ramp != nil {
+			ramp.Thresholds = append(ramp.Thresholds, l.callsSign(l.window())...)
 		}
+	}
+	if ramp != nil {
+		return ramp
 	}
 	load, length := l.nextLoad()
 	if load == 0 {
@@ -150,8 +159,15 @@ func (l *loadSearch) rampFrom() (load float64, due bool) {
 	return l.low.load, l.low.load > max(l.guess, l.lowest)*guessError && l.hasTimeFor(full, full, full)
 }
 
-// nextLoad returns a load and for how long to measure it, or zero. While it narrows the
-// bracket, it keeps time for a full trial of the answer, and for another should that fail.
+// needsGentleRamp reports whether a ceiling rests on a steep ramp alone, and no threshold is about to bind first.
+func (l *loadSearch) needsGentleRamp() bool {
+	last := l.last()
+	return l.limit.load > 0 && !l.limit.isLine() && l.high == nil && !l.rampedGently && l.heaviestHeld() < gentleStart*l.limit.load &&
+		(last.Outcome == result.StepRamp || last.Outcome == result.StepHeld && l.thresholdShare(&last) < 1.0/nearFactor) &&
+		l.hasTimeFor(gentle.steps*l.briefly(l.limit.load, 0), l.inFull())
+}
+
+// nextLoad returns a load and for how long to measure it, or zero.
 func (l *loadSearch) nextLoad() (float64, time.Duration) {
 	if load := l.loadAfterLoss(); load > 0 {
 		return load, l.briefly(load, longestStep)
@@ -162,14 +178,14 @@ func (l *loadSearch) nextLoad() (float64, time.Duration) {
 	if l.failsInTime() {
 		length = max(length, l.inFull())
 	}
-	onAim := l.isOnAim(answer)
-	// A ceiling needs few probes, so its full trial comes while there is time for a second.
-	early := answer == nil || !onAim && l.lowest > 0 && !l.limit.isLine()
-	var reserved []time.Duration
-	if early {
-		reserved = []time.Duration{full, full}
+	// Time is kept for a full trial of the answer. Until there is one, and for a ceiling that needs
+	// few probes, it is also kept for a second.
+	onAim, reserved := l.isOnAim(answer), []time.Duration{full}
+	if answer == nil || !onAim && l.lowest > 0 && !l.limit.isLine() {
+		reserved = append(reserved, full)
 	}
-	if briefest := l.briefly(probe, 0); !l.failsInTime() && !l.calls.needsSample() && !l.hasTimeFor(append(reserved, length)...) && l.hasTimeFor(append(reserved, briefest)...) {
+	fits := func(length time.Duration) bool { return l.hasTimeFor(append(reserved, length)...) }
+	if briefest := l.briefly(probe, 0); !l.failsInTime() && !l.calls.needsSample() && (!onAim && !fits(length) && fits(briefest) || !l.hasTimeFor(length)) {
 		length = briefest
 	}
 	switch {
@@ -181,14 +197,10 @@ func (l *loadSearch) nextLoad() (float64, time.Duration) {
 		return probe, length
 	case aim == 0 || l.high != nil && aim >= l.high.load:
 		return 0, 0
-	case early && probe > 0 && l.hasTimeFor(length, full, full):
+	case probe > 0 && fits(length):
 		return probe, length
-	case early && l.hasTimeFor(full, full):
-		return aim, full
 	case answer == nil:
 		return l.lastChance(aim, 0), full
-	case probe > 0 && l.hasTimeFor(length, full):
-		return probe, length
 	case !onAim && l.hasTimeFor(full):
 		return l.lastChance(aim, answer.load), full
 	case probe > 0 && l.limit.load == 0 && l.high.load > l.upperEnd(probe) && probe > answer.load && l.hasTimeFor(full):
@@ -216,6 +228,8 @@ func (l *loadSearch) lastChance(aim, confirmed float64) float64 {
 		return min(aim, max(l.round(worst*(1-l.precision)), l.round(math.Sqrt(confirmed*aim)), l.above(confirmed)))
 	case l.limit.load > 0 && !surprised && l.hasTimeFor(0):
 		return aim
+	case l.limit.load > 0 && l.hasTimeFor(0):
+		return l.within(l.round(min(aim, l.lowest/firstStride, l.high.load/firstStride)))
 	}
 	return l.within(l.round(min(aim, retreat*l.high.load, cmp.Or(l.lowest/firstStride, aim))))
 }

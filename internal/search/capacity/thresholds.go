@@ -46,22 +46,28 @@ func (l *loadSearch) queueSigns(length time.Duration) (signs []scenario.Threshol
 	if length <= max(window, longestStep) || len(l.base.Faults) > 0 {
 		return nil
 	}
-	sign := func(measure string, wait time.Duration) {
-		signs = append(signs, scenario.Threshold{Rule: fmt.Sprintf("%s < %dms", measure, wait.Milliseconds()+1), Window: l.span(window), Stop: true})
-	}
-	if l.calls.sampled {
-		// Idle agents that wait this long poll so much less that the load is about 5% short.
-		sign(callsQueue, time.Duration(2*l.calls.calm*float64(time.Millisecond))+l.base.Poll.Of(l.lease())/6)
-	}
+	signs = l.callsSign(window)
 	countable := l.countable(l.steps)
 	if slices.ContainsFunc(countable, func(s step) bool {
 		return s.Outcome == result.StepHeld && float64(s.trial.Result.Load.Pickup.Count) > fewestTasks*s.seconds
 	}) {
 		// A backlog that grew to this within the step would be three times what is allowed.
 		piledUp := max(time.Duration(3*mostPiledUp*float64(length)), l.lease()/2)
-		sign(tasksQueue, time.Duration(3*calmWait(countable)*float64(time.Second))+piledUp)
+		signs = append(signs, l.sign(tasksQueue, time.Duration(3*calmWait(countable)*float64(time.Second))+piledUp, window))
 	}
 	return signs
+}
+
+// callsSign ends a trial once the queue of calls is no longer shallow, if a light load has been tried to tell that by.
+func (l *loadSearch) callsSign(window time.Duration) []scenario.Threshold {
+	if !l.calls.sampled {
+		return nil
+	}
+	return []scenario.Threshold{l.sign(callsQueue, time.Duration(2*l.calls.calm*float64(time.Millisecond))+l.shallowWait(), window)}
+}
+
+func (p *plan) sign(measure string, wait, window time.Duration) scenario.Threshold {
+	return scenario.Threshold{Rule: fmt.Sprintf("%s < %dms", measure, wait.Milliseconds()+1), Window: p.span(window), Stop: true}
 }
 
 // rampLooseness keeps one stall from ending a ramp.
