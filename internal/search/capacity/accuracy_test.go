@@ -160,6 +160,47 @@ type target struct {
 	shape
 }
 
+// inTheRamp has a server be so much slower in the first trial alone.
+func inTheRamp(factor float64) slowness {
+	return func(began, _ time.Duration) float64 {
+		if began == 0 {
+			return factor
+		}
+		return 1
+	}
+}
+
+// A real server's speed in a steep ramp is not what it has under a steady load.
+func TestAMisleadingRampDoesNotMoveTheAnswer(t *testing.T) {
+	t.Parallel()
+	base, server := parse(t, []byte(starter)), shape{Slots: 4, Service: 6 * ms, Thrashes: true}
+	truth := server.truth(t, base)
+	for _, factor := range []float64{1.25, 0.9} {
+		found := server.search(t, base, inTheRamp(factor))
+		share := found.answer() / truth
+		t.Logf("after a ramp %v times as slow: %.3f in %.0f s", factor, share, found.took.Seconds())
+		if share < 0.95 || share > 1 || found.Capacity.Unsure != "" || found.took > 3*time.Minute {
+			t.Errorf("%q: %+v", found.Reasons, found.Capacity.Steps)
+		}
+	}
+}
+
+// This server sheds too few calls to fail a load that is 3% too much.
+func TestASampleComesBeforeTheAnswerThoughTimeIsShort(t *testing.T) {
+	t.Parallel()
+	base, server := parse(t, []byte(starter)), shape{Slots: 2, Service: 2 * ms, Sheds: true}
+	var rounds [][]series.Trial
+	for number, load := range []float64{368, 397, 429} {
+		tried := parse(t, newPlan(base).step(load, number, 6*time.Second).YAML())
+		found, _ := soak(t, testqueue.New(testqueue.Shape(server), 1), tried)
+		rounds = append(rounds, []series.Trial{{Folder: fmt.Sprint(number), Scenario: tried, Result: found}})
+	}
+	l := newPlan(parse(t, []byte(starter+"capacity: {within: 145s}\n"))).replay(rounds)
+	if load, _ := l.nextLoad(); load == 0 || load > lightShare*368 {
+		t.Errorf("next is %v", load)
+	}
+}
+
 func builtIn() string {
 	text, _ := configs.Scenario("capacity")
 	return string(text)

@@ -79,3 +79,9 @@ func (l *loadSearch) hasTimeFor(lengths ...time.Duration) bool {
 	}
 	return needed <= l.allowed() && len(l.steps)+len(lengths) <= mostTrials+4*l.confirm
 }
+
+// longestInTime is the most of a full trial, in whole seconds, that there is time left to measure.
+func (l *loadSearch) longestInTime() time.Duration {
+	spent, _ := l.spent()
+	return min(l.inFull(), (l.allowed() - spent - l.cost(0)).Truncate(time.Second))
+}

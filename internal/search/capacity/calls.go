@@ -66,8 +66,15 @@ func (p *plan) measureCalls(steps []step) callFlow {
 	if f.ceiling, f.spread = ceilingOf(f.stretches); f.ceiling == 0 {
 		return f
 	}
+	// A target that collapses in overload gets through more before it does.
+	most := max(f.ceiling, best)
+	for _, s := range f.stretches {
+		if len(s.counts) >= fewestQueued {
+			most = max(most, stat.Mean(s.counts, nil))
+		}
+	}
 	light := slices.DeleteFunc(slices.Clone(steps), func(s step) bool {
-		return s.Outcome != result.StepHeld || s.CallsPerSecond > lightShare*max(f.ceiling, best)
+		return s.Outcome != result.StepHeld || s.CallsPerSecond > lightShare*most
 	})
 	if f.sampled = len(light) > 0; f.sampled {
 		f.calm = slices.MinFunc(light, func(a, b step) int { return cmp.Compare(a.P50, b.P50) }).P50

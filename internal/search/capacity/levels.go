@@ -14,6 +14,9 @@ type level struct {
 	held, failed []step
 }
 
+// isRamp reports whether a ramp stands in for a step that failed.
+func (r *level) isRamp() bool { return r.failed[0].guess > 0 }
+
 func held(r *level) []step   { return r.held }
 func failed(r *level) []step { return r.failed }
 

@@ -10,17 +10,18 @@ import (
 // probe returns the load that would say most of the limit, and for how long to measure
 // it. It is zero once the limit is known well enough.
 func (l *loadSearch) probe() (float64, time.Duration) {
-	if l.high != nil && len(l.high.failed) < min(l.confirm, 2) && l.surprises() {
+	sample := l.loadToSample()
+	if (sample == 0 || l.low == nil) && l.high != nil && len(l.high.failed) < min(l.confirm, 2) && l.surprises() {
 		// One stall would send the whole search the wrong way.
 		return l.high.load, l.briefly(l.high.load, longestStep)
 	}
-	if load := l.loadToSample(); load > 0 {
-		length := l.briefly(load/sampleLengths, longestSample)
+	if sample > 0 {
+		length := l.briefly(sample/sampleLengths, longestSample)
 		if l.inFull() <= length*3/2 {
 			// For a few seconds more, it is also an answer to fall back on.
 			length = max(length, l.inFull())
 		}
-		return load, length
+		return sample, length
 	}
 	load := l.loadToBracket()
 	if l.limit.load > 0 {
@@ -104,7 +105,7 @@ func (l *loadSearch) loadBesideEstimate() float64 {
 		return 0
 	case l.high == nil && l.low != nil && l.low.load >= min(upper, l.limit.load):
 		return l.within(max(upper, l.upperEnd(l.low.load)))
-	case l.high != nil && l.low != nil && l.low.load >= upper:
+	case l.high != nil && l.low != nil && (l.low.load >= upper || l.high.isRamp() && l.low.load >= l.upperEnd(lower)):
 		return l.loadToBracket()
 	case l.high == nil || l.high.load > max(upper, l.upperEnd(lower)):
 		return upper
@@ -142,7 +143,7 @@ func (l *loadSearch) loadToBracket() float64 {
 		load = min(to/l.stride(to, stepDown), l.below(to))
 	case l.high.load > l.low.load*(1+0.6*l.precision):
 		from, to = l.low.load, l.high.load
-		if load = math.Sqrt(from * to); l.high.failed[0].guess > 0 {
+		if load = math.Sqrt(from * to); l.high.isRamp() {
 			// A ramp ends far above the limit.
 			load = min(load, from*l.stride(from, stepUp))
 		}
@@ -194,5 +195,5 @@ func (l *loadSearch) loadToAgree() float64 {
 // default one is enough, if an estimate accounts for it. A ramp is none of them.
 func (l *loadSearch) failuresAgree(upTo float64) bool {
 	accounted := l.base.Capacity.Confirm == 0 && l.limit.load > 0 && l.high.load > l.limit.load
-	return l.high.failed[0].guess == 0 && (accounted || l.count(l.high.load, upTo, failed) >= l.confirm)
+	return !l.high.isRamp() && (accounted || l.count(l.high.load, upTo, failed) >= l.confirm)
 }

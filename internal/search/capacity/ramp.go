@@ -111,3 +111,8 @@ func (p *plan) loadAt(s *step, seconds float64) float64 {
 	}
 	return p.most
 }
+
+// isGentle tells a ramp by how far it had risen when a steep one would have doubled.
+func (p *plan) isGentle(ramp *step) bool {
+	return p.loadAt(ramp, (p.warmUp()+p.briefly(ramp.Load, 0)).Seconds()) < guessError*p.loadAt(ramp, 0)
+}

@@ -158,13 +158,16 @@ func TestOneStallDoesNotChangeTheAnswer(t *testing.T) {
 }
 
 func TestTheFirstLimitIsNamed(t *testing.T) {
-	for settings, want := range map[string]result.Outcome{
-		"thresholds: [{rule: heartbeat.p99 < 10ms}]": result.StepThreshold,
-		"thresholds: [{rule: error_rate < 1%}]":      result.StepSaturated,
-	} {
-		if limit := (queue{tasks: 300}).search(t, settings).Capacity.Limit; limit.Outcome != want {
-			t.Errorf("%s: %+v, want %v", settings, limit, want)
+	if limit := (queue{tasks: 300}).search(t, "thresholds: [{rule: heartbeat.p99 < 10ms}]").Capacity.Limit; limit.Outcome != result.StepThreshold {
+		t.Errorf("%+v, want a threshold", limit)
+	}
+	// Calls can queue while no task does.
+	if limit := (queue{tasks: 300, meddle: past(0, func(found *result.Result) {
+		for i := range found.Timeline {
+			found.Timeline[i].Backlog = 0
 		}
+	})}).search(t, "thresholds: [{rule: error_rate < 1%}]").Capacity.Limit; limit.Outcome != result.StepSaturated {
+		t.Errorf("%+v, want saturation", limit)
 	}
 	// Tasks can pile up while every call is prompt. Those that are never created leave no backlog.
 	for want, shown := range map[result.Outcome]float64{result.StepBacklog: 1, result.StepRate: 0} {
