@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"os"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgproto3"
 
 	"github.com/leasesoak/leasesoak/fabric"
 	"github.com/leasesoak/leasesoak/fabric/internal/sqlqueue"
@@ -22,7 +24,7 @@ import (
 // connection is a session with the server, or with a pooler in front of it.
 type connection struct {
 	*pgconn.PgConn
-	line line
+	line *line
 	// pooled says that each transaction may get another of the server's sessions,
 	// which other clients use too. Nothing may then be left in it.
 	pooled bool
@@ -63,7 +65,11 @@ func connect(ctx context.Context, target fabric.Target, agent fabric.Agent, sett
 		return socket.Direct(conn), err
 	}
 	conn := &connection{prepared: map[string]*preparedStatement{}}
-	config.BuildFrontend = conn.line.open
+	config.BuildFrontend = func(reader io.Reader, writer io.Writer) *pgproto3.Frontend {
+		// Each host that is tried gets its own, since the library says goodbye to one in the background.
+		conn.line = newLine(reader, writer.(net.Conn))
+		return conn.line.messages
+	}
 	if conn.PgConn, err = pgconn.ConnectConfig(ctx, config); err != nil {
 		return nil, classifyUnsent(err)
 	}

@@ -33,10 +33,10 @@ type line struct {
 	room      [512]byte
 }
 
-// open is a [pgconn.BuildFrontendFunc].
-func (l *line) open(reader io.Reader, conn io.Writer) *pgproto3.Frontend {
-	l.reader, l.conn, l.messages = reader, conn.(net.Conn), pgproto3.NewFrontend(l, l)
-	return l.messages
+func newLine(reader io.Reader, conn net.Conn) *line {
+	l := &line{conn: conn, reader: reader}
+	l.messages = pgproto3.NewFrontend(l, l)
+	return l
 }
 
 // ask sends the messages that wait. Only a fresh connection is left to wait for news, since the

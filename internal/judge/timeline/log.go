@@ -75,16 +75,16 @@ func (l *Log) rewind() error {
 	}
 	var reached time.Duration
 	for text := range bytes.Lines(lines) {
-		line, err := parseLine(text)
-		if err != nil || line.from >= l.at.From {
-			break
+		if line, err := parseLine(text); err == nil && line.from < l.at.From {
+			kept, reached, l.interval = append(kept, text...), line.to, max(l.interval, line.to-line.from)
 		}
-		kept, reached, l.interval = append(kept, text...), line.to, max(l.interval, line.to-line.from)
 	}
 	if reached > l.at.From {
 		// What was pending has been written, and has merged with what came before it.
 		l.at = Place{From: reached, To: reached}
 	}
+	// With no line yet, what is pending shows how long an interval is at least.
+	l.interval = max(l.interval, l.at.To-l.at.From+time.Second)
 	return l.replace(kept)
 }
 

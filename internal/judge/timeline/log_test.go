@@ -142,6 +142,17 @@ func TestAResumedLogHasEachSecondOnce(t *testing.T) {
 	}
 }
 
+// Format 1 had long intervals from the start.
+func TestALogIsResumedWithinALongFirstInterval(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "latency.hlog")
+	place := writeLog(t, path, smallLog, Place{}, 0, 0)
+	for ; place.To < 2*time.Second; place.To += time.Second {
+		place.Pending.Merge(&wideSecond(int(place.To.Seconds())).Tally)
+	}
+	writeLog(t, path, smallLog, place, 2, wholeRun)
+	intervalsOf(t, path)
+}
+
 // BenchmarkCoarsen gives the time for which a full log holds up the judge, when its lines are short and many.
 func BenchmarkCoarsen(b *testing.B) {
 	log, err := OpenLog(filepath.Join(b.TempDir(), "latency.hlog"), started, 0, Place{})

@@ -144,6 +144,17 @@ func TestReadsEveryFraming(t *testing.T) {
 	}
 }
 
+func TestWhatFollowsALongBodyIsNotTheNextAnswer(t *testing.T) {
+	body := strings.Repeat("x", 8000)
+	server := serveScript(t, says("HTTP/1.1 200 OK\r\nContent-Length: 8000\r\n\r\n"+body+"HTTP/1.1 400 Bad Request\r\nContent-Length: 0\r\n\r\n", false))
+	client, response := open(t, newPool(t, server.target, 0), 0), new(Response)
+	for range 3 {
+		if err := client.Do(t.Context(), &Request{Body: []byte("{}"), Limit: 1 << 20}, response); err != nil || string(response.Body) != body || client.own.conn != nil {
+			t.Fatalf("status %d, and the connection is kept: %v; %v", response.Status, client.own.conn != nil, err)
+		}
+	}
+}
+
 func TestAFoldedValueIsOneLine(t *testing.T) {
 	server := serveScript(t, says("HTTP/1.1 200 OK\r\nX-Folded: a \r\n\t b\r\n c\r\nX-Empty:\n d\nContent-Length: 2\r\n\r\nok", false))
 	got := mustPost(t, open(t, newPool(t, server.target, 0), 0))

@@ -106,7 +106,8 @@ func (s *source) Read(into []byte) (int, error) {
 	return n, nil
 }
 
-var readers = sync.Pool{New: func() any { return bufio.NewReader(nil) }}
+// A large reader also sees what a server sends beyond its reply.
+var readers = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, maxHeaderBytes) }}
 
 // read reads a reply whose start is in wire, and reports whether the connection can carry another.
 func (r *Response) read(conn net.Conn, request *Request, deadline time.Time) (reusable bool, err error) {
