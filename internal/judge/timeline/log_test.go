@@ -146,10 +146,10 @@ func TestAResumedLogHasEachSecondOnce(t *testing.T) {
 func TestALogIsResumedWithinALongFirstInterval(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "latency.hlog")
 	place := writeLog(t, path, smallLog, Place{}, 0, 0)
-	for ; place.To < 2*time.Second; place.To += time.Second {
+	for ; place.To < 11*time.Second; place.To += time.Second {
 		place.Pending.Merge(&wideSecond(int(place.To.Seconds())).Tally)
 	}
-	writeLog(t, path, smallLog, place, 2, wholeRun)
+	writeLog(t, path, smallLog, place, 11, wholeRun)
 	intervalsOf(t, path)
 }
 

@@ -145,3 +145,26 @@ func TestWantOfTimeMeetsNoGoalAboveTheEstimate(t *testing.T) {
 		}
 	}
 }
+
+func TestARampIsGentleOnceWhateverItsLoads(t *testing.T) {
+	for settings, tasks := range map[string]float64{"agents: 1\nrate: 100\ncapacity: {confirm: 2}": 320, "agents: 1000\ncapacity: {max: 1200, within: 1h}": 600} {
+		gentleRamps := 0
+		for _, round := range (queue{tasks: tasks}).trials(t, parse(t, []byte(profile+settings))) {
+			if strings.HasPrefix(round[0].Scenario.Name, gentle.name) {
+				gentleRamps++
+			}
+		}
+		if gentleRamps != 1 {
+			t.Errorf("%d gentle ramps under\n%s", gentleRamps, settings)
+		}
+	}
+}
+
+func TestNoRampAloneSaysThatNoLoadHolds(t *testing.T) {
+	for tasks := 5.0; tasks < 12; tasks += 0.5 {
+		steps := queue{tasks: tasks}.search(t, "agents: 8\ncohorts: 8").Capacity.Steps
+		if !slices.ContainsFunc(steps, func(s result.Step) bool { return s.Outcome != result.StepRamp }) {
+			t.Errorf("a target of %v: %+v", tasks, steps)
+		}
+	}
+}

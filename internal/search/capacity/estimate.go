@@ -41,11 +41,10 @@ func (l *loadSearch) weigh(steps []step) {
 	steps = l.review(steps, estimate{saturation: l.calls.starvation})
 	// Of two that may be the same limit, the sharper comes first.
 	slices.SortFunc(estimates, func(a, b estimate) int { return cmp.Compare(a.load*(1+2*a.spread), b.load*(1+2*b.spread)) })
-	if line := slices.IndexFunc(estimates, estimate.isLine); line > 0 && slices.ContainsFunc(steps, func(s step) bool {
-		return s.Outcome == result.StepThreshold && s.Load <= estimates[0].load
-	}) {
-		// A threshold gave way under the ceiling, so that is the limit, however vague its line.
-		estimates = estimates[line:]
+	if line := slices.IndexFunc(estimates, estimate.isLine); line > 0 && estimates[line].load <= estimates[0].load &&
+		slices.ContainsFunc(steps, func(s step) bool { return s.Outcome == result.StepThreshold && s.Load <= estimates[0].load }) {
+		// A threshold gave way under the ceiling, so its line comes first, however vague.
+		estimates = slices.Concat(estimates[line:line+1], estimates[:line], estimates[line+1:])
 	}
 	if len(estimates) > 0 {
 		l.lowest = estimates[0].load

@@ -69,7 +69,7 @@ func (l *loadSearch) loadToSample() float64 {
 	near := l.guess
 	if l.low != nil {
 		near = l.low.load
-	} else if l.high != nil {
+	} else if l.high != nil && !l.high.isRamp() {
 		near = l.high.load
 	}
 	load := l.within(l.round(near * sampleShare))

@@ -2,7 +2,6 @@ package capacity
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"time"
 
@@ -24,15 +23,17 @@ const (
 
 // slope is the factors by which a ramp's load rises, each over so many of the briefest steps.
 type slope struct {
+	// name opens that of its trials, which tells them apart.
+	name    string
 	factors []float64
 	steps   time.Duration
 }
 
 // A steep ramp finds the limit roughly. It is soon deep in overload, and what it does to a target
-// depends on how it got there. A gentle one then passes the limit at a percent a second, as a steady load would meet it.
+// depends on how it got there. A gentle one then passes the limit slowly, as a steady load would meet it.
 var (
-	steep  = slope{[]float64{2, 2, 2, 2, 2}, 1}
-	gentle = slope{[]float64{1.12, 1.25, 1.5}, 2}
+	steep  = slope{"a ramp", []float64{2, 2, 2, 2, 2}, 1}
+	gentle = slope{"a gentle ramp", []float64{1.12, 1.4, 1.4}, 2}
 )
 
 // ramp returns a trial whose load rises until something gives way. It is nil if there is no room to rise.
@@ -54,7 +55,7 @@ func (p *plan) ramp(from float64, rising slope, number int) *scenario.Scenario {
 			break
 		}
 		ramp = longer
-		ramp.Name, ramp.Thresholds = "a ramp from "+p.words(from), p.rampThresholds(p.tasksAt(load, p.lease()))
+		ramp.Name, ramp.Thresholds = rising.name+" from "+p.words(from), p.rampThresholds(p.tasksAt(load, p.lease()))
 	}
 	return ramp
 }
@@ -92,11 +93,10 @@ func (p *plan) judgeRamp(s step) step {
 	} else {
 		s.guess = p.within(p.round(min(s.applied, cmp.Or(counted, s.applied))))
 	}
-	if s.Detail = "the ramp reached " + p.words(s.Load) + ", and "; stopped {
-		s.Detail += fmt.Sprintf("%s failed", gaveWay.Rule)
-	} else {
-		s.Detail += firstDoubt(found)
+	if s.gaveWay = gaveWay.Rule + " failed"; !stopped {
+		s.gaveWay = firstDoubt(found)
 	}
+	s.Detail = "the ramp reached " + p.words(s.Load) + ", and " + s.gaveWay
 	return s
 }
 
@@ -110,9 +110,4 @@ func (p *plan) loadAt(s *step, seconds float64) float64 {
 		return rate
 	}
 	return p.most
-}
-
-// isGentle tells a ramp by how far it had risen when a steep one would have doubled.
-func (p *plan) isGentle(ramp *step) bool {
-	return p.loadAt(ramp, (p.warmUp()+p.briefly(ramp.Load, 0)).Seconds()) < guessError*p.loadAt(ramp, 0)
 }

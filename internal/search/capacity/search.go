@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/leasesoak/leasesoak/internal/result"
@@ -52,7 +53,7 @@ func (p *plan) replay(rounds [][]series.Trial) *loadSearch {
 		s := l.judge(trial)
 		if steps = append(steps, s); s.Outcome == result.StepRamp {
 			l.guess, l.ramps = s.guess, l.ramps+1
-			l.rampedGently = l.rampedGently || l.isGentle(&s)
+			l.rampedGently = l.rampedGently || strings.HasPrefix(trial.Scenario.Name, gentle.name)
 		}
 	}
 	l.weigh(steps)
@@ -65,12 +66,18 @@ func (p *plan) replay(rounds [][]series.Trial) *loadSearch {
 // endAtRamp makes the load at which a ramp gave way the high end, until a step has failed.
 func (l *loadSearch) endAtRamp() {
 	for _, s := range slices.Backward(l.steps) {
-		if s.guess > 0 && s.Load > l.heaviestHeld() {
+		if s.rampAgain == s.Load {
+			// Nothing gave way in this one, so an earlier one's end is no limit.
+			return
+		}
+		if s.guess > 0 && s.Load > max(l.heaviestHeld(), l.least) {
 			// The ramp went on rising while it was being stopped.
-			if s.blame(); s.applied > max(l.heaviestHeld(), l.limit.load)*(1+l.precision) {
+			if s.applied > max(l.heaviestHeld(), l.limit.load, l.least)*(1+l.precision) {
 				s.Load = s.applied
 				s.Agents, _ = l.scaled(s.Load)
 			}
+			s.Detail, s.P99 = "a ramp gave way: "+s.gaveWay, worstP99(s.trial.Result)
+			s.blame()
 			l.high = &level{load: s.Load, failed: []step{s}}
 			l.levels = append(l.levels, l.high)
 			return
@@ -162,8 +169,16 @@ func (l *loadSearch) rampFrom() (load float64, due bool) {
 
 // needsGentleRamp reports whether a ceiling rests on a steep ramp alone, and no threshold is about to bind first.
 func (l *loadSearch) needsGentleRamp() bool {
-	last := l.last()
-	return l.limit.load > 0 && !l.limit.isLine() && l.high == nil && !l.rampedGently && l.heaviestHeld() < gentleStart*l.limit.load &&
-		(last.Outcome == result.StepRamp || last.Outcome == result.StepHeld && l.thresholdShare(&last) < 1.0/nearFactor) &&
-		l.hasTimeFor(gentle.steps*l.briefly(l.limit.load, 0), l.inFull())
+	if l.limit.load == 0 || l.limit.isLine() || l.high != nil || l.rampedGently || l.ramps >= mostRamps || l.loadToSample() > 0 {
+		return false
+	}
+	nearThreshold := func(s step) bool {
+		if s.Outcome == result.StepRamp {
+			// A target that sheds calls begins to do so under its ceiling.
+			return slices.ContainsFunc(s.failedRules(), func(rule scenario.Rule) bool { return rule.Measure == scenario.MeasureErrorRate })
+		}
+		return s.Outcome != result.StepHeld || l.thresholdShare(&s) > 1.0/nearFactor
+	}
+	return !slices.ContainsFunc(l.steps, nearThreshold) && l.heaviestHeld() < gentleStart*l.limit.load &&
+		l.hasTimeFor(2*gentle.steps*l.briefly(l.limit.load, 0), l.inFull())
 }

@@ -35,8 +35,9 @@ type step struct {
 	seconds float64
 	// guess is where a ramp puts the limit. If it cannot say, rampAgain is where the next is to start.
 	guess, rampAgain float64
-	// applied is the heaviest load of a stopped ramp whose effect was measured.
+	// applied is the heaviest load of a stopped ramp whose effect was measured, and gaveWay says what stopped it.
 	applied float64
+	gaveWay string
 }
 
 func (p *plan) judge(trial series.Trial) step {
@@ -102,13 +103,18 @@ func (s *step) measure() {
 		s.CallsPerSecond += share * (point.CallsPerSecond - point.ErrorsPerSecond)
 		s.P50 += share * point.P50
 	}
-	for _, calls := range found.Latency {
-		s.P99 = max(s.P99, calls.P99)
-	}
+	s.P99 = worstP99(found)
 	// A target with a fixed list of items is asked for no tasks.
 	if _, creates := found.Latency[fabric.OpCreate.String()]; creates {
 		s.Asked = cohort.LoadOf(s.trial.Scenario, s.lease()).Phases[0].ScheduledRate()
 	}
+}
+
+func worstP99(found *result.Result) (worst float64) {
+	for _, calls := range found.Latency {
+		worst = max(worst, calls.P99)
+	}
+	return worst
 }
 
 // outcome is told how many of the thresholds are the scenario's own.

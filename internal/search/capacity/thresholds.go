@@ -59,8 +59,9 @@ func (l *loadSearch) queueSigns(length time.Duration) (signs []scenario.Threshol
 }
 
 // callsSign ends a trial once the queue of calls is no longer shallow, if a light load has been tried to tell that by.
+// A fault would set it off.
 func (l *loadSearch) callsSign(window time.Duration) []scenario.Threshold {
-	if !l.calls.sampled {
+	if !l.calls.sampled || len(l.base.Faults) > 0 {
 		return nil
 	}
 	return []scenario.Threshold{l.sign(callsQueue, time.Duration(2*l.calls.calm*float64(time.Millisecond))+l.shallowWait(), window)}
