@@ -61,15 +61,15 @@ func (v *taskView) readTask(scanner *jsonscan.Scanner) {
 		case "id":
 			v.id = scanner.Value().Scalar()
 		case "title":
-			v.title = scanner.Value().Text()
+			v.title = scanner.Text()
 		case "spec":
 			v.title = cmp.Or(scanner.Value().Parsed().Get("title").Str, v.title)
 		case "status":
-			v.status = scanner.Value().Text()
+			v.status = scanner.Text()
 		case "holder":
-			v.holder = scanner.Value().Text()
+			v.holder = scanner.Text()
 		case "domain":
-			v.domain = scanner.Value().Text()
+			v.domain = scanner.Text()
 		default:
 			v.inside.take(key, scanner)
 		}

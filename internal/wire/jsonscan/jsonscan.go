@@ -66,6 +66,24 @@ func (s *Scanner) Value() Value {
 	return s.Since(from)
 }
 
+// Text reads the next value, and returns what [Value.Text] would.
+func (s *Scanner) Text() string {
+	if s.Peek() != '"' {
+		s.skip()
+		return ""
+	}
+	from := s.at
+	escaped := s.skipString()
+	end := s.at
+	switch s.skipSpace(); {
+	case s.broken:
+		return ""
+	case escaped:
+		return Value(s.text[from:end]).Text()
+	}
+	return s.text[from+1 : end-1]
+}
+
 // Place returns where the next value begins.
 func (s *Scanner) Place() int { return s.at }
 
@@ -198,8 +216,10 @@ func (s *Scanner) step() {
 	s.skipSpace()
 }
 
+var isSpace = [256]bool{' ': true, '\n': true, '\t': true, '\r': true}
+
 func (s *Scanner) skipSpace() {
-	for c := s.Peek(); c <= ' ' && (c == ' ' || c == '\n' || c == '\t' || c == '\r'); c = s.Peek() {
+	for s.at < len(s.text) && isSpace[s.text[s.at]] {
 		s.at++
 	}
 }

@@ -34,11 +34,11 @@ func build(s *Scanner) any {
 		}
 		return elements
 	case '"':
-		twin := *s
-		if text := s.Value().Text(); string(twin.AppendText([]byte("+"))) == "+"+text && twin == *s {
+		twin, triplet := *s, *s
+		if text := s.Value().Text(); string(twin.AppendText([]byte("+"))) == "+"+text && triplet.Text() == text && twin == *s && triplet == *s {
 			return text
 		}
-		panic("AppendText differs from Text: " + s.text)
+		panic("the ways to read a text differ: " + s.text)
 	}
 	value := s.Value()
 	if number := value.Scalar(); number != "" {
@@ -104,5 +104,21 @@ func TestEscapesAreReadAtEveryPlaceInAWord(t *testing.T) {
 			text += pieces[random.IntN(kinds)]
 		}
 		agreesWithTheLibrary(t, text+[]string{`"`, `"        `, `\"`, "\t\"        ", `\`}[random.IntN(5)])
+	}
+}
+
+func TestOneOddByteAnywhereMakesATextNotPlain(t *testing.T) {
+	for length := range 26 {
+		plain := strings.Repeat("a ~", 9)[:length]
+		if !IsPlain(plain) {
+			t.Errorf("%q is not plain", plain)
+		}
+		for at := range length {
+			for _, odd := range []string{`"`, `\`, "\x00", "\x1f", "\x80", "\xff"} {
+				if text := plain[:at] + odd + plain[at+1:]; IsPlain(text) {
+					t.Errorf("%q is plain", text)
+				}
+			}
+		}
 	}
 }

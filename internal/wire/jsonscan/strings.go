@@ -7,8 +7,12 @@ import (
 	"strings"
 )
 
-// Strings are read a word of eight bytes at a time.
-const wordSize = 8
+// Strings are read a word of eight bytes at a time. A byte is marked by its high bit.
+const (
+	wordSize = 8
+	ones     = 0x0101010101010101
+	marks    = 0x80 * ones
+)
 
 // wordAt fills up with zeros past the end, which no string may hold.
 func wordAt(text string, at int) uint64 {
@@ -22,10 +26,9 @@ func wordAt(text string, at int) uint64 {
 
 // ordinaryBytes counts those at the start of a word that stand for themselves in a string.
 func ordinaryBytes(word uint64) int {
-	const ones = 0x0101010101010101
 	// A byte borrows if it is a quote, a backslash or a control character. That can mark later bytes too, but never an earlier one.
 	borrows := (word ^ '"'*ones - ones) | (word ^ '\\'*ones - ones) | (word - ' '*ones)
-	return bits.TrailingZeros64(borrows&^word&(0x80*ones)) / 8
+	return bits.TrailingZeros64(borrows&^word&marks) / 8
 }
 
 // unescaped has what each escape of one letter stands for.
@@ -85,4 +88,15 @@ func (s *Scanner) AppendText(out []byte) []byte {
 			return append(room[:len(out)], s.Value().Parsed().Str...)
 		}
 	}
+}
+
+// IsPlain reports whether a text is ASCII that a JSON string can hold as it is.
+func IsPlain(text string) bool {
+	for at := 0; at < len(text); at += wordSize {
+		// The last word overlaps the one before, which is cheaper than filling it up.
+		if word := wordAt(text, max(min(at, len(text)-wordSize), 0)); word&marks != 0 || ordinaryBytes(word) < min(wordSize, len(text)) {
+			return false
+		}
+	}
+	return true
 }

@@ -27,7 +27,7 @@ func (e *envelope) parse(message string) bool {
 	for key := range scanner.Members() {
 		switch key {
 		case "jsonrpc":
-			e.version = scanner.Value().Text()
+			e.version = scanner.Text()
 		case "id":
 			e.id = string(scanner.Value())
 		case "method":
@@ -47,7 +47,7 @@ func (r *result) scan(scanner *jsonscan.Scanner) {
 	for key := range scanner.Members() {
 		switch key {
 		case "resultType":
-			r.kind = scanner.Value().Text()
+			r.kind = scanner.Text()
 		case "content":
 			r.hasContent = scanner.Peek() == '['
 			r.readFirstText(scanner)
@@ -77,7 +77,7 @@ func (r *result) readFirstText(scanner *jsonscan.Scanner) {
 			switch {
 			case !wanted:
 			case key == "type":
-				isText = scanner.Value().Text() == "text"
+				isText = scanner.Text() == "text"
 			case key == "text":
 				r.text = scanner.AppendText(r.text[:0])
 			}

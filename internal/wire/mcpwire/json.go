@@ -2,15 +2,15 @@ package mcpwire
 
 import (
 	"encoding/json"
+
+	"github.com/leasesoak/leasesoak/internal/wire/jsonscan"
 )
 
 // AppendString appends text as a JSON string.
 func AppendString(out []byte, text string) []byte {
-	for i := range len(text) {
-		if c := text[i]; c < ' ' || c > '~' || c == '"' || c == '\\' {
-			escaped, _ := json.Marshal(text) // A string always encodes.
-			return append(out, escaped...)
-		}
+	if !jsonscan.IsPlain(text) {
+		escaped, _ := json.Marshal(text) // A string always encodes.
+		return append(out, escaped...)
 	}
 	return append(append(append(out, '"'), text...), '"')
 }

@@ -40,7 +40,9 @@ type Session struct {
 	id       string
 	lost     bool
 	requests uint32
-	usual    usualHeaders
+	// idOpening is a request's id, in JSON, up to its number.
+	idOpening []byte
+	usual     usualHeaders
 }
 
 // exchange holds the buffers of one request, which an idle session does without.
@@ -120,7 +122,7 @@ func (s *Session) CallToolInto(ctx context.Context, name string, arguments []byt
 	ex := exchanges.Get().(*exchange)
 	defer exchanges.Put(ex)
 	began := monotonic.Elapsed()
-	ex.body = AppendString(append(s.appendOpening(ex, "tools/call"), `"name":`...), name)
+	ex.body = AppendString(append(s.appendOpening(ex), `"tools/call","params":{"name":`...), name)
 	ex.body = append(append(ex.body, `,"arguments":`...), arguments...)
 	ex.body = s.appendClosing(ex.body, began)
 	err := s.roundTrip(ctx, ex, "tools/call", name, reply)
@@ -140,7 +142,7 @@ func (s *Session) CallToolInto(ctx context.Context, name string, arguments []byt
 func (s *Session) Request(ctx context.Context, method, name, params string) (reply Reply, err error) {
 	ex := exchanges.Get().(*exchange)
 	defer exchanges.Put(ex)
-	ex.body = s.appendOpening(ex, method)
+	ex.body = append(AppendString(s.appendOpening(ex), method), `,"params":{`...)
 	if len(params) > len("{}") {
 		ex.body = append(ex.body, params[1:len(params)-1]...)
 	}
@@ -149,19 +151,21 @@ func (s *Session) Request(ctx context.Context, method, name, params string) (rep
 	return reply, err
 }
 
-// appendOpening numbers a request and writes it up to the inside of its params.
-func (s *Session) appendOpening(ex *exchange, method string) []byte {
+// appendOpening numbers a request and writes it up to its method.
+func (s *Session) appendOpening(ex *exchange) []byte {
+	if s.idOpening == nil {
+		s.idOpening = AppendString(nil, s.agent.Name+"-")
+		s.idOpening = s.idOpening[:len(s.idOpening)-1]
+	}
 	for {
 		s.requests++
-		ex.id = AppendString(ex.id[:0], s.agent.Name)
-		ex.id = append(strconv.AppendUint(append(ex.id[:len(ex.id)-1], '-'), uint64(s.requests), 10), '"')
+		ex.id = append(strconv.AppendUint(append(ex.id[:0], s.idOpening...), uint64(s.requests), 10), '"')
 		// An earlier session of this agent may still be owed an answer under that id.
 		if s.process == nil || !s.process.awaitsReply(ex.id) {
 			break
 		}
 	}
-	out := append(append(ex.body[:0], `{"jsonrpc":"2.0","id":`...), ex.id...)
-	return append(AppendString(append(out, `,"method":`...), method), `,"params":{`...)
+	return append(append(append(ex.body[:0], `{"jsonrpc":"2.0","id":`...), ex.id...), `,"method":`...)
 }
 
 func (s *Session) appendClosing(out []byte, now time.Duration) []byte {
