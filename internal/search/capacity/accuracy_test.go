@@ -363,6 +363,20 @@ func TestARampIsNotReadFromDeepInOverload(t *testing.T) {
 	}
 }
 
+func TestACeilingAfterACollapseGetsNoAllowanceForError(t *testing.T) {
+	p := newPlan(parse(t, []byte(starter)))
+	for before, collapsed := range map[float64]bool{3600: false, 4400: true} {
+		found := new(result.Result)
+		for at, count := range []float64{before, before, before, before, 3259, 2964, 3827, 3928, 3817, 3922, 0} {
+			found.Timeline = append(found.Timeline, result.Point{At: float64(at), Seconds: 1, CallsPerSecond: count, P50: float64(1 + at/4*100)})
+		}
+		ramp := step{Step: result.Step{Outcome: result.StepRamp}, trial: series.Trial{Scenario: p.ramp(1500, gentle, 0), Result: found}}
+		if flow := p.measureCalls([]step{ramp}); flow.ceiling == 0 || (sureErrors*flow.spread <= p.leastMargin()) != collapsed {
+			t.Errorf("after %v calls a second, the ceiling is %v with a spread of %v", before, flow.ceiling, flow.spread)
+		}
+	}
+}
+
 // wandering returns a slowness that moves between 1 and its worst, at random times about so far apart.
 func wandering(seed uint64, worst float64, apart time.Duration) slowness {
 	random := rand.New(rand.NewPCG(seed, 4))

@@ -44,13 +44,14 @@ func (p *plan) measureCalls(steps []step) callFlow {
 		}
 	}
 	var free []result.Point
-	best := 0.0
+	best, beforeQueueing := 0.0, 0.0
 	for _, s := range steps {
 		var points []result.Point
 		free, points = s.split(func(point result.Point) bool {
 			return point.P50 >= 2*quickest+result.Millis(f.lease()/100) || point.ErrorsPerSecond >= point.CallsPerSecond/50
 		})
 		if s.Outcome == result.StepRamp {
+			beforeQueueing = max(beforeQueueing, meanOf(free[max(len(free)-2*fewestQueued, 0):], answered))
 			points = beforeThrashing(shallow(points, 2*quickest+result.Millis(f.shallowWait())))
 		}
 		queued := stretch{step: &s}
@@ -95,6 +96,10 @@ func (p *plan) measureCalls(steps []step) callFlow {
 	if surely := best / (1 + countError); f.ceiling < surely && surely < f.ceiling*(1+p.precision/2) {
 		// The target answers a little more at its limit than beyond it. If it answers far more, this ceiling is refuted.
 		f.ceiling = surely
+	}
+	if beforeQueueing > f.ceiling*(1+p.precision) {
+		// The target collapses, so its ceiling is what it recovers from. That errs low, however its seconds vary.
+		f.spread = min(f.spread, p.leastMargin()/sureErrors)
 	}
 	return f
 }
