@@ -73,11 +73,17 @@ func (l *Log) rewind() error {
 	if err != nil {
 		return err
 	}
-	var reached time.Duration
+	size := int64(len(kept) + len(lines))
+	var reached, written time.Duration
 	for text := range bytes.Lines(lines) {
-		if line, err := parseLine(text); err == nil && line.from < l.at.From {
+		line, err := parseLine(text)
+		if written = max(written, line.to); err == nil && line.from < l.at.From {
 			kept, reached, l.interval = append(kept, text...), line.to, max(l.interval, line.to-line.from)
 		}
+	}
+	// Merging makes a log shorter, but leaves it all its seconds.
+	if merged := l.at.From > 0 && written >= l.at.From; size < l.at.Offset && !merged {
+		return fmt.Errorf("%s has %d bytes, but the run had written %d", l.path, size, l.at.Offset)
 	}
 	if reached > l.at.From {
 		// What was pending has been written, and has merged with what came before it.

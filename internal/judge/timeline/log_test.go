@@ -45,11 +45,12 @@ func writeLog(t *testing.T, path string, mostBytes int64, place Place, from, to 
 		}
 	}
 	reached := log.Place()
-	// A process that is killed does not flush.
-	if to == wholeRun {
-		err = errors.Join(err, log.flush())
+	end := log.Close
+	if to < wholeRun {
+		// A process that is killed does not flush.
+		end = log.file.Close
 	}
-	if err := errors.Join(err, log.file.Close()); err != nil {
+	if err := errors.Join(err, end()); err != nil {
 		t.Fatal(err)
 	}
 	return reached
@@ -139,6 +140,16 @@ func TestAResumedLogHasEachSecondOnce(t *testing.T) {
 	}
 	if _, err := OpenLog(filepath.Join(dir, "gone"), started, smallLog, Place{Offset: 1}); err == nil {
 		t.Error("resumed a log that is gone")
+	}
+	if _, err := OpenLog(path, started, smallLog, Place{Offset: 1 << 30}); err == nil {
+		t.Error("resumed past the end of the file")
+	}
+	place := writeLog(t, path, smallLog, Place{}, 0, 7)
+	if err := os.Truncate(path, place.Offset/2); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := OpenLog(path, started, smallLog, place); err == nil {
+		t.Error("resumed a log that was cut short")
 	}
 }
 
