@@ -85,16 +85,6 @@ func (c *call) text(key, value string) *call {
 	return c
 }
 
-// words adds two texts as one argument, without joining them first.
-func (c *call) words(key, first, second string) *call {
-	out := mcpwire.AppendString(mcpwire.AppendKey(c.arguments, key), first)
-	// The space takes the place of the two quotes that meet.
-	joint := len(out) - 1
-	c.arguments = mcpwire.AppendString(out[:joint], second)
-	c.arguments[joint] = ' '
-	return c
-}
-
 func (c *call) seconds(seconds int64) *call {
 	c.arguments = strconv.AppendInt(mcpwire.AppendKey(c.arguments, "lease_seconds"), seconds, 10)
 	return c
@@ -161,7 +151,7 @@ func (c *client) Create(ctx context.Context, key fabric.Key, payload string) (fa
 func (c *client) create(ctx context.Context, key fabric.Key, payload string, call *call) (fabric.Answer, error) {
 	// The key is in the body too, or a server that deduplicates by body would keep one task.
 	title := key.String()
-	call.text("title", title).words("body", title, payload).text("domain", c.surface.Domain)
+	call.text("title", title).text("body", title+" "+payload).text("domain", c.surface.Domain)
 	err := c.about(ctx, toolCreate, "", call)
 	if err == nil && call.view.deduplicated && call.view.task().Key != key {
 		err = c.quoting(errDuplicate, call)

@@ -336,7 +336,7 @@ func (r *Recorder) Take() Batch {
 }
 
 // TakeWholeSeconds leaves the tally of the second under way for a later batch. Nothing
-// can be made of it yet, and a tally costs as much to send as a thousand calls.
+// can be made of it yet, and one tally costs less to send than five.
 func (r *Recorder) TakeWholeSeconds() Batch {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()

@@ -3,7 +3,6 @@ package httpconn
 import (
 	"bytes"
 	"iter"
-	"net/http"
 	"strconv"
 	"strings"
 )
@@ -120,9 +119,6 @@ func statusOf(line []byte) (status int, oldVersion bool) {
 	const shape = "HTTP/1.1 200"
 	if len(line) <= len(shape) || string(line[:7]) != shape[:7] || line[8] != ' ' || line[len(shape)] > ' ' {
 		return 0, false
-	}
-	if string(line[:len(shape)]) == shape {
-		return http.StatusOK, false
 	}
 	code, _ := strconv.ParseUint(string(line[9:len(shape)]), 10, 0)
 	return int(code), line[7] == '0'

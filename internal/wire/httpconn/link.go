@@ -143,9 +143,6 @@ func (l *link) silent() bool {
 
 func (l *link) noteReply(keepAlive []byte) {
 	l.lastUsed = monotonic.Now()
-	if len(keepAlive) == 0 {
-		return
-	}
 	if _, rest, found := bytes.Cut(keepAlive, []byte("timeout=")); found {
 		digits, _, _ := bytes.Cut(rest, []byte(","))
 		if seconds, err := strconv.ParseUint(string(digits), 10, 16); err == nil {
