@@ -23,10 +23,23 @@ func TestRunsStopShortOfTheQuota(t *testing.T) {
 	if _, err := driver.Prepare(t.Context(), fabric.Run{ID: "large", Lease: time.Second, Payload: 100_000}); err == nil || !strings.Contains(err.Error(), "quota") {
 		t.Errorf("with a payload of a tenth of the quota: %v", err)
 	}
+	conn, err := connect(t.Context(), target, driverkit.Operator)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.close()
+	room := func() int64 {
+		status, err := conn.status(t.Context())
+		if err != nil {
+			t.Fatal(err)
+		}
+		return quota - status.DbSize
+	}
 	// Runs follow each other until one is refused. Tasks that are all still
 	// there at the end cost the most to delete.
 	for round, payload := range []int{0, 4000, 4000, 0, 0, 0} {
 		run := fabric.Run{ID: fmt.Sprint("fill", round), Lease: time.Second, Payload: payload}
+		found := room()
 		profile, err := driver.Prepare(t.Context(), run)
 		if err != nil {
 			if round == 0 || !strings.Contains(err.Error(), "already takes") {
@@ -52,12 +65,10 @@ func TestRunsStopShortOfTheQuota(t *testing.T) {
 			t.Fatal(err)
 		}
 		time.Sleep(2 * commitLag)
+		if left := room(); left < found/8 {
+			t.Errorf("run %d found room for %d bytes, and left only %d", round, found, left)
+		}
 	}
-	conn, err := connect(t.Context(), target, driverkit.Operator)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer conn.close()
 	_, putErr := conn.keys.Put(t.Context(), &pb.PutRequest{Key: []byte("theirs")})
 	if status, err := conn.status(t.Context()); putErr != nil || err != nil || len(status.Errors) > 0 || status.DbSize >= quota {
 		t.Fatalf("afterwards a put gave %v, and the status is %v (%v)", putErr, status, err)

@@ -21,7 +21,8 @@ import (
 // Once a member's database passes its quota, the whole cluster refuses writes
 // until an operator steps in. Compacting would make room, but would also take
 // the old revisions from everyone else's watches and reads. So the run keeps to
-// half of the room that it found: deleting its keys may write as much again.
+// a third of the room that it found. Deleting its keys may write as much again, and
+// the last third is for writes that pass the limit unseen, and for other clients.
 
 const (
 	defaultQuota = 2 << 30
@@ -47,8 +48,9 @@ func allowanceOf(profile fabric.Profile) allowance {
 	return allowance{limit, quota}
 }
 
-// stride is the most that one cohort may write to a member between two readings of its size.
-func (a allowance) stride() int64 { return (a.quota - a.limit) / 8 }
+// stride is the most that one cohort may write to a member between two readings of
+// its size: a 16th of the room, of which two thirds lie past the limit.
+func (a allowance) stride() int64 { return (a.quota - a.limit) * 3 / 32 }
 
 func bytesText(count int64) string { return humanize.Bytes(uint64(count)) }
 
@@ -76,7 +78,7 @@ func (d *driver) allot(ctx context.Context, run fabric.Run) (allowed allowance, 
 		allowed.quota = defaultQuota
 		notes = append(notes, "etcd did not tell its quota, so the default of 2 GiB was assumed. If it has another, set target.options.quota_bytes.")
 	}
-	allowed.limit = size + (allowed.quota-size)/2
+	allowed.limit = size + (allowed.quota-size)/3
 	switch {
 	case float64(size) > fullestStart*float64(allowed.quota):
 		return allowed, nil, fmt.Errorf("etcd's database already takes %s of its quota of %s: %s", bytesText(size), bytesText(allowed.quota), makeRoom)

@@ -57,7 +57,7 @@ func (g *sizeGuard) spend(cost int64) (wait chan struct{}, err error) {
 	g.mutex.Lock()
 	defer g.mutex.Unlock()
 	if g.size > g.limit {
-		return nil, fabric.FullError(fmt.Sprintf("etcd's database passed %s, half way from its size at the start to its quota of %s: %s",
+		return nil, fabric.FullError(fmt.Sprintf("etcd's database passed %s, a third of the way from its size at the start to its quota of %s: %s",
 			bytesText(g.limit), bytesText(g.quota), makeRoom))
 	}
 	if g.reading == nil {
