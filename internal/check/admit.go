@@ -137,7 +137,7 @@ func (c *Checker) newCall(r *history.Record, t *task) *call {
 		k = new(call)
 	}
 	c.arrivals++
-	k.Record, k.Number, k.Slot, k.Due, k.Shortest, k.task = own(r), c.arrivals, model.NoSlot, 0, r.Lease, t
+	k.Record, k.Number, k.Slot, k.Due, k.Shortest, k.Lapsed, k.task = own(r), c.arrivals, model.NoSlot, 0, r.Lease, model.Never, t
 	return k
 }
 

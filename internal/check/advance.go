@@ -52,6 +52,7 @@ func (c *Checker) advance(e *ending) {
 	if t.judged = true; !c.model.Explore(&t.Task, k) {
 		c.loseTrack(t)
 	}
+	c.noteLapsed(t, k)
 	byHolder := k.Op.Role() == fabric.RoleHolder
 	switch {
 	case k.Optional():

@@ -22,12 +22,32 @@ var expiresRule = invariant{
 			unless(h.Guarantees.ExpirySlack == fabric.Unbounded, "expiry_slack is unbounded"))
 	},
 	blames: func(s suspect) bool {
-		return s.succeeded(fabric.RoleHolder) && s.checker.model.CallersLease(&s.task.Task, s.call) != nil
+		return s.succeeded(fabric.RoleHolder) && (s.call.Lapsed != model.Never || s.checker.model.CallersLease(&s.task.Task, s.call) != nil)
 	},
 	explain: func(c *Checker, t *task, k *model.Call) account {
-		ended := model.Plus(c.model.CallersLease(&t.Task, k).Latest, c.model.Promised.ExpirySlack)
+		ended := k.Lapsed
+		if lease := c.model.CallersLease(&t.Task, k); lease != nil {
+			ended = lease.Latest
+		}
+		ended = model.Plus(ended, c.model.Promised.ExpirySlack)
 		return account{from: ended, to: k.Start, sentence: fmt.Sprintf(
 			"The %s of %s by %s was sent at %s and accepted, but the lease had ended by %s.",
 			k.Op, t.name(), k.AgentName(), seconds(k.Start), seconds(ended))}
 	},
+}
+
+// noteLapsed marks the late holders' calls in flight, before the one that ends can replace
+// their lease. Such a call may have come first, so it shows only that leases do not expire.
+func (c *Checker) noteLapsed(t *task, ending *model.Call) {
+	if g := &c.model.Promised; g.LateAccepted || g.StaleAccepted {
+		return
+	}
+	for _, k := range t.Required() {
+		if k == nil || k == ending || k.Op.Role() != fabric.RoleHolder {
+			continue
+		}
+		if lease := c.model.CallersLease(&t.Task, k); lease != nil && c.model.SurelyLapsed(lease, k.Start) {
+			k.Lapsed = lease.Latest
+		}
+	}
 }

@@ -376,6 +376,7 @@ func (x *transfer) call(scheduled *stored.Scheduled, l *model.Call) {
 	move(x, &s.Slot, &l.Slot)
 	move(x, &s.Due, &l.Due)
 	move(x, &s.Shortest, &l.Shortest)
+	x.instant(&s.Lapsed, &l.Lapsed)
 }
 
 func (x *transfer) poll(s *stored.Poll, l *poll) {

@@ -18,6 +18,9 @@ type Call struct {
 	Due time.Duration
 	// Shortest is the least lease of the calls that this one stands for.
 	Shortest time.Duration
+	// Lapsed is when the caller's lease ended, if it must have before the call was sent
+	// and a call beside this one may have replaced it since. Otherwise it is Never.
+	Lapsed time.Duration
 }
 
 // Optional reports whether the call may take effect, but need not.

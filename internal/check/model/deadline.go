@@ -48,3 +48,6 @@ func (m *Model) findLapsed(s *State, end time.Duration) bool {
 func (m *Model) surelyLive(s *State, until time.Duration) bool {
 	return Plus(Plus(until, m.Promised.Tolerance), m.skewSince(s.Timed)) < s.Earliest
 }
+
+// SurelyLapsed reports whether no call that started then can find the lease live.
+func (m *Model) SurelyLapsed(s *State, start time.Duration) bool { return start > m.liveUntil(s) }

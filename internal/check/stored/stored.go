@@ -32,6 +32,7 @@ type Scheduled struct {
 		Number        uint64
 		Slot          int
 		Due, Shortest time.Duration
+		Lapsed        Instant
 	}
 }
 
