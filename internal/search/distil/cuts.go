@@ -30,7 +30,7 @@ func (d draft) cuts(bold boldness) (all []draft) {
 		}
 	}
 	for index, m := range d.moves {
-		if m.fault != "" && bold != keepNothing || careful && m.accepted() && !m.has(fabric.RoleRead) && !m.is(fabric.OpHeartbeat) {
+		if d.admits(index) || m.fault != "" && bold != keepNothing || careful && m.accepted() && !m.has(fabric.RoleRead) && !m.is(fabric.OpHeartbeat) {
 			continue
 		}
 		all = append(all, d.keeping(func(other int) bool { return other != index }))
@@ -39,6 +39,17 @@ func (d draft) cuts(bold boldness) (all []draft) {
 		}
 	}
 	return all
+}
+
+// admits reports whether a move is the first to admit its task. Without it the task is never offered,
+// so any later sight of it in use would seem a violation, which the target has no cause to repeat.
+func (d draft) admits(index int) bool {
+	return index == slices.IndexFunc(d.moves, func(m move) bool { return m.is(fabric.OpAdmit) && m.accepted() && m.task == d.moves[index].task })
+}
+
+// unadmitted is a cut that only the target can judge.
+func (d draft) unadmitted() draft {
+	return d.keeping(func(index int) bool { return !d.admits(index) })
 }
 
 // smallest makes cuts for as long as the recorded answers allow.

@@ -232,7 +232,7 @@ func (s *search) seek(ctx context.Context, lists [][]candidate) (candidate, erro
 func (s *search) improve(ctx context.Context, best candidate) candidate {
 	known := []candidate{best}
 	for began := time.Now(); time.Since(began) < improveFor*s.unit && ctx.Err() == nil; {
-		drafts := slices.DeleteFunc(append(best.cuts(keepNothing), best.smallest(keepNothing)), func(d draft) bool { return !d.shows() })
+		drafts := slices.DeleteFunc(append(best.cuts(keepNothing), best.smallest(keepNothing), best.unadmitted()), func(d draft) bool { return !d.shows() })
 		drafts = slices.Concat(drafts, []draft{best.rushed(), best.brisk()}, best.roomy(), best.quicker(), best.calmer(), best.nudged(), best.swept())
 		if named, possible := best.byID(); possible {
 			drafts = append(drafts, named)
