@@ -140,7 +140,7 @@ func (x *transfer) restoreTasks(saved *stored.Checkpoint, c *Checker) {
 	for _, s := range saved.Tasks {
 		t := c.tasks.newTask(&history.Record{Task: s.ID}, 0)
 		if x.task(s, t); t.offer.queued != model.Forever {
-			c.offers.free.add(t)
+			c.offers.free.add(t, t.id, t.offer.queued)
 		}
 		c.tasks.put(t)
 	}

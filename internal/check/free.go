@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/leasesoak/leasesoak/internal/check/model"
+	"github.com/leasesoak/leasesoak/internal/history"
 )
 
 // freeQueue holds tasks by the time from which they must be free. That time may be too
@@ -21,15 +22,21 @@ func outdated(e entry[*task]) bool {
 
 // set takes the time from which a task must now be free, or Forever.
 func (q *freeQueue) set(t *task, free time.Duration) {
-	if free == model.Forever {
-		t.offer.queued = free
-	} else if free < t.offer.queued {
-		t.offer.queued = free
-		q.add(t)
+	if t.offer.requeue(free) {
+		q.add(t, t.id, free)
 	}
 }
 
-func (q *freeQueue) add(t *task) {
+// requeue is the task's own part of [freeQueue.set]. It reports whether the task needs a new entry.
+func (o *offerState) requeue(free time.Duration) bool {
+	sooner := free < o.queued
+	if sooner || free == model.Forever {
+		o.queued = free
+	}
+	return sooner
+}
+
+func (q *freeQueue) add(t *task, id history.TaskID, free time.Duration) {
 	if all := q.entries; len(all) > 2*q.swept+64 {
 		q.entries = all[:0]
 		for _, e := range all {
@@ -40,7 +47,7 @@ func (q *freeQueue) add(t *task) {
 		q.swept = len(q.entries)
 		clear(all[q.swept:])
 	}
-	q.entries.push(t.offer.queued, uint64(t.id), t)
+	q.entries.push(free, uint64(id), t)
 }
 
 // due reports whether a task's time is before limit.

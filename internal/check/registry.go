@@ -98,17 +98,8 @@ func (c *Checker) rest(t *task) {
 	}
 	switch g, finished := &c.tasks, t.Statuses().AllFinished(); {
 	case finished && !t.inFinishedLine:
-		t.inFinishedLine, g.finished = true, append(g.finished, t.id)
-		if len(g.finished) <= keptFinished {
-			return
-		}
-		if g.departures++; g.departures%fetchSize == 0 {
-			g.fetchRetiring()
-		}
-		if oldest := g.takeOldest(&g.finished); oldest != nil {
-			oldest.inFinishedLine = false
-			c.retire(oldest)
-		}
+		t.inFinishedLine = true
+		c.lineUpFinished(t.id)
 	case !finished && !t.inDoubtfulLine && c.mayBeGone(t):
 		t.inDoubtfulLine, g.doubtful = true, append(g.doubtful, t.id)
 		for len(g.doubtful) > keptDoubtful || len(g.doubtful) > keptQuiet && c.isQuiet(g.doubtful[0]) {
@@ -117,6 +108,21 @@ func (c *Checker) rest(t *task) {
 				c.retire(oldest)
 			}
 		}
+	}
+}
+
+// lineUpFinished adds a task to the line of the finished, which the oldest then leaves if it is full.
+func (c *Checker) lineUpFinished(id history.TaskID) {
+	g := &c.tasks
+	if g.finished = append(g.finished, id); len(g.finished) <= keptFinished {
+		return
+	}
+	if g.departures++; g.departures%fetchSize == 0 {
+		g.fetchRetiring()
+	}
+	if oldest := g.takeOldest(&g.finished); oldest != nil {
+		oldest.inFinishedLine = false
+		c.retire(oldest)
 	}
 }
 

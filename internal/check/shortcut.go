@@ -22,8 +22,10 @@ type shortCut struct {
 	trace         trace
 	// overlapped says that another record of the task may start before the call has ended.
 	overlapped bool
-	// rests says that the task may be gone after it.
-	rests bool
+	// rests says that the task may be gone after it, and finished that it must be finished.
+	rests, finished bool
+	// requeued says that it needs a new entry among the free tasks.
+	requeued bool
 }
 
 // fetchSize is about how many tasks a processor can wait for at once.
@@ -154,6 +156,9 @@ func (h *helper) judge(t *task, r *history.Record, number uint64, done *shortCut
 	if !done.trace.finishes && c.model.Promised.OfferWithin != model.Forever {
 		done.free = c.dueFrom(t)
 	}
+	// By its turn the task has left the cache, so its own part of that is done now.
+	done.requeued, done.finished = t.offer.requeue(done.free), t.Statuses().AllFinished()
+	t.inFinishedLine = done.finished
 	return true
 }
 
@@ -181,7 +186,12 @@ func (c *Checker) endShortCut(done *shortCut) {
 	if c.countTrace(r, &done.trace); r.Op.Takes(fabric.ArgLease) {
 		c.deadlines.noteOffset(c, r)
 	}
-	if c.offers.free.set(done.task, done.free); done.rests {
+	if done.requeued {
+		c.offers.free.add(done.task, r.Task, done.free)
+	}
+	if done.finished {
+		c.lineUpFinished(r.Task)
+	} else if done.rests {
 		c.rest(done.task)
 	}
 }
