@@ -116,7 +116,7 @@ func New(header history.Header) *Checker {
 		return c
 	}
 	watch(&c.priorities, header.Features.Has(fabric.FeaturePriority))
-	c.window.size = windowSize
+	c.window.size, c.window.partSize = windowSize, partSize
 	// The free tasks are followed after the groups, which say what is free.
 	c.watchers = append(c.watchers, &c.batches, &c.offers)
 	return c
@@ -134,7 +134,8 @@ func (c *Checker) Add(r *history.Record) {
 	if w.added = append(w.added, *r); r.Names != nil {
 		w.added[len(w.added)-1] = own(r)
 	}
-	if len(w.added) >= w.size {
+	// Any more would leave the cache before their turn.
+	if len(w.added) >= 2*w.partSize {
 		c.flush()
 	}
 }
@@ -197,7 +198,9 @@ func (c *Checker) reach(watermark time.Duration) {
 	for w := &c.window; ; {
 		switch due := c.inFlight.due(watermark); {
 		case len(w.unended) > 0 && w.unended[0].At < watermark && (!due || (turn{w.unended[0].At, w.numberOf(w.unended[0].Index)}).before(c.inFlight[0].turn)):
-			c.endShortCut(&w.shortCuts[w.unended[0].Index])
+			if done := &w.shortCuts[w.unended[0].Index]; done.task != nil {
+				c.endShortCut(done)
+			}
 			w.unended = w.unended[1:]
 		case due:
 			c.model.Now = c.inFlight[0].at

@@ -73,10 +73,10 @@ func queuedTasks(q freeQueue) map[turn]bool {
 	return queued
 }
 
-// Split has a checker use that many cores, on windows of that many records. With a size of zero, every call
+// Split has a checker use that many cores, on windows and parts of that many records. With a size of zero, every call
 // goes through the four steps.
-func (c *Checker) Split(cores, size int) *Checker {
-	c.window.cores, c.window.size = cores, size
+func (c *Checker) Split(cores, size, partSize int) *Checker {
+	c.window.cores, c.window.size, c.window.partSize = cores, size, partSize
 	return c
 }
 

@@ -111,8 +111,19 @@ func (w *offerWatcher) ended(c *Checker, e *ending) {
 // follow puts a task in the queue of free tasks, or takes it out.
 func (w *offerWatcher) follow(c *Checker, t *task) {
 	if c.model.Promised.OfferWithin != model.Forever {
-		w.free.set(t, c.dueFrom(t))
+		w.free.set(t, c.queueTime(t, c.mayBeGone(t)))
 	}
+}
+
+// queueTime is dueFrom, or the time that a task has in the queue if that cannot be too late.
+func (c *Checker) queueTime(t *task, mayBeGone bool) time.Duration {
+	switch {
+	case mayBeGone:
+		return model.Forever
+	case t.offer.queued <= t.changed:
+		return t.offer.queued
+	}
+	return c.dueFrom(t)
 }
 
 func (w *offerWatcher) forget(t *task) { w.free.set(t, model.Forever) }

@@ -20,8 +20,8 @@ type shortCut struct {
 	// wasFree and free are the times from which the task must be free, before the call and after it.
 	wasFree, free time.Duration
 	trace         trace
-	// overlapped says that another record of the task may start before the call has ended.
-	overlapped bool
+	// plain says that the call may take the short cut, if its task allows.
+	plain bool
 	// rests says that the task may be gone after it, and finished that it must be finished.
 	rests, finished bool
 	// requeued says that it needs a new entry among the free tasks.
@@ -29,7 +29,7 @@ type shortCut struct {
 }
 
 // fetchSize is about how many tasks a processor can wait for at once.
-const fetchSize = 16
+const fetchSize = 8
 
 // helper judges some tasks ahead of a checker, of which it changes nothing but those tasks.
 type helper struct {
@@ -57,8 +57,13 @@ func (h *helper) judgeAhead(records []history.Record) {
 		h.fetch(records, some)
 		for n, i := range some {
 			r, done := &records[i], &w.shortCuts[i]
-			if stopped := &w.stopped[w.slot(r.Task)]; !*stopped {
-				*stopped = done.overlapped || !h.isPlain(r) || !h.judge(h.fetched[n], r, w.numberOf(int(i)), done) || done.rests
+			switch stopped := &w.stopped[w.slot(r.Task)]; {
+			case int(*stopped) > int(i):
+			case !done.plain || !h.judge(h.fetched[n], r, w.numberOf(int(i)), done):
+				// By the next part the call has been admitted, and the task itself shows it.
+				*stopped = uint16(len(records))
+			case done.rests && !done.finished:
+				*stopped = uint16(len(w.shortCuts))
 			}
 		}
 	}
@@ -94,10 +99,10 @@ func (h *helper) fetch(records []history.Record, indexes []int32) {
 }
 
 // isPlain reports whether a record is a change that ends within the window, and that no watcher has a question about.
-func (h *helper) isPlain(r *history.Record) bool {
-	w := &h.main.window
+func (c *Checker) isPlain(r *history.Record) bool {
+	w := &c.window
 	return r.Outcome == fabric.OK && model.Changes(r) && r.Options == nil && r.Holder == 0 && max(r.Start, w.overdue) <= r.End && r.End < w.end &&
-		(!h.own.header.Features.Has(fabric.FeaturePriority) || !isPoll(r))
+		(!c.header.Features.Has(fabric.FeaturePriority) || !isPoll(r))
 }
 
 // isApart reports whether a task has one state, which only its own calls can change or look at in this window.
@@ -153,8 +158,8 @@ func (h *helper) judge(t *task, r *history.Record, number uint64, done *shortCut
 		c.noteQuote(e)
 	}
 	done.task, done.record, done.rests, done.free = t, r, c.mayBeGone(t), model.Forever
-	if !done.trace.finishes && c.model.Promised.OfferWithin != model.Forever {
-		done.free = c.dueFrom(t)
+	if c.model.Promised.OfferWithin != model.Forever {
+		done.free = c.queueTime(t, done.rests)
 	}
 	// By its turn the task has left the cache, so its own part of that is done now.
 	done.requeued, done.finished = t.offer.requeue(done.free), t.Statuses().AllFinished()

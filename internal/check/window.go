@@ -1,5 +1,5 @@
-// Records are taken in windows, in which the model's surroundings stay the same. First
-// helpers, each with a share of the tasks, judge the calls that can take the short cut
+// Records are taken in windows, in which the model's surroundings stay the same, and a window
+// in parts. First helpers, each with a share of the tasks, judge the calls that can take the short cut
 // of shortcut.go. Then every record has its turn, in order and on one core: a call that
 // was judged ahead only passes on its trace, and any other goes through the four steps.
 //
@@ -22,34 +22,36 @@ import (
 )
 
 const (
-	// windowSize keeps a window's records and tasks in one core's cache.
-	windowSize = 1024
+	// windowSize is large, so that few calls outlast their window. An index in it must fit in 16 bits.
+	windowSize = 1 << 14
+	// partSize keeps a part's records and tasks in one core's cache.
+	partSize = 512
 	// From manyTasks on, the tasks are out of any cache, and more cores are worth their
-	// waking. A window then grows, so that fewer calls outlast it.
-	manyTasks    = 1 << 14
-	windowGrowth = 16
+	// waking. They take a window as one part.
+	manyTasks = 1 << 14
 )
 
 // window is scratch space, apart from the records that have been put by.
 type window struct {
-	// size is the most records in a window of one core. With zero, no call takes the short cut.
+	// size is the most records in a window. With zero, no call takes the short cut.
 	size int
+	// partSize is the most in a part, unless the cores are woken.
+	partSize int
 	// cores, if set, is used whatever the machine and the number of tasks.
 	cores int
 	added []history.Record
 
 	helpers []*helper
-	// shortCuts has an element for each record. Ends lists the calls that were judged ahead, by
+	// shortCuts has an element for each record. Ends lists the calls that may be judged ahead, by
 	// their end, and unended is the part of it whose turn has yet to come.
 	shortCuts            []shortCut
 	ends, unended, spare []radix.Place
 	// arrivals is the checker's when the window opened.
 	arrivals uint64
 	// latest is a hash table of one more than the index of each task's latest record, and
-	// stopped one of the tasks that run no further ahead. A collision only stops a task early.
-	latest  []uint16
-	stopped []bool
-	shift   int
+	// stopped one of the index before which it runs no further ahead. A collision only stops a task early.
+	latest, stopped []uint16
+	shift           int
 	// end is the start of the last record. Tasks that are free from before overdue may be found unoffered.
 	end, overdue time.Duration
 	// sampled says that a grant may interrupt a run of empty polls.
@@ -76,22 +78,24 @@ func (c *Checker) takeAll(records []history.Record) {
 // takeWindow takes as many of the records as make a window, and returns their number.
 func (c *Checker) takeWindow(records []history.Record) int {
 	w := &c.window
-	cores, size := w.cores, w.size
-	if cores == 0 {
-		if cores = 1; len(records) > size && c.tasks.size() >= manyTasks {
-			cores = min(runtime.GOMAXPROCS(0), shardCount)
-			size *= windowGrowth
-		}
+	records = c.openWindow(records[:min(len(records), w.size)])
+	cores, step := max(w.cores, 1), w.partSize
+	if w.cores == 0 && len(records) > 2*step && c.tasks.size() >= manyTasks && runtime.GOMAXPROCS(0) > 1 {
+		cores, step = min(runtime.GOMAXPROCS(0), shardCount), len(records)
 	}
-	if records = c.openWindow(records[:min(len(records), size)]); len(records) <= w.size && w.cores == 0 {
-		cores = 1
+	for len(w.helpers) < cores {
+		w.helpers = append(w.helpers, newHelper(c))
 	}
-	c.judgeAhead(records, c.dealOut(records, cores))
-	for i := range records {
-		if done := &w.shortCuts[i]; done.task != nil {
-			c.take(&records[i], done)
-		} else {
-			c.take(&records[i], nil)
+	c.findShortCuts(records, step)
+	for from := 0; from < len(records); from += step {
+		to := min(from+step, len(records))
+		c.judgeAhead(records[:to], from, w.helpers[:cores])
+		for i := from; i < to; i++ {
+			if done := &w.shortCuts[i]; done.task != nil {
+				c.take(&records[i], done)
+			} else {
+				c.take(&records[i], nil)
+			}
 		}
 	}
 	return len(records)
@@ -119,14 +123,11 @@ func (c *Checker) openWindow(records []history.Record) []history.Record {
 	return records
 }
 
-// dealOut gives each helper the records of its tasks, and marks those that the next on their task overlaps.
-func (c *Checker) dealOut(records []history.Record, cores int) []*helper {
+// findShortCuts marks the plain calls that the next on their task does not overlap, and lists their ends.
+func (c *Checker) findShortCuts(records []history.Record, step int) {
 	w := &c.window
-	for len(w.helpers) < cores {
-		w.helpers = append(w.helpers, newHelper(c))
-	}
-	slotBits := bits.Len(uint(len(records)-1)) + 4
-	w.shift, w.shortCuts = 64-slotBits, cleared(w.shortCuts, len(records))
+	slotBits := bits.Len(uint(min(len(records), step)-1)) + 4
+	w.shift, w.shortCuts, w.ends = 64-slotBits, cleared(w.shortCuts, len(records)), w.ends[:0]
 	w.latest, w.stopped = cleared(w.latest, 1<<slotBits), cleared(w.stopped, 1<<slotBits)
 	for i := range records {
 		r := &records[i]
@@ -135,13 +136,14 @@ func (c *Checker) dealOut(records []history.Record, cores int) []*helper {
 		}
 		latest := &w.latest[w.slot(r.Task)]
 		if *latest > 0 && records[*latest-1].End >= r.Start {
-			w.shortCuts[*latest-1].overlapped = true
+			w.shortCuts[*latest-1].plain = false
 		}
-		*latest = uint16(i + 1)
-		h := w.helpers[shardNumber(r.Task)*cores/shardCount]
-		h.dealt = append(h.dealt, int32(i))
+		if *latest = uint16(i + 1); c.isPlain(r) {
+			w.shortCuts[i].plain, w.ends = true, append(w.ends, radix.Place{At: r.End, Index: i})
+		}
 	}
-	return w.helpers[:cores]
+	w.spare, w.unended = slices.Grow(w.spare, len(w.ends)), w.ends
+	radix.Sort(w.ends, w.spare[:len(w.ends)])
 }
 
 func cleared[T any](room []T, length int) []T {
@@ -150,7 +152,14 @@ func cleared[T any](room []T, length int) []T {
 	return room
 }
 
-func (c *Checker) judgeAhead(records []history.Record, helpers []*helper) {
+// judgeAhead has each helper take its tasks' share of the records from the given index on.
+func (c *Checker) judgeAhead(records []history.Record, from int, helpers []*helper) {
+	for i := from; i < len(records); i++ {
+		if id := records[i].Task; id != 0 {
+			h := helpers[shardNumber(id)*len(helpers)/shardCount]
+			h.dealt = append(h.dealt, int32(i))
+		}
+	}
 	var working sync.WaitGroup
 	for _, h := range helpers[1:] {
 		working.Go(func() { h.judgeAhead(records) })
@@ -160,13 +169,4 @@ func (c *Checker) judgeAhead(records []history.Record, helpers []*helper) {
 	for _, h := range helpers {
 		h.handIn()
 	}
-	w := &c.window
-	w.ends = w.ends[:0]
-	for i := range records {
-		if w.shortCuts[i].task != nil {
-			w.ends = append(w.ends, radix.Place{At: records[i].End, Index: i})
-		}
-	}
-	w.spare, w.unended = slices.Grow(w.spare, len(w.ends)), w.ends
-	radix.Sort(w.ends, w.spare[:len(w.ends)])
 }

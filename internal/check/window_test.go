@@ -103,7 +103,7 @@ type splitting struct {
 func (s *splitting) compare(seed uint64, header history.Header, records []history.Record, most int, inFull bool) {
 	random := rand.New(rand.NewPCG(seed, 6))
 	size := 2 + random.IntN(most)
-	plain, split := check.New(header).Split(1, 0), check.New(header).Split(1+random.IntN(5), size)
+	plain, split := check.New(header).Split(1, 0, 0), check.New(header).Split(1+random.IntN(5), size, 1+size>>random.IntN(6))
 	var want, got []waited
 	plain.OnWait(func(kind check.Wait, at, length time.Duration) { want = append(want, waited{kind, at, length}) })
 	split.OnWait(func(kind check.Wait, at, length time.Duration) { got = append(got, waited{kind, at, length}) })
@@ -166,7 +166,7 @@ func TestACheckpointInPartsIsOfTheMomentItWasBegun(t *testing.T) {
 			step = 300
 		}
 		before, after := records[:len(records)/2], records[len(records)/2:]
-		going, stopped := check.New(header).Split(3, step), check.New(header)
+		going, stopped := check.New(header).Split(3, step, 1+step/4), check.New(header)
 		going.AddAll(before)
 		stopped.AddAll(before)
 		saving, first, err := going.Save(0)
