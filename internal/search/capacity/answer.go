@@ -34,7 +34,13 @@ func (l *loadSearch) aimAt(margin float64) float64 {
 }
 
 // margin is the share by which the answer is to lie under the estimate.
-func (l *loadSearch) margin() float64 { return max(l.leastMargin(), sureErrors*l.limit.spread) }
+func (l *loadSearch) margin() float64 {
+	if l.limit.isCrossing() {
+		// It starts out vague, and a trial far under it would tell little more.
+		return max(l.leastMargin(), l.limit.spread)
+	}
+	return max(l.leastMargin(), sureErrors*l.limit.spread)
+}
 
 // leastMargin is over half the precision, since it is worse to answer too much than too little.
 func (p *plan) leastMargin() float64 { return 0.6 * p.precision }
@@ -42,11 +48,9 @@ func (p *plan) leastMargin() float64 { return 0.6 * p.precision }
 // answer returns the load nearest the aim of those that are confirmed, or nil. A load is
 // confirmed once it has held in full, and no lighter one counts as too much.
 func (l *loadSearch) answer() (best *level) {
-	// It is worse to answer too much than too little, the more so where a trial may hold by luck.
-	aim, tooMuch := l.aim(), 3.0
-	if l.limit.isLine() {
-		tooMuch = 10
-	}
+	// It is worse to answer too much than too little.
+	const tooMuch = 3
+	aim := l.aim()
 	miss := func(r *level) float64 {
 		if r.load < l.goal && l.goal <= aim {
 			// Any load that meets the goal is better than one that does not.

@@ -17,7 +17,7 @@ type estimate struct {
 	saturation func(*step) string
 }
 
-func (e estimate) isLine() bool { return e.load > 0 && e.saturation == nil }
+func (e estimate) isCrossing() bool { return e.load > 0 && e.saturation == nil }
 
 const (
 	// sureErrors is how many standard errors an answer keeps below an estimate, at the least.
@@ -34,17 +34,16 @@ func (l *loadSearch) weigh(steps []step) {
 	l.steps = steps
 	countable := l.countable(steps)
 	l.calls = l.measureCalls(countable)
-	estimates := slices.DeleteFunc([]estimate{l.calls.estimate(), l.estimateByTasks(countable), l.estimateByLine(steps)}, func(e estimate) bool {
+	estimates := slices.DeleteFunc([]estimate{l.calls.estimate(), l.estimateByTasks(countable), l.estimateByCrossing(steps)}, func(e estimate) bool {
 		// No arithmetic can put the limit far above every load that was tried.
 		return e.load == 0 || e.spread > vaguest || !slices.ContainsFunc(steps, func(s step) bool { return e.load < s.Load*guessError })
 	})
 	steps = l.review(steps, estimate{saturation: l.calls.starvation})
 	// Of two that may be the same limit, the sharper comes first.
 	slices.SortFunc(estimates, func(a, b estimate) int { return cmp.Compare(a.load*(1+2*a.spread), b.load*(1+2*b.spread)) })
-	if line := slices.IndexFunc(estimates, estimate.isLine); line > 0 && estimates[line].load <= estimates[0].load &&
-		slices.ContainsFunc(steps, func(s step) bool { return s.Outcome == result.StepThreshold && s.Load <= estimates[0].load }) {
-		// A threshold gave way under the ceiling, so its line comes first, however vague.
-		estimates = slices.Concat(estimates[line:line+1], estimates[:line], estimates[line+1:])
+	if i := slices.IndexFunc(estimates, estimate.isCrossing); i > 0 && estimates[i].load <= estimates[0].load && l.thresholdBindsUnder(estimates[0].load, steps) {
+		// The threshold comes first then, however vague its crossing is.
+		estimates = slices.Concat(estimates[i:i+1], estimates[:i], estimates[i+1:])
 	}
 	if len(estimates) > 0 {
 		l.lowest = estimates[0].load
@@ -59,6 +58,13 @@ func (l *loadSearch) weigh(steps []step) {
 		}
 	}
 	l.sort(steps)
+}
+
+// thresholdBindsUnder reports whether a threshold gave way under a ceiling, or was half used by a light load.
+func (p *plan) thresholdBindsUnder(ceiling float64, steps []step) bool {
+	return slices.ContainsFunc(steps, func(s step) bool {
+		return s.Outcome == result.StepThreshold && s.Load <= ceiling || s.Outcome == result.StepHeld && s.Load < lightShare*ceiling && p.thresholdShare(&s) > 0.5
+	})
 }
 
 // review fails the steps above an estimate that held only because a queue took up the excess for as long as they

@@ -5,6 +5,8 @@ import (
 	"math"
 	"slices"
 	"time"
+
+	"github.com/leasesoak/leasesoak/internal/scenario"
 )
 
 // probe returns the load that would say most of the limit, and for how long to measure
@@ -36,6 +38,10 @@ func (l *loadSearch) probe() (float64, time.Duration) {
 	if load == 0 {
 		return 0, 0
 	}
+	if l.limit.isCrossing() && l.inFull() < longestSample {
+		// Briefer steps miss the bursts that make up a percentile.
+		return load, longestSample
+	}
 	if l.limit.load > 0 && !l.isSharp() {
 		// Each step's warm-up is time that an estimate gains little from.
 		return load, max(l.briefly(load, 0), longestStep)
@@ -61,9 +67,22 @@ func (l *loadSearch) surprises() bool {
 	return (l.guess == 0 || s.Load < l.guess/firstStride) && s.Asked > 0 && s.TasksPerSecond > 0.9*s.Asked
 }
 
+// needsSample reports whether calls have queued, and a load that saturates the target could yet keep the thresholds.
+func (l *loadSearch) needsSample() bool {
+	if l.calls.ceiling == 0 || l.calls.sampled {
+		return false
+	}
+	// Under a wait this short, agents poll less by no more than an answer's margin.
+	tight := slices.ContainsFunc(l.thresholds, func(threshold scenario.Threshold) bool {
+		rule, _ := threshold.Parse()
+		return rule.Measure == scenario.MeasureLatency && !isFinal(threshold) && rule.Time.Of(l.lease()) <= l.shallowWait()*3/5
+	})
+	return !tight || len(l.levels) > 0 && !slices.ContainsFunc(l.steps, func(s step) bool { return isNear(&s, l.thresholdShare(&s)) })
+}
+
 // loadToSample returns a load well within the limit, if the calls of one are yet to be counted.
 func (l *loadSearch) loadToSample() float64 {
-	if !l.calls.needsSample() {
+	if !l.needsSample() {
 		return 0
 	}
 	near := l.guess
@@ -94,10 +113,10 @@ func (l *loadSearch) answerOrAim() float64 {
 func (l *loadSearch) loadBesideEstimate() float64 {
 	lower := l.answerOrAim()
 	upper := l.within(max(min(l.upperEnd(lower), l.round(l.limit.load*(1+l.margin()))), l.above(lower)))
-	if l.limit.isLine() && !l.isOnAim(l.answer()) {
+	if l.limit.isCrossing() && !l.isOnAim(l.answer()) {
 		lower = l.aimAt(l.precision / 2)
 		upper = l.within(l.upperEnd(lower))
-	} else if !l.limit.isLine() && l.margin() > l.leastMargin() && (!l.isOnAim(l.answer()) || upper <= l.limit.load) {
+	} else if !l.limit.isCrossing() && l.margin() > l.leastMargin() && (!l.isOnAim(l.answer()) || upper <= l.limit.load) {
 		upper = l.within(max(upper, l.round(l.limit.load*(1+0.8*l.margin()))))
 	}
 	switch {
@@ -111,8 +130,8 @@ func (l *loadSearch) loadBesideEstimate() float64 {
 		return upper
 	case l.isSharp():
 		return 0
-	case l.limit.isLine() && l.last().Load > l.limit.load:
-		// A line needs steps on both sides, and a ceiling only those above it.
+	case l.limit.isCrossing() && l.last().Load > l.limit.load:
+		// A crossing needs steps on both sides, and a ceiling only those above it.
 		return lower
 	}
 	// A vague estimate gains most from a load between it and the one that failed.

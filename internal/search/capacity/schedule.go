@@ -26,11 +26,11 @@ func (l *loadSearch) nextLoad() (float64, time.Duration) {
 	// Time is kept for a full trial of the answer. Until there is one, and for a ceiling that needs
 	// few probes, it is also kept for a second.
 	onAim, reserved := l.isOnAim(answer), []time.Duration{full}
-	if answer == nil || !onAim && l.lowest > 0 && !l.limit.isLine() {
+	if answer == nil || !onAim && l.lowest > 0 && !l.limit.isCrossing() {
 		reserved = append(reserved, full)
 	}
 	fits := func(length time.Duration) bool { return l.hasTimeFor(append(reserved, length)...) }
-	if briefest := l.briefly(probe, 0); !l.failsInTime() && !l.calls.needsSample() && (!onAim && !fits(length) && fits(briefest) || !l.hasTimeFor(length)) {
+	if briefest := l.briefly(probe, 0); !l.failsInTime() && !l.needsSample() && (!onAim && !fits(length) && fits(briefest) || !l.hasTimeFor(length)) {
 		length = briefest
 	}
 	switch {
@@ -67,8 +67,8 @@ func (l *loadSearch) lastChance(aim, confirmed float64) float64 {
 	if l.high == nil || l.hasTimeFor(l.inFull(), l.inFull()) {
 		return aim
 	}
-	// Only a line expects a full trial to fail now and then.
-	surprised := !l.limit.isLine() && l.failedAsAnswer()
+	// Only a crossing expects a full trial to fail now and then.
+	surprised := !l.limit.isCrossing() && l.failedAsAnswer()
 	switch refuted := l.lowest > 0 && l.limit.load == 0; {
 	case confirmed > aim, confirmed > 0 && !surprised && !refuted:
 		return aim

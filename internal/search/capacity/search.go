@@ -169,7 +169,7 @@ func (l *loadSearch) rampFrom() (load float64, due bool) {
 
 // needsGentleRamp reports whether a ceiling rests on a steep ramp alone, and no threshold is about to bind first.
 func (l *loadSearch) needsGentleRamp() bool {
-	if l.limit.load == 0 || l.limit.isLine() || l.high != nil || l.rampedGently || l.ramps >= mostRamps || l.loadToSample() > 0 {
+	if l.limit.load == 0 || l.limit.isCrossing() || l.high != nil || l.rampedGently || l.ramps >= mostRamps || l.loadToSample() > 0 {
 		return false
 	}
 	nearThreshold := func(s step) bool {
