@@ -49,7 +49,7 @@ func allowanceOf(profile fabric.Profile) allowance {
 }
 
 // stride is the most that one cohort may write to a member between two readings of
-// its size: a 16th of the room, of which two thirds lie past the limit.
+// its size. It is a 16th of the room that the run found.
 func (a allowance) stride() int64 { return (a.quota - a.limit) * 3 / 32 }
 
 func bytesText(count int64) string { return humanize.Bytes(uint64(count)) }

@@ -75,6 +75,8 @@ type coverage struct {
 	lastPoll time.Duration
 	// unpolled counts the tasks finished since the last empty claim_next.
 	unpolled uint64
+	// ungranted counts the tasks that were created, and have not been granted yet.
+	ungranted int
 	// exhausted says that some task has spent all its attempts.
 	exhausted bool
 }
@@ -87,6 +89,8 @@ type trace struct {
 	waited                              time.Duration
 	wait                                Wait
 	owed, endsWait, finishes, exhausted bool
+	// ungranted is 1 for a task's first create, and -1 for its first grant.
+	ungranted int8
 }
 
 func (c *Checker) countTrace(r *history.Record, left *trace) {
@@ -97,6 +101,7 @@ func (c *Checker) countTrace(r *history.Record, left *trace) {
 	if left.finishes {
 		c.coverage.unpolled++
 	}
+	c.coverage.ungranted = max(c.coverage.ungranted+int(left.ungranted), 0)
 	c.coverage.exhausted = c.coverage.exhausted || left.exhausted
 	if isPoll(r) {
 		c.coverage.lastPoll = max(c.coverage.lastPoll, r.Start)
@@ -111,6 +116,10 @@ func (c *Checker) countRefusal(e *ending) {
 	c.opposite = *e.call
 	c.opposite.Outcome = fabric.OK
 	broken, claimed := c.brokenBy(e.task, &c.opposite)
+	if broken == fenced && e.task.changed >= e.call.Start {
+		// It may have come before the change, while the lease was still the caller's.
+		return
+	}
 	if decided := !c.model.CouldSucceed(&e.task.Task, &c.opposite); decided || claimed && broken != conserved {
 		c.findings.tally(broken, decided)
 	}
@@ -144,8 +153,14 @@ func (c *Checker) countEmptyPoll(k *model.Call) {
 func (c *Checker) countChange(e *ending, left *trace) {
 	t, k := e.task, e.call
 	left.finishes, left.exhausted = !t.seenFinished && t.Statuses().AllFinished(), c.model.Exhausted(&t.Task)
+	if k.Op.Role() == fabric.RoleCreate && t.due == model.Never && !t.granted {
+		left.ungranted = 1
+	}
 	if k.Op.Role() != fabric.RoleGrant {
 		return
+	}
+	if !t.granted && t.due != model.Never {
+		left.ungranted = -1
 	}
 	if !t.granted && t.due != model.Never && t.group == nil {
 		left.endsWait, left.wait, left.waited = true, Pickup, k.End-t.due

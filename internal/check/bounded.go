@@ -100,7 +100,7 @@ func (w *batchWatcher) ended(c *Checker, e *ending) {
 		c.find(bounded, e.task, k, account{from: k.Start, to: k.End, beside: earlier, sentence: fmt.Sprintf(
 			"%s asked for at most %s between %s and %s, and was granted more.",
 			k.AgentName(), phrase.Count(most, "task"), seconds(k.Start), seconds(k.End))})
-	case count == most && c.header.Features.Has(fabric.FeatureBatch) && (most > 1 || c.offers.free.due(k.Start)):
+	case count == most && c.header.Features.Has(fabric.FeatureBatch) && (most > 1 || c.coverage.ungranted > 0):
 		c.findings.tally(bounded, true)
 	}
 	w.lines[key] = append(earlier, entryOf(k))

@@ -61,6 +61,7 @@ var cases = []historyCase{
 	{"late release, and a rival that is answered first", "", held + "4-4.3 a release; 4.1-4.2 b claim", "expires"},
 	{"late release, and a rival that is sent first", "", held + "4-4.2 b claim; 4.1-4.3 a release", "expires"},
 	{"late release, and a rival that is done before it", "", held + "4-4.1 b claim; 4.2-4.3 a release", "fenced"},
+	{"a late complete beside a rival's", "", held + "4-4.5 a complete; 4.1-4.2 b claim; 4.25-4.3 b complete", "final"},
 	{"a second release beside a rival", "", held + "2 a release; 4-4.3 a release; 4.1-4.2 b claim", "fenced"},
 	{"unbounded slack", "expiry_slack=unbounded", held + "900 b claim refused; 901 a complete", ""},
 	{"late holder", "late_holder=accepted", held + "5 a heartbeat; 6 a complete", "late_accepted"},

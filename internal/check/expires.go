@@ -22,7 +22,7 @@ var expiresRule = invariant{
 			unless(h.Guarantees.ExpirySlack == fabric.Unbounded, "expiry_slack is unbounded"))
 	},
 	blames: func(s suspect) bool {
-		return s.succeeded(fabric.RoleHolder) && (s.call.Lapsed != model.Never || s.checker.model.CallersLease(&s.task.Task, s.call) != nil)
+		return s.succeeded(fabric.RoleHolder) && (s.call.Lapsed != model.Never && !s.finishesAgain() || s.checker.model.CallersLease(&s.task.Task, s.call) != nil)
 	},
 	explain: func(c *Checker, t *task, k *model.Call) account {
 		ended := k.Lapsed
@@ -37,7 +37,7 @@ var expiresRule = invariant{
 }
 
 // noteLapsed marks the late holders' calls in flight, before the one that ends can replace
-// their lease. Such a call may have come first, so it shows only that leases do not expire.
+// their lease. Such a call may have come first, so only the lapse is certain in both orders.
 func (c *Checker) noteLapsed(t *task, ending *model.Call) {
 	if g := &c.model.Promised; g.LateAccepted || g.StaleAccepted {
 		return

@@ -73,6 +73,7 @@ func (x *transfer) checker(s *stored.Memory, l *Checker) {
 	move(x, &s.Calls, &l.calls)
 	move(x, &s.LastPoll, &l.coverage.lastPoll)
 	move(x, &s.Unpolled, &l.coverage.unpolled)
+	move(x, &s.Ungranted, &l.coverage.ungranted)
 	move(x, &s.Tasks.Count, &l.tasks.count)
 	move(x, &s.Tasks.Finished, &l.tasks.finished)
 	move(x, &s.Tasks.Doubted, &l.tasks.doubtful)

@@ -59,6 +59,7 @@ type Memory struct {
 		Known                bool
 	}
 	Exhausted bool
+	Ungranted int
 	Waits     []Span
 	Urgent    []history.TaskID
 	// Groups and Values are nil in older checkpoints.
