@@ -74,6 +74,7 @@ func TestAgainstServer(t *testing.T) {
 	t.Run("prepared and unanswered", s.unansweredPreparedEndsItsConnection)
 	t.Run("cursor", s.cursorGivesItsOwnColumns)
 	t.Run("ended session", s.endedSessionIsNoticedAtOnce)
+	t.Run("second try", s.failedTryLeavesTheNextAlone)
 	t.Run("pool wait", s.poolWaitIsReported)
 	t.Run("reaper without prepare", s.reaperRunsWithoutPrepare)
 	t.Run("idle reaper", s.columnOfNoRowIsNull)

@@ -164,3 +164,41 @@ func (s server) endedSessionIsNoticedAtOnce(t *testing.T) {
 		t.Error(said)
 	}
 }
+
+// cutAtLogin is a connection that breaks once the login has been sent.
+type cutAtLogin struct {
+	net.Conn
+	goodbye <-chan struct{}
+}
+
+func (c cutAtLogin) Write(data []byte) (int, error) {
+	defer c.Close()
+	return c.Conn.Write(data)
+}
+
+// SetDeadline holds the library's goodbye back, which sets one first.
+func (c cutAtLogin) SetDeadline(at time.Time) error {
+	<-c.goodbye
+	return c.Conn.SetDeadline(at)
+}
+
+// The library says goodbye to a failed try in the background, by when it may have made the next.
+func (s server) failedTryLeavesTheNextAlone(t *testing.T) {
+	// In this mode it tries without TLS, and then with it.
+	s.target.URLs, s.target.TLS = []string{s.target.URLs[0] + "?sslmode=allow"}, nil
+	tries, connected := 0, make(chan struct{})
+	s.target.Dialer = func(_ context.Context, _ fabric.Agent, address string) (net.Conn, error) {
+		conn, err := net.Dial("tcp", address)
+		if tries++; tries == 1 {
+			return cutAtLogin{conn, connected}, err
+		}
+		return conn, err
+	}
+	conn, statement := s.connect(t), &sqlqueue.Statement{Name: "one", SQL: "SELECT 1"}
+	close(connected)
+	for range 100 {
+		if _, err := sendAsAgent(t, conn, statement, "", time.Minute); err != nil {
+			t.Fatal(err)
+		}
+	}
+}
