@@ -292,7 +292,7 @@ func TestADrawnTargetIsAnsweredJustUnderTheTruthOrCalledUnsure(t *testing.T) {
 }
 
 // A percentile near its threshold varies too much for three minutes to place it every time.
-func TestASearchUnderAThresholdIsSeldomAboveTheTruth(t *testing.T) {
+func TestASearchUnderAThresholdIsSeldomFarFromTheTruth(t *testing.T) {
 	testenv.OnlyInFull(t, "it takes minutes")
 	var shares []float64
 	for _, number := range []uint64{2, 5, 8, 11} {
@@ -307,7 +307,10 @@ func TestASearchUnderAThresholdIsSeldomAboveTheTruth(t *testing.T) {
 		}
 	}
 	if slices.Sort(shares); shares[len(shares)*9/10-1] > 1 || slices.Max(shares) > 1+defaultPrecision {
-		t.Errorf("%.3f", shares)
+		t.Errorf("too high: %.3f", shares)
+	}
+	if shares[len(shares)*2/5] < 1-defaultPrecision || shares[len(shares)/10] < 1-2*defaultPrecision {
+		t.Errorf("too low: %.3f", shares)
 	}
 }
 

@@ -188,6 +188,8 @@ func (f *callFlow) ceilings() (ceilings []float64) {
 	return ceilings
 }
 
+func (f *callFlow) needsSample() bool { return f.ceiling > 0 && !f.sampled }
+
 // roughLimit needs no sample. It is zero if calls never queued.
 func (f *callFlow) roughLimit() float64 {
 	if f.ceiling == 0 {

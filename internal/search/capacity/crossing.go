@@ -3,6 +3,7 @@ package capacity
 import (
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"gonum.org/v1/gonum/floats"
@@ -30,30 +31,27 @@ var (
 	scatters = []float64{0.015, 0.022, 0.033, 0.05, 0.075, 0.11}
 )
 
-// reading is how much of a threshold one step used. Its load and share are logarithms.
-type reading struct{ load, share, seconds float64 }
+// readings are how much of a threshold each step used. Loads and shares are logarithms.
+type readings struct{ loads, shares, seconds []float64 }
 
 // estimateByCrossing finds where a measure of latency or errors crosses its threshold. Such a measure
 // varies so much between short trials that their passes and failures alone would place that only roughly.
 // So few trials cannot settle its curve either, so each curve counts by how well it explains them.
 func (p *plan) estimateByCrossing(steps []step) estimate {
-	var readings []reading
-	least, most, crossed := math.Inf(1), math.Inf(-1), false
+	var r readings
 	for _, s := range steps {
 		if share := p.thresholdShare(&s); isNear(&s, share) {
-			last, load := s.trial.Result.Timeline[len(s.trial.Result.Timeline)-1], math.Log(s.Load)
-			seconds := last.At + last.Seconds
-			readings = append(readings, reading{load - lighterBy/seconds, math.Log(share), seconds})
-			least, most, crossed = min(least, load), max(most, load), crossed || share >= 1
+			last := s.trial.Result.Timeline[len(s.trial.Result.Timeline)-1]
+			r.loads, r.shares, r.seconds = append(r.loads, math.Log(s.Load)), append(r.shares, math.Log(share)), append(r.seconds, last.At+last.Seconds)
 		}
 	}
-	if !crossed || least == most {
+	if len(r.loads) == 0 || slices.Max(r.shares) < 0 || slices.Min(r.loads) == slices.Max(r.loads) || stat.Covariance(r.loads, r.shares, r.seconds) <= 0 {
 		return estimate{}
 	}
-	crossings := floats.Span(make([]float64, crossingsTried), least-crossingReach, most+crossingReach)
+	crossings := floats.Span(make([]float64, crossingsTried), slices.Min(r.loads)-crossingReach, slices.Max(r.loads)+crossingReach)
 	weights := make([]float64, len(crossings))
 	for i, crossing := range crossings {
-		weights[i] = logLikelihood(readings, crossing)
+		weights[i] = r.logLikelihood(crossing)
 	}
 	best := floats.Max(weights)
 	for i := range weights {
@@ -71,20 +69,20 @@ func isNear(s *step, share float64) bool {
 }
 
 // logLikelihood says how well the curves through a crossing explain the readings.
-func logLikelihood(readings []reading, crossing float64) float64 {
+func (r readings) logLikelihood(crossing float64) float64 {
 	var each []float64
 	for _, floor := range floors {
 		for _, power := range powers {
 			var squares, widths float64
-			for _, r := range readings {
-				rising := (1 - floor) * math.Exp(power*(r.load-crossing))
+			for i, seconds := range r.seconds {
+				rising := (1 - floor) * math.Exp(power*(r.loads[i]-lighterBy/seconds-crossing))
 				// Even where the curve is flat, a reading scatters.
-				width := math.Hypot(power*rising/(floor+rising), 1) * math.Sqrt(10/r.seconds)
-				miss := (r.share - math.Log(floor+rising)) / width
+				width := math.Hypot(power*rising/(floor+rising), 1) * math.Sqrt(10/seconds)
+				miss := (r.shares[i] - math.Log(floor+rising)) / width
 				squares, widths = squares+miss*miss, widths+math.Log(width)
 			}
 			for _, scatter := range scatters {
-				each = append(each, -squares/(2*scatter*scatter)-widths-float64(len(readings))*math.Log(scatter))
+				each = append(each, -squares/(2*scatter*scatter)-widths-float64(len(r.loads))*math.Log(scatter))
 			}
 		}
 	}

@@ -38,7 +38,11 @@ func (l *loadSearch) weigh(steps []step) {
 		// No arithmetic can put the limit far above every load that was tried.
 		return e.load == 0 || e.spread > vaguest || !slices.ContainsFunc(steps, func(s step) bool { return e.load < s.Load*guessError })
 	})
-	steps = l.review(steps, estimate{saturation: l.calls.starvation})
+	l.choose(estimates, l.review(steps, estimate{saturation: l.calls.starvation}))
+}
+
+// choose takes the lowest of the estimates that the steps do not refute.
+func (l *loadSearch) choose(estimates []estimate, steps []step) {
 	// Of two that may be the same limit, the sharper comes first.
 	slices.SortFunc(estimates, func(a, b estimate) int { return cmp.Compare(a.load*(1+2*a.spread), b.load*(1+2*b.spread)) })
 	if i := slices.IndexFunc(estimates, estimate.isCrossing); i > 0 && estimates[i].load <= estimates[0].load && l.thresholdBindsUnder(estimates[0].load, steps) {
@@ -48,8 +52,13 @@ func (l *loadSearch) weigh(steps []step) {
 	if len(estimates) > 0 {
 		l.lowest = estimates[0].load
 	}
-	for _, e := range estimates {
-		if l.sort(l.review(steps, e)); l.heldAbove(e) {
+	for i, e := range estimates {
+		by := e
+		if e.isCrossing() && i+1 < len(estimates) {
+			// A load that saturates the target is too much, whatever the thresholds make of it.
+			by = estimates[i+1]
+		}
+		if l.sort(l.review(steps, by)); l.heldAbove(e) {
 			continue
 		}
 		if l.expected = e; !l.failedBelow(e) {

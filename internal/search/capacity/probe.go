@@ -5,8 +5,6 @@ import (
 	"math"
 	"slices"
 	"time"
-
-	"github.com/leasesoak/leasesoak/internal/scenario"
 )
 
 // probe returns the load that would say most of the limit, and for how long to measure
@@ -38,10 +36,6 @@ func (l *loadSearch) probe() (float64, time.Duration) {
 	if load == 0 {
 		return 0, 0
 	}
-	if l.limit.isCrossing() && l.inFull() < longestSample {
-		// Briefer steps miss the bursts that make up a percentile.
-		return load, longestSample
-	}
 	if l.limit.load > 0 && !l.isSharp() {
 		// Each step's warm-up is time that an estimate gains little from.
 		return load, max(l.briefly(load, 0), longestStep)
@@ -67,22 +61,9 @@ func (l *loadSearch) surprises() bool {
 	return (l.guess == 0 || s.Load < l.guess/firstStride) && s.Asked > 0 && s.TasksPerSecond > 0.9*s.Asked
 }
 
-// needsSample reports whether calls have queued, and a load that saturates the target could yet keep the thresholds.
-func (l *loadSearch) needsSample() bool {
-	if l.calls.ceiling == 0 || l.calls.sampled {
-		return false
-	}
-	// Under a wait this short, agents poll less by no more than an answer's margin.
-	tight := slices.ContainsFunc(l.thresholds, func(threshold scenario.Threshold) bool {
-		rule, _ := threshold.Parse()
-		return rule.Measure == scenario.MeasureLatency && !isFinal(threshold) && rule.Time.Of(l.lease()) <= l.shallowWait()*3/5
-	})
-	return !tight || len(l.levels) > 0 && !slices.ContainsFunc(l.steps, func(s step) bool { return isNear(&s, l.thresholdShare(&s)) })
-}
-
 // loadToSample returns a load well within the limit, if the calls of one are yet to be counted.
 func (l *loadSearch) loadToSample() float64 {
-	if !l.needsSample() {
+	if !l.calls.needsSample() {
 		return 0
 	}
 	near := l.guess

@@ -30,7 +30,7 @@ func (l *loadSearch) nextLoad() (float64, time.Duration) {
 		reserved = append(reserved, full)
 	}
 	fits := func(length time.Duration) bool { return l.hasTimeFor(append(reserved, length)...) }
-	if briefest := l.briefly(probe, 0); !l.failsInTime() && !l.needsSample() && (!onAim && !fits(length) && fits(briefest) || !l.hasTimeFor(length)) {
+	if briefest := l.briefly(probe, 0); !l.failsInTime() && !l.calls.needsSample() && (!onAim && !fits(length) && fits(briefest) || !l.hasTimeFor(length)) {
 		length = briefest
 	}
 	switch {

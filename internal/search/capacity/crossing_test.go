@@ -1,0 +1,78 @@
+package capacity
+
+import (
+	"math"
+	"testing"
+	"time"
+
+	"github.com/leasesoak/leasesoak/internal/result"
+	"github.com/leasesoak/leasesoak/internal/run/series"
+)
+
+// using returns a step of 30 s whose p99 came to a share of 50 ms.
+func (p *plan) using(load, share float64) step {
+	threshold, outcome := result.Threshold{Observed: time.Duration(share * float64(50*ms)).String()}, result.StepHeld
+	if share >= 1 {
+		outcome = result.StepThreshold
+	}
+	found := &result.Result{Run: &result.RunInfo{Lease: 2}, Thresholds: []result.Threshold{threshold}, Timeline: []result.Point{{At: 29, Seconds: 1}}}
+	return step{Step: result.Step{Load: load, Outcome: outcome}, trial: series.Trial{Scenario: p.step(load, 0, 30*time.Second), Result: found}}
+}
+
+const tightly = starter + "thresholds: [p99 < 50ms]\n"
+
+// The curves are those of a queue with one server, behind a network that takes some of the threshold.
+func TestACrossingIsFoundOnAFlatCurveAndASteepOne(t *testing.T) {
+	p := newPlan(parse(t, []byte(tightly)))
+	for _, network := range []float64{0, 0.4, 0.8} {
+		for _, full := range []float64{1080, 1150, 1400} {
+			var steps []step
+			for _, load := range []float64{750, 1050, 930, 1010, 970} {
+				steps = append(steps, p.using(load, network+(1-network)*(full-1000)/(full-load)))
+			}
+			if found := p.estimateByCrossing(steps); found.load < 960 || found.load > 1000 || found.spread > p.leastMargin() {
+				t.Errorf("with a floor of %v and room for %v: %.0f, give or take %.3f", network, full, found.load, found.spread)
+			}
+		}
+	}
+}
+
+func TestACrossingIsAsVagueAsItsStepsDisagree(t *testing.T) {
+	p := newPlan(parse(t, []byte(tightly)))
+	spread := func(scatter float64) float64 {
+		var steps []step
+		for i, load := range []float64{940, 960, 980, 1000, 1020, 1040} {
+			steps = append(steps, p.using(load, math.Pow(load/1000, 5)*(1+scatter*float64(i%2*2-1))))
+		}
+		return p.estimateByCrossing(steps).spread
+	}
+	if steady, unsteady := spread(0), spread(0.3); steady == 0 || unsteady < 2*steady {
+		t.Errorf("the spreads are %v and %v", steady, unsteady)
+	}
+	for _, steps := range [][]step{{p.using(900, 0.6), p.using(1000, 0.9)}, {p.using(1000, 0.9), p.using(1000, 1.1)}, {p.using(900, 0.1), p.using(1000, 9)}, {p.using(950, 1.3), p.using(1030, 0.4)}} {
+		if found := p.estimateByCrossing(steps); found.load != 0 {
+			t.Errorf("from %v and %v: %v", steps[0].Step, steps[1].Step, found.load)
+		}
+	}
+}
+
+func TestNoSignOfAQueueIsSetUnderFaults(t *testing.T) {
+	for text, signs := range map[string]int{starter: 1, starter + "faults: [{kind: random, every: 3 leases, for: 1 lease}]\n": 0} {
+		l := &loadSearch{plan: newPlan(parse(t, []byte(text))), calls: callFlow{sampled: true}}
+		if ramp, step := l.callsSign(l.window()), l.queueSigns(time.Minute); len(ramp) != signs || len(step) != signs {
+			t.Errorf("%v and %v under\n%s", ramp, step, text)
+		}
+	}
+}
+
+func TestAVagueCrossingComesFirstOnlyWhereAThresholdBinds(t *testing.T) {
+	ceiling, crossing := estimate{load: 1000, spread: 0.005, saturation: func(*step) string { return "calls queued" }}, estimate{load: 980, spread: 0.05}
+	for _, c := range []struct{ light, near, want float64 }{{0.1, 0.9, 1000}, {0.1, 1.1, 980}, {0.8, 0.9, 980}} {
+		l := &loadSearch{plan: newPlan(parse(t, []byte(tightly)))}
+		steps := []step{l.using(750, c.light), l.using(990, c.near), l.using(1030, 0.9), l.using(1100, 2)}
+		l.steps = steps
+		if l.choose([]estimate{ceiling, crossing}, steps); l.limit.load != c.want || l.heaviestHeld() > ceiling.load {
+			t.Errorf("%+v: the limit is %v, and %v held", c, l.limit.load, l.heaviestHeld())
+		}
+	}
+}
