@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	// nearFactor is how far from its threshold a measure may be, either way, and still tell where it crosses.
-	nearFactor = 3
+	// A measure tells where it crosses its threshold from nearFactor times under it to farFactor times over.
+	nearFactor, farFactor = 3, 9
 	// A short trial sees too few of the rare bursts that make up a long run's tail. So it reads
 	// like a load that is lighter by about this many seconds' worth.
 	lighterBy = 0.3
@@ -65,7 +65,7 @@ func (p *plan) estimateByCrossing(steps []step) estimate {
 
 // isNear reports whether a step that used that share of a threshold tells where it is crossed. One that failed for another cause does not.
 func isNear(s *step, share float64) bool {
-	return s.Outcome == result.StepHeld && share > 1.0/nearFactor || s.Outcome == result.StepThreshold && share >= 1 && share < nearFactor
+	return s.Outcome == result.StepHeld && share > 1.0/nearFactor || s.Outcome == result.StepThreshold && share >= 1 && share < farFactor
 }
 
 // logLikelihood says how well the curves through a crossing explain the readings.

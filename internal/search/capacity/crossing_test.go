@@ -49,7 +49,7 @@ func TestACrossingIsAsVagueAsItsStepsDisagree(t *testing.T) {
 	if steady, unsteady := spread(0), spread(0.3); steady == 0 || unsteady < 2*steady {
 		t.Errorf("the spreads are %v and %v", steady, unsteady)
 	}
-	for _, steps := range [][]step{{p.using(900, 0.6), p.using(1000, 0.9)}, {p.using(1000, 0.9), p.using(1000, 1.1)}, {p.using(900, 0.1), p.using(1000, 9)}, {p.using(950, 1.3), p.using(1030, 0.4)}} {
+	for _, steps := range [][]step{{p.using(900, 0.6), p.using(1000, 0.9)}, {p.using(1000, 0.9), p.using(1000, 1.1)}, {p.using(900, 0.1), p.using(1000, 2)}, {p.using(950, 1.3), p.using(1030, 0.4)}} {
 		if found := p.estimateByCrossing(steps); found.load != 0 {
 			t.Errorf("from %v and %v: %v", steps[0].Step, steps[1].Step, found.load)
 		}

@@ -69,10 +69,10 @@ func (l *loadSearch) choose(estimates []estimate, steps []step) {
 	l.sort(steps)
 }
 
-// thresholdBindsUnder reports whether a threshold gave way under a ceiling, or was half used by a light load.
+// thresholdBindsUnder reports whether a threshold gave way under a ceiling or just above it, or was half used by a light load.
 func (p *plan) thresholdBindsUnder(ceiling float64, steps []step) bool {
 	return slices.ContainsFunc(steps, func(s step) bool {
-		return s.Outcome == result.StepThreshold && s.Load <= ceiling || s.Outcome == result.StepHeld && s.Load < lightShare*ceiling && p.thresholdShare(&s) > 0.5
+		return s.Outcome == result.StepThreshold && s.Load <= ceiling*(1+p.precision/2) || s.Outcome == result.StepHeld && s.Load < lightShare*ceiling && p.thresholdShare(&s) > 0.5
 	})
 }
 
