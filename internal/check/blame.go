@@ -116,10 +116,6 @@ func (c *Checker) countRefusal(e *ending) {
 	c.opposite = *e.call
 	c.opposite.Outcome = fabric.OK
 	broken, claimed := c.brokenBy(e.task, &c.opposite)
-	if broken == fenced && e.task.changed >= e.call.Start {
-		// It may have come before the change, while the lease was still the caller's.
-		return
-	}
 	if decided := !c.model.CouldSucceed(&e.task.Task, &c.opposite); decided || claimed && broken != conserved {
 		c.findings.tally(broken, decided)
 	}

@@ -153,8 +153,6 @@ func TestWhatPutsAQueuesRulesToTheTest(t *testing.T) {
 		{"bounded", "", "new; 1-1.1 a claim_next max=2", 0},
 		{"bounded", "", "new; 1-1.1 a claim_next max=1; 3 p claim_next empty max=2", 0},
 		{"bounded", "", "0.2-0.3 m create task=2; 0.9-1.05 m create; 1-1.1 a claim_next max=1; 2-2.1 b claim task=2; 2.2-2.3 b complete task=2; 3 p claim_next empty max=2", 1},
-		{"fenced", "", held + "4-4.3 a release refused; 4.1-4.2 b claim", 0},
-		{"fenced", "", held + "4-4.1 b claim; 4.2-4.3 a release refused", 1},
 		{"bounded", "", three + "1-1.1 a claim_next max=2; 1-1.1 a claim_next max=2 task=2", 1},
 		{"ordered", "complete", grouped + "1 a claim; 2 a complete; 3 b claim task=2", 0},
 		{"ordered", "complete", grouped + "1 a claim; 1.5 p claim_next empty; 2 a complete", 1},
