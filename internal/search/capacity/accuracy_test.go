@@ -182,6 +182,9 @@ func TestAMisleadingRampDoesNotMoveTheAnswer(t *testing.T) {
 		if share < 0.95 || share > 1 || found.Capacity.Unsure != "" || found.took > 3*time.Minute {
 			t.Errorf("%q: %+v", found.Reasons, found.Capacity.Steps)
 		}
+		if foretold := newPlan(base).Forecast(nil).Left; found.took > foretold+10*time.Second {
+			t.Errorf("it took %v, and was to take %v", found.took, foretold)
+		}
 	}
 }
 

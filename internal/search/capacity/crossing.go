@@ -18,7 +18,7 @@ const (
 	nearFactor, farFactor = 3, 9
 	// A short trial sees too few of the rare bursts that make up a long run's tail. So it reads
 	// like a load that is lighter by about this many seconds' worth.
-	lighterBy = 0.3
+	lighterBy = 0.4
 	// A crossing is sought this far beyond the loads tried, at so many loads.
 	crossingReach, crossingsTried = 0.15, 160
 )

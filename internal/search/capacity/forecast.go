@@ -83,6 +83,10 @@ func (l *loadSearch) timeLeft() time.Duration {
 	if !l.isOnAim(l.answer()) {
 		left += l.cost(max(brief, l.inFull()))
 	}
+	if l.high == nil {
+		// Before a load has failed, the gentle ramp or a second try of the answer is usually still to come.
+		left += l.cost(max(brief, l.inFull()))
+	}
 	return max(min(left, l.allowed()-spent), first)
 }
 
