@@ -19,8 +19,10 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/leasesoak/leasesoak/agents"
+	"github.com/leasesoak/leasesoak/fabric"
 	"github.com/leasesoak/leasesoak/fabric/reference"
 	"github.com/leasesoak/leasesoak/internal/dev/testenv"
+	"github.com/leasesoak/leasesoak/internal/history"
 	"github.com/leasesoak/leasesoak/internal/result"
 	"github.com/leasesoak/leasesoak/internal/run/inprocess"
 )
@@ -215,10 +217,32 @@ func TestLostRepliesDoNotHideTasksThatAreNeverOfferedAgain(t *testing.T) {
 		load.Mix = agents.Mix{Finish: 80, Abandon: 20}
 		return load
 	}
-	found := trial{seed: 1, load: unaudited, flaws: []string{"dropped-timer=0.1"}, layer: messyLayer(0.01, 1)}.soak(t)
-	if found.Verdict != result.Fail || !strings.HasPrefix(found.Reasons[0], "reclaimable") {
-		t.Errorf("%v, %+v", found.Reasons, found.Settling)
+	// So few tasks get stuck that lost claims could explain them. In about one run of a hundred, none does.
+	for range 5 {
+		var kept inprocess.History
+		found := trial{seed: 1, load: unaudited, flaws: []string{"dropped-timer=0.1"}, layer: messyLayer(0.01, 1), keep: &kept}.soak(t)
+		if !leavesATaskUnfinished(kept.Records) {
+			continue
+		}
+		if found.Verdict != result.Fail || !strings.HasPrefix(found.Reasons[0], "reclaimable") {
+			t.Errorf("%v, %+v", found.Reasons, found.Settling)
+		}
+		return
 	}
+	t.Error("no task got stuck")
+}
+
+// leavesATaskUnfinished reports whether a task was granted that no call can have completed.
+func leavesATaskUnfinished(records []history.Record) bool {
+	completed := map[history.TaskID]bool{}
+	for _, r := range records {
+		if r.Op == fabric.OpComplete && (r.Outcome == fabric.OK || r.Outcome == fabric.Unknown) {
+			completed[r.Task] = true
+		}
+	}
+	return slices.ContainsFunc(records, func(r history.Record) bool {
+		return r.Event == history.NoEvent && r.Op.Role() == fabric.RoleGrant && r.Outcome == fabric.OK && !completed[r.Task]
+	})
 }
 
 func TestAnUnansweredCreateLeavesNoGroupWaitingForItsAdmit(t *testing.T) {

@@ -34,6 +34,8 @@ type trial struct {
 	layer func(http.Handler) http.Handler
 	// restarts has the server restart halfway through the load.
 	restarts bool
+	// keep, if set, gets the history.
+	keep *inprocess.History
 }
 
 func (tr trial) soak(t *testing.T) (found *result.Result) {
@@ -59,7 +61,7 @@ func (tr trial) soak(t *testing.T) (found *result.Result) {
 			t.Fatal(err)
 		}
 		defer driver.Close()
-		config := inprocess.Config{Run: fabric.Run{ID: "test", Lease: cmp.Or(tr.lease, time.Second)}, Seed: tr.seed, Load: tr.load}
+		config := inprocess.Config{Run: fabric.Run{ID: "test", Lease: cmp.Or(tr.lease, time.Second)}, Seed: tr.seed, Load: tr.load, Keep: tr.keep}
 		if tr.restarts {
 			config.Restart = func() { server.start(t, options) }
 		}
