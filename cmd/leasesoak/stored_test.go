@@ -51,8 +51,8 @@ func counts(r *result.Result) map[string]uint64 {
 
 // recounted has the counts that differ from those stored. Since format 1, the
 // checker has changed how it counts claims whose answers were lost, which moves
-// some cases between checked and undecided. It changes no violation. It also blames
-// expires for a late call that overlaps a rival's claim, which moves three from fenced.
+// some cases between checked and undecided. It also blames expires for a late call
+// that overlaps a rival's claim, which moves three violations there from fenced.
 var recounted = map[string]map[string]uint64{
 	"v1/failing": {"expires checked": 16, "expires violations": 10, "fenced checked": 47, "fenced violations": 23},
 	"v1/capped-chaos": {

@@ -21,6 +21,7 @@ import (
 	"github.com/leasesoak/leasesoak/agents"
 	"github.com/leasesoak/leasesoak/fabric"
 	"github.com/leasesoak/leasesoak/fabric/reference"
+	"github.com/leasesoak/leasesoak/internal/check/model"
 	"github.com/leasesoak/leasesoak/internal/dev/testenv"
 	"github.com/leasesoak/leasesoak/internal/history"
 	"github.com/leasesoak/leasesoak/internal/result"
@@ -217,7 +218,7 @@ func TestLostRepliesDoNotHideTasksThatAreNeverOfferedAgain(t *testing.T) {
 		load.Mix = agents.Mix{Finish: 80, Abandon: 20}
 		return load
 	}
-	// So few tasks get stuck that lost claims could explain them. In about one run of a hundred, none does.
+	// So few tasks get stuck that lost claims could explain them. In about one run of two hundred, none does.
 	for range 5 {
 		var kept inprocess.History
 		found := trial{seed: 1, load: unaudited, flaws: []string{"dropped-timer=0.1"}, layer: messyLayer(0.01, 1), keep: &kept}.soak(t)
@@ -236,13 +237,11 @@ func TestLostRepliesDoNotHideTasksThatAreNeverOfferedAgain(t *testing.T) {
 func leavesATaskUnfinished(records []history.Record) bool {
 	completed := map[history.TaskID]bool{}
 	for _, r := range records {
-		if r.Op == fabric.OpComplete && (r.Outcome == fabric.OK || r.Outcome == fabric.Unknown) {
+		if r.Op == fabric.OpComplete && model.Changes(&r) {
 			completed[r.Task] = true
 		}
 	}
-	return slices.ContainsFunc(records, func(r history.Record) bool {
-		return r.Event == history.NoEvent && r.Op.Role() == fabric.RoleGrant && r.Outcome == fabric.OK && !completed[r.Task]
-	})
+	return slices.ContainsFunc(records, func(r history.Record) bool { return model.Granted(&r) && !completed[r.Task] })
 }
 
 func TestAnUnansweredCreateLeavesNoGroupWaitingForItsAdmit(t *testing.T) {
