@@ -24,17 +24,20 @@ func (b *bench) besidePeer(ctx context.Context, options []byte, name string, pee
 	if b.url == "" {
 		return errors.New("give a server of your own with -target")
 	}
-	_, ours, err := b.soak(ctx, "leasesoak", "--duration", b.duration.String(), "--agents", strconv.Itoa(databaseClients), "--set", "target.options="+string(options))
-	if err != nil {
-		return err
+	beside := comparison{peer: name}
+	for range max(b.rounds, 1) {
+		_, ours, err := b.soak(ctx, "leasesoak", "--duration", b.duration.String(), "--agents", strconv.Itoa(databaseClients), "--set", "target.options="+string(options))
+		if err != nil {
+			return err
+		}
+		theirs, err := peer()
+		if err != nil {
+			return err
+		}
+		theirs.print(name)
+		beside.add(ours, theirs)
 	}
-	theirs, err := peer()
-	if err != nil {
-		return err
-	}
-	theirs.print(name)
-	ratio := ours.perCPUSecond() / theirs.perCPUSecond()
-	b.goal(ratio >= leastPeerRatio, "\n%.2f times %s's calls per CPU-second (at least %g)", ratio, name, leastPeerRatio)
+	b.compare(beside, leastPeerRatio)
 	return nil
 }
 
@@ -147,7 +150,8 @@ func (b *bench) redis(ctx context.Context) error {
 			if err != nil {
 				return all, err
 			}
-			all = cost{calls: all.calls + count, cpu: all.cpu + spent.cpu, wall: all.wall + spent.wall}
+			spent.calls = count
+			all = all.plus(spent)
 		}
 		return all, nil
 	})

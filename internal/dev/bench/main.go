@@ -23,7 +23,7 @@ import (
 type bench struct {
 	leasesoak, vegeta, wrk string
 	duration               time.Duration
-	agents                 int
+	agents, rounds         int
 	responder, cpuProfile  string
 
 	// url is the responder's or the database's, and dir a scratch folder.
@@ -40,6 +40,7 @@ func main() {
 	flag.StringVar(&b.vegeta, "vegeta", "vegeta", "the vegeta binary: go install github.com/tsenart/vegeta/v12@v12.13.0")
 	flag.StringVar(&b.wrk, "wrk", "wrk", "the wrk binary: apt-get install wrk")
 	flag.DurationVar(&b.duration, "duration", 30*time.Second, "how long each tool runs; in scale mode, the longest run is ten times this")
+	flag.IntVar(&b.rounds, "rounds", 5, "how often leasesoak and its peers take turns")
 	flag.IntVar(&b.agents, "agents", 0, "agents, and the peers' connections (default: the throughput scenario's)")
 	flag.StringVar(&b.cpuProfile, "cpuprofile", "", "in driver mode, write a CPU profile to this file")
 	flag.Parse()

@@ -14,6 +14,7 @@ import (
 
 	"github.com/leasesoak/leasesoak/fabric"
 	"github.com/leasesoak/leasesoak/internal/dev/bench/responder"
+	"github.com/leasesoak/leasesoak/internal/result"
 	"github.com/leasesoak/leasesoak/internal/wire/mcpwire"
 )
 
@@ -33,23 +34,28 @@ func (b *bench) speed(ctx context.Context) error {
 	if b.agents > 0 {
 		flags = append(flags, "--agents", strconv.Itoa(b.agents))
 	}
-	full, ours, err := b.soak(ctx, "leasesoak", flags...)
-	if err != nil {
-		return err
-	}
-	vegeta, wrk, err := b.peers(ctx, full.Run.Agents)
-	if err != nil {
-		return err
+	var full result.Result
+	besideVegeta, besideWrk := comparison{peer: "vegeta"}, comparison{peer: "wrk"}
+	for range max(b.rounds, 1) {
+		var ours cost
+		var err error
+		if full, ours, err = b.soak(ctx, "leasesoak", flags...); err != nil {
+			return err
+		}
+		vegeta, wrk, err := b.peers(ctx, full.Run.Agents)
+		if err != nil {
+			return err
+		}
+		besideVegeta.add(ours, vegeta)
+		besideWrk.add(ours, wrk)
 	}
 	rate := strconv.Itoa(int(full.Load.CreatedPerSecond / 2))
 	half, _, err := b.soak(ctx, "leasesoak --rate "+rate, append(flags, "--rate", rate)...)
 	if err != nil {
 		return err
 	}
-	ratio := ours.perCPUSecond() / vegeta.perCPUSecond()
-	share := ours.perCPUSecond() / wrk.perCPUSecond()
-	b.goal(share >= leastWrkRatio, "\n%.2f times wrk's calls per CPU-second (at least %g)", share, leastWrkRatio)
-	b.goal(ratio >= leastVegetaRatio, "%.2f times vegeta's (at least %g)", ratio, leastVegetaRatio)
+	b.compare(besideWrk, leastWrkRatio)
+	b.compare(besideVegeta, leastVegetaRatio)
 	lag := half.Load.StartLag.P99
 	b.goal(lag < mostStartLagMS, "start lag at half the rate %.2f ms at p99 (under %g)", lag, mostStartLagMS)
 	return nil

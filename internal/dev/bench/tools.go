@@ -56,6 +56,10 @@ type cost struct {
 
 func (c cost) perCPUSecond() float64 { return float64(c.calls) / c.cpu.Seconds() }
 
+func (c cost) plus(other cost) cost {
+	return cost{c.calls + other.calls, c.cpu + other.cpu, c.wall + other.wall}
+}
+
 func (c cost) print(name string) {
 	fmt.Printf("%-24s %10d calls %7.1f s %7.1f CPU-s %8.0f calls/CPU-s\n", name, c.calls, c.wall.Seconds(), c.cpu.Seconds(), c.perCPUSecond())
 }
