@@ -87,10 +87,21 @@ func (a *agent) hangUp() {
 	}
 }
 
-// send makes and records a call that was due at the given time. The call and
-// its answer are then in a.call.
-func (a *agent) send(call Call, due time.Duration) fabric.Outcome {
-	a.call = call
+// prepare makes a.call the next call. It is built in place, since a copy in each frame would double an agent's stack.
+func (a *agent) prepare(op fabric.Op, task fabric.Task) *Call {
+	a.call = Call{}
+	a.call.Op, a.call.Task = op, task
+	return &a.call
+}
+
+// ask sends a call that names a task and nothing else.
+func (a *agent) ask(op fabric.Op, task fabric.Task, due time.Duration) fabric.Outcome {
+	a.prepare(op, task)
+	return a.send(due)
+}
+
+// send makes and records the prepared call, which was due at the given time. Its answer is then in a.call.
+func (a *agent) send(due time.Duration) fabric.Outcome {
 	free := a.answered
 	a.call.Err = a.connect()
 	if !a.config.Recorder.Begin(a.identity) {
@@ -161,7 +172,8 @@ func (a *agent) invokeBatch(ctx context.Context) {
 func (a *agent) create(options fabric.CreateOptions, due time.Duration) (fabric.Task, bool) {
 	key := a.config.Keys
 	key.Number += uint64(a.created.Add(1))
-	outcome := a.send(Call{Op: fabric.OpCreate, Task: fabric.Task{Key: key}, Create: options}, due)
+	a.prepare(fabric.OpCreate, fabric.Task{Key: key}).Create = options
+	outcome := a.send(due)
 	return a.call.Task, outcome == fabric.OK
 }
 
@@ -182,7 +194,7 @@ func (a *agent) publish(options fabric.CreateOptions, due time.Duration) (fabric
 }
 
 func (a *agent) admit(task fabric.Task) bool {
-	outcome := a.send(Call{Op: fabric.OpAdmit, Task: task}, a.answered)
+	outcome := a.ask(fabric.OpAdmit, task, a.answered)
 	if outcome == fabric.Failed || outcome == fabric.Unknown {
 		a.samples.note(sampleUnadmitted, task, 0)
 	}
@@ -198,22 +210,27 @@ func (a *agent) claimAny(options fabric.ClaimOptions, due time.Duration) (lease,
 	if items := a.config.Profile.Items; len(items) > 0 {
 		index := a.random.IntN(len(items))
 		key := fabric.Key{Run: a.config.Keys.Run, Number: uint64(index + 1)}
-		return a.claim(Call{Op: fabric.OpClaim, Task: fabric.Task{ID: items[index], Key: key}}, due)
+		a.prepare(fabric.OpClaim, fabric.Task{ID: items[index], Key: key})
+	} else {
+		a.prepare(fabric.OpClaimNext, fabric.Task{}).Claim = options
 	}
-	return a.claim(Call{Op: fabric.OpClaimNext, Claim: options}, due)
+	return a.claim(due)
 }
 
 // claimFor asks for the task by its id where the fabric allows that.
 func (a *agent) claimFor(task fabric.Task, due time.Duration, cued bool) (lease, bool) {
 	if a.offers[fabric.OpClaim] {
-		return a.claim(Call{Op: fabric.OpClaim, Task: task, Cued: cued}, due)
+		a.prepare(fabric.OpClaim, task).Cued = cued
+	} else {
+		a.prepare(fabric.OpClaimNext, fabric.Task{}).Cued = cued
 	}
-	return a.claim(Call{Op: fabric.OpClaimNext, Cued: cued}, due)
+	return a.claim(due)
 }
 
-func (a *agent) claim(call Call, due time.Duration) (lease, bool) {
-	call.Lease = a.config.Profile.Lease
-	if a.send(call, due) != fabric.OK {
+// claim sends the claim that has been prepared.
+func (a *agent) claim(due time.Duration) (lease, bool) {
+	a.call.Lease = a.config.Profile.Lease
+	if a.send(due) != fabric.OK {
 		return lease{}, false
 	}
 	held := a.leaseOn(a.call.Task, &a.call.Answer)
@@ -239,17 +256,24 @@ func (a *agent) restart(held *lease, answer *fabric.Answer) {
 }
 
 // present sends one of a holder's calls under its lease.
-func (a *agent) present(call Call, held *lease, due time.Duration) fabric.Outcome {
+func (a *agent) present(op fabric.Op, held *lease, due time.Duration) fabric.Outcome {
+	a.prepare(op, held.Task)
+	return a.sendUnder(held, due)
+}
+
+// sendUnder sends the holder's call that has been prepared.
+func (a *agent) sendUnder(held *lease, due time.Duration) fabric.Outcome {
+	call := &a.call
 	if held.session != a.identity.Session {
-		a.call = Call{Err: errNewHolder}
+		*call = Call{Err: errNewHolder}
 		return fabric.Failed
 	}
-	call.Task, call.Token = held.Task, held.Token
+	call.Token = held.Token
 	renews := call.Op.Takes(fabric.ArgLease)
 	if renews {
 		call.Lease = a.config.Profile.Lease
 	}
-	outcome := a.send(call, due)
+	outcome := a.send(due)
 	if renews && outcome == fabric.OK {
 		a.restart(held, &a.call.Answer)
 	}

@@ -29,9 +29,9 @@ func (a *agent) audit(due time.Duration) (held lease, granted bool) {
 	case a.spent.Task.ID != "" && (!canRead && !canClaim || a.random.IntN(4) == 0):
 		spent := a.spent
 		a.spent = lease{}
-		a.present(Call{Op: a.holderOp()}, &spent, due)
+		a.present(a.holderOp(), &spent, due)
 	case canRead && (!canClaim || a.random.IntN(2) == 0):
-		a.send(Call{Op: fabric.OpGet, Task: task}, due)
+		a.ask(fabric.OpGet, task, due)
 	case canClaim:
 		return a.claimFor(task, due, false)
 	}

@@ -19,7 +19,7 @@ func (a *agent) finishLate(ctx context.Context, held *lease) {
 	length := a.config.Profile.Lease
 	if a.offers[fabric.OpHeartbeat] && a.random.IntN(2) == 0 {
 		due, onTime := a.pause(ctx, a.answered+length/2)
-		if onTime && a.present(Call{Op: fabric.OpHeartbeat}, held, due) == fabric.Refused {
+		if onTime && a.present(fabric.OpHeartbeat, held, due) == fabric.Refused {
 			return
 		}
 	}
@@ -39,7 +39,7 @@ func (a *agent) quit(ctx context.Context, op fabric.Op, held *lease, longest tim
 func (a *agent) giveBack(op fabric.Op, held *lease, due time.Duration) {
 	if !a.offers[op] {
 		a.abandon(held)
-	} else if a.present(Call{Op: op}, held, due) == fabric.OK {
+	} else if a.present(op, held, due) == fabric.OK {
 		a.spent = *held
 		if op == fabric.OpFail {
 			a.samples.note(sampleHeld, held.Task, 0)
@@ -84,7 +84,7 @@ func (a *agent) haunt(ctx context.Context, held *lease) {
 	}
 	a.background.reaper.forget(held.Task)
 	op := a.holderOp()
-	if a.present(Call{Op: op}, held, due) == fabric.OK && op == fabric.OpHeartbeat {
+	if a.present(op, held, due) == fabric.OK && op == fabric.OpHeartbeat {
 		a.complete(held, a.answered)
 	}
 }
@@ -122,7 +122,7 @@ func (a *agent) finishingOp() fabric.Op {
 
 func (a *agent) complete(held *lease, due time.Duration) {
 	op := a.finishingOp()
-	if a.offers[op] && a.present(Call{Op: op}, held, due) == fabric.OK {
+	if a.offers[op] && a.present(op, held, due) == fabric.OK {
 		a.spent = *held
 		a.samples.note(sampleFinished, held.Task, 0)
 	}
@@ -139,7 +139,7 @@ func (a *agent) work(ctx context.Context, held *lease, length time.Duration) (ti
 			a.noteOverwork(held, done)
 			return done, true
 		}
-		if a.present(Call{Op: fabric.OpHeartbeat}, held, beat) == fabric.Refused {
+		if a.present(fabric.OpHeartbeat, held, beat) == fabric.Refused {
 			a.noteOverwork(held, a.answered)
 			return 0, false
 		}

@@ -96,7 +96,7 @@ func (s *settler) drain(ctx context.Context, team []*agent) bool {
 // admitAgain makes good an admit that failed or got no answer.
 func (s *settler) admitAgain(a *agent, task fabric.Task) {
 	if a.connect() == nil && a.needsAdmit() && task.ID != "" {
-		a.send(Call{Op: fabric.OpAdmit, Task: task}, s.config.Clock.Now())
+		a.ask(fabric.OpAdmit, task, s.config.Clock.Now())
 	}
 }
 

@@ -31,7 +31,8 @@ func (p Puppet) Send(call Call) Call {
 		return a.call
 	}
 	call.Claim.Wait = a.inSteps(call.Claim.Wait)
-	a.send(call, a.config.Clock.Now())
+	a.call = call
+	a.send(a.config.Clock.Now())
 	return a.call
 }
 

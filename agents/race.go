@@ -147,7 +147,8 @@ func (a *agent) presentOnCue(ctx context.Context, op fabric.Op, held *lease, at 
 	if !a.awaitCue(ctx, at) {
 		return fabric.Failed
 	}
-	return a.present(Call{Op: op, Cued: true}, held, at)
+	a.prepare(op, held.Task).Cued = true
+	return a.sendUnder(held, at)
 }
 
 func (a *agent) rival(ctx context.Context, cue Cue, at time.Duration) {
@@ -156,7 +157,8 @@ func (a *agent) rival(ctx context.Context, cue Cue, at time.Duration) {
 	}
 	if cue.Op != fabric.OpClaim {
 		if a.offers[cue.Op] {
-			a.send(Call{Op: cue.Op, Task: cue.Task, Cued: true}, at)
+			a.prepare(cue.Op, cue.Task).Cued = true
+			a.send(at)
 		}
 		return
 	}

@@ -223,7 +223,7 @@ func (s *settler) read(a *agent, task fabric.Task) fabric.Status {
 	if !a.offers[fabric.OpGet] || task.ID == "" {
 		return 0
 	}
-	outcome := a.send(Call{Op: fabric.OpGet, Task: task}, s.config.Clock.Now())
+	outcome := a.ask(fabric.OpGet, task, s.config.Clock.Now())
 	if s.watch(a); outcome != fabric.OK {
 		return 0
 	}
@@ -240,7 +240,7 @@ func (s *settler) clear(a *agent, task fabric.Task) {
 	case fabric.StatusProposed, fabric.StatusOpen, fabric.StatusClaimed:
 	}
 	if !s.takeByID(a, task) && task.ID != "" && a.offers[fabric.OpInvalidate] {
-		a.send(Call{Op: fabric.OpInvalidate, Task: task}, s.config.Clock.Now())
+		a.ask(fabric.OpInvalidate, task, s.config.Clock.Now())
 	}
 }
 

@@ -67,14 +67,14 @@ func (a *agent) straggle(ctx context.Context, passes *passFinder, held *lease) (
 	// If this call frees the task, its next grant says nothing of the pass.
 	passes.forget(held.Task)
 	op := a.holderOp()
-	if !awake || a.present(Call{Op: op}, held, due) != fabric.OK {
+	if !awake || a.present(op, held, due) != fabric.OK {
 		return false
 	}
 	if op == fabric.OpComplete {
 		a.samples.note(sampleFinished, held.Task, 0)
 		// If the pass makes it dead, and not open, then only a read will show it.
 		if due, onTime := a.pause(ctx, a.answered+a.config.Load.Heartbeat); onTime && a.offers[fabric.OpGet] {
-			a.send(Call{Op: fabric.OpGet, Task: held.Task}, due)
+			a.ask(fabric.OpGet, held.Task, due)
 		}
 	}
 	return op == fabric.OpHeartbeat
@@ -130,7 +130,7 @@ func (a *agent) lapseLastAttempt(ctx context.Context, held *lease) {
 func (a *agent) watchDeath(ctx context.Context, held *lease) (seen bool) {
 	mover, last := &a.background.mover, min(a.surelyLapsed(held), a.config.Load.Duration())
 	for due := held.latest; due < last && a.sleepUntil(ctx, due); due = a.answered + 2*mover.blur {
-		if a.send(Call{Op: fabric.OpGet, Task: held.Task}, due) != fabric.OK {
+		if a.ask(fabric.OpGet, held.Task, due) != fabric.OK {
 			return true
 		}
 		if a.call.Answer.Status != fabric.StatusClaimed {

@@ -66,38 +66,21 @@ type Request struct {
 	Create CreateOptions
 }
 
-func (r Request) held() Lease { return Lease{Task: r.Task, Token: r.Token} }
+func (r *Request) held() Lease { return Lease{Task: r.Task, Token: r.Token} }
 
 // ops is the one place that says what each kind of call is. The agents, the
 // history and the checker all go by it.
 var ops = [OpCount]opSpec{
-	OpCreate: {"create", RoleCreate, ArgTask | ArgPayload, StatusOpen,
-		via(func(ctx context.Context, c Client, r Request) (Answer, error) {
-			if r.Create != (CreateOptions{}) {
-				return c.(OptionCreator).CreateWith(ctx, r.Task.Key, r.Payload, r.Create)
-			}
-			return c.Create(ctx, r.Task.Key, r.Payload)
-		})},
-	OpAdmit: {"admit", RoleAdmit, ArgTask, StatusOpen,
-		via(func(ctx context.Context, c Admitter, r Request) (Answer, error) { return c.Admit(ctx, r.Task) })},
-	OpClaim: {"claim", RoleGrant, ArgTask | ArgLease, StatusClaimed,
-		via(func(ctx context.Context, c Claimer, r Request) (Answer, error) { return c.Claim(ctx, r.Task, r.Lease) })},
-	OpClaimNext: {"claim_next", RoleGrant, ArgLease, StatusClaimed,
-		via(func(ctx context.Context, c Client, r Request) (Answer, error) { return c.ClaimNext(ctx, r.Lease) })},
-	OpHeartbeat: {"heartbeat", RoleHolder, ArgTask | ArgToken | ArgLease, StatusClaimed,
-		via(func(ctx context.Context, c Heartbeater, r Request) (Answer, error) {
-			return c.Heartbeat(ctx, r.held(), r.Lease)
-		})},
-	OpComplete: {"complete", RoleHolder, ArgTask | ArgToken, StatusCompleted,
-		via(func(ctx context.Context, c Client, r Request) (Answer, error) { return c.Complete(ctx, r.held()) })},
-	OpRelease: {"release", RoleHolder, ArgTask | ArgToken, StatusOpen,
-		via(func(ctx context.Context, c Releaser, r Request) (Answer, error) { return c.Release(ctx, r.held()) })},
-	OpInvalidate: {"invalidate", RoleAnyone, ArgTask, StatusInvalidated,
-		via(func(ctx context.Context, c Invalidator, r Request) (Answer, error) { return c.Invalidate(ctx, r.Task) })},
-	OpGet: {"get", RoleRead, ArgTask, 0,
-		via(func(ctx context.Context, c Getter, r Request) (Answer, error) { return c.Get(ctx, r.Task) })},
-	OpFail: {"fail", RoleHolder, ArgTask | ArgToken, StatusOpen,
-		via(func(ctx context.Context, c Failer, r Request) (Answer, error) { return c.Fail(ctx, r.held()) })},
+	OpCreate:     {"create", RoleCreate, ArgTask | ArgPayload, StatusOpen, has[Client]},
+	OpAdmit:      {"admit", RoleAdmit, ArgTask, StatusOpen, has[Admitter]},
+	OpClaim:      {"claim", RoleGrant, ArgTask | ArgLease, StatusClaimed, has[Claimer]},
+	OpClaimNext:  {"claim_next", RoleGrant, ArgLease, StatusClaimed, has[Client]},
+	OpHeartbeat:  {"heartbeat", RoleHolder, ArgTask | ArgToken | ArgLease, StatusClaimed, has[Heartbeater]},
+	OpComplete:   {"complete", RoleHolder, ArgTask | ArgToken, StatusCompleted, has[Client]},
+	OpRelease:    {"release", RoleHolder, ArgTask | ArgToken, StatusOpen, has[Releaser]},
+	OpInvalidate: {"invalidate", RoleAnyone, ArgTask, StatusInvalidated, has[Invalidator]},
+	OpGet:        {"get", RoleRead, ArgTask, 0, has[Getter]},
+	OpFail:       {"fail", RoleHolder, ArgTask | ArgToken, StatusOpen, has[Failer]},
 }
 
 type opSpec struct {
@@ -105,24 +88,13 @@ type opSpec struct {
 	role      Role
 	arguments Arguments
 	leaves    Status
-	method
+	// has reports whether a client has the call's method.
+	has func(Client) bool
 }
 
-// method is how a call reaches a client.
-type method struct {
-	has  func(Client) bool
-	send func(context.Context, Client, Request) (Answer, error)
-}
-
-// via makes a call through the interface C, which a client need not have.
-func via[C any](send func(context.Context, C, Request) (Answer, error)) method {
-	return method{
-		has: func(client Client) bool {
-			_, has := client.(C)
-			return has
-		},
-		send: func(ctx context.Context, client Client, r Request) (Answer, error) { return send(ctx, client.(C), r) },
-	}
+func has[C any](client Client) bool {
+	_, is := client.(C)
+	return is
 }
 
 var opNames = func() (names []string) {
@@ -161,8 +133,34 @@ func (o Op) Takes(argument Arguments) bool { return ops[o].arguments&argument !=
 func (o Op) Leaves() Status { return ops[o].leaves }
 
 // Send makes the call on a client that offers it.
-func (o Op) Send(ctx context.Context, client Client, request Request) (Answer, error) {
-	return ops[o].send(ctx, client, request)
+func (o Op) Send(ctx context.Context, client Client, r Request) (answer Answer, err error) {
+	switch o {
+	case OpCreate:
+		if r.Create != (CreateOptions{}) {
+			answer, err = client.(OptionCreator).CreateWith(ctx, r.Task.Key, r.Payload, r.Create)
+		} else {
+			answer, err = client.Create(ctx, r.Task.Key, r.Payload)
+		}
+	case OpAdmit:
+		answer, err = client.(Admitter).Admit(ctx, r.Task)
+	case OpClaim:
+		answer, err = client.(Claimer).Claim(ctx, r.Task, r.Lease)
+	case OpClaimNext:
+		answer, err = client.ClaimNext(ctx, r.Lease)
+	case OpHeartbeat:
+		answer, err = client.(Heartbeater).Heartbeat(ctx, r.held(), r.Lease)
+	case OpComplete:
+		answer, err = client.Complete(ctx, r.held())
+	case OpRelease:
+		answer, err = client.(Releaser).Release(ctx, r.held())
+	case OpInvalidate:
+		answer, err = client.(Invalidator).Invalidate(ctx, r.Task)
+	case OpGet:
+		answer, err = client.(Getter).Get(ctx, r.Task)
+	case OpFail:
+		answer, err = client.(Failer).Fail(ctx, r.held())
+	}
+	return answer, err
 }
 
 // Offers reports whether a client can make a kind of call on this target.

@@ -8,7 +8,7 @@ import (
 func TestEveryCallIsDescribed(t *testing.T) {
 	for op := range Ops() {
 		spec := ops[op]
-		if spec.name == "" || spec.role == 0 || spec.send == nil || (spec.leaves == 0) != (spec.role == RoleRead) {
+		if spec.name == "" || spec.role == 0 || spec.has == nil || (spec.leaves == 0) != (spec.role == RoleRead) {
 			t.Errorf("call %d is described as %+v", op, spec)
 		}
 	}

@@ -32,7 +32,7 @@ func (l Local) Now() time.Duration { return l.from + time.Since(l.began) }
 // still while the machine is suspended. Setting the wall clock changes it too.
 func (l Local) Asleep() time.Duration {
 	now := time.Now()
-	return now.Round(0).Sub(l.began.Round(0)) - now.Sub(l.began)
+	return time.Duration(now.UnixNano()-l.began.UnixNano()) - now.Sub(l.began)
 }
 
 // Bounds has no width, since this clock is the reference.

@@ -18,6 +18,8 @@ const (
 type header struct {
 	text   []byte
 	fields []field
+	// lengths has a bit for the length of each name, which shows at once that most fields are not there.
+	lengths uint64
 }
 
 // field is where a name and its value lie in the text.
@@ -26,12 +28,23 @@ type field struct{ name, nameEnd, value, end int }
 func (h *header) add(name, value string) {
 	from := len(h.text)
 	h.text = append(append(h.text, name...), value...)
-	h.fields = append(h.fields, field{from, from + len(name), from + len(name), len(h.text)})
+	h.note(field{from, from + len(name), from + len(name), len(h.text)})
 }
+
+func (h *header) note(f field) {
+	h.fields, h.lengths = append(h.fields, f), h.lengths|lengthBit(f.nameEnd-f.name)
+}
+
+func (h *header) reset() { h.fields, h.lengths = h.fields[:0], 0 }
+
+func lengthBit(length int) uint64 { return 1 << (length & 63) }
 
 // values yields those of the fields that have a name, in any letter case.
 func (h *header) values(name string) iter.Seq[[]byte] {
 	return func(yield func([]byte) bool) {
+		if h.lengths&lengthBit(len(name)) == 0 {
+			return
+		}
 		for _, f := range h.fields {
 			if f.nameEnd-f.name == len(name) && equalFold(h.text[f.name:f.nameEnd], name) && !yield(h.text[f.value:f.end]) {
 				return
@@ -80,7 +93,7 @@ func (h *header) addLine(from, end int) bool {
 	var f field
 	f.name, f.nameEnd = h.trim(from, from+colon)
 	f.value, f.end = h.trim(from+colon+1, end)
-	h.fields = append(h.fields, f)
+	h.note(f)
 	return true
 }
 

@@ -87,7 +87,7 @@ func (r *Response) reset() {
 	if r.wire = r.wire[:0]; cap(r.wire) > keptBytes || cap(r.wire) < firstRead {
 		r.wire = make([]byte, 0, firstRead)
 	}
-	r.header.fields = r.header.fields[:0]
+	r.header.reset()
 	r.Status, r.Body, r.Replica, r.Waited, r.mediaType = 0, nil, "", 0, nil
 }
 
@@ -162,7 +162,8 @@ func (r *Response) readHeader(conn net.Conn) (rest []byte, err error) {
 		case !blank:
 			sound = h.addLine(from, end)
 		case status < http.StatusOK:
-			status, limit, interim, h.fields = 0, at+maxHeaderBytes, interim+1, h.fields[:0]
+			h.reset()
+			status, limit, interim = 0, at+maxHeaderBytes, interim+1
 			sound = interim < maxInterim
 		default:
 			if r.length, sound = h.bodyLength(); sound {

@@ -130,21 +130,24 @@ func (s *Scanner) next(closing byte) bool {
 }
 
 func (s *Scanner) key() string {
-	from := s.at
-	if s.Peek() != '"' {
+	// Most keys are short and plain, with no space about their colon.
+	if text, from := s.text, s.at+1; from+2*wordSize+3 <= len(text) && text[from-1] == '"' {
+		length := ordinaryBytes(wholeWordAt(text, from))
+		if length == wordSize {
+			length += ordinaryBytes(wholeWordAt(text, from+wordSize))
+		}
+		if end := from + length; text[end:end+2] == `":` && text[end+2] > ' ' {
+			s.at = end + 2
+			return text[from:end]
+		}
+	}
+	isString, key := s.Peek() == '"', s.Text()
+	if !isString || s.Peek() != ':' {
 		s.fail()
 		return ""
 	}
-	escaped := s.skipString()
-	end := s.at
-	if s.skipSpace(); s.Peek() != ':' {
-		s.fail()
-		return ""
-	}
-	if s.step(); escaped {
-		return Value(s.text[from:end]).Text()
-	}
-	return s.text[from+1 : end-1]
+	s.step()
+	return key
 }
 
 func (s *Scanner) skip() {

@@ -122,3 +122,13 @@ func TestOneOddByteAnywhereMakesATextNotPlain(t *testing.T) {
 		}
 	}
 }
+
+func TestKeysOfEveryLengthAreReadWhateverSurroundsThem(t *testing.T) {
+	for length := range 20 {
+		for _, ending := range []string{`":`, `" :`, `": `, `\"":`, `\u0041":`, `é":`, "\n\":", `"`, `":"`, `:`} {
+			for _, padding := range []string{"", strings.Repeat(" ", 20)} {
+				agreesWithTheLibrary(t, `{"`+strings.Repeat("k", length)+ending+`1}`+padding)
+			}
+		}
+	}
+}

@@ -17,11 +17,15 @@ const (
 // wordAt fills up with zeros past the end, which no string may hold.
 func wordAt(text string, at int) uint64 {
 	if at+wordSize <= len(text) {
-		return binary.LittleEndian.Uint64([]byte(text[at : at+wordSize]))
+		return wholeWordAt(text, at)
 	}
 	var last [wordSize]byte
 	copy(last[:], text[at:])
 	return binary.LittleEndian.Uint64(last[:])
+}
+
+func wholeWordAt(text string, at int) uint64 {
+	return binary.LittleEndian.Uint64([]byte(text[at : at+wordSize]))
 }
 
 // ordinaryBytes counts those at the start of a word that stand for themselves in a string.

@@ -3,6 +3,8 @@ package mcpwire
 import (
 	"sync/atomic"
 	"time"
+
+	"github.com/leasesoak/leasesoak/internal/sys/monotonic"
 )
 
 // serverClock bounds from below the clock of a server that tells its time in
@@ -22,7 +24,15 @@ func (c *serverClock) observe(micros int64, sent, received time.Duration) {
 	}
 }
 
+// elapsed is the time since this process began. For a server that has told no time it is zero, which saves reading a clock.
+func (c *serverClock) elapsed() time.Duration {
+	if c.offset.Load() == 0 {
+		return 0
+	}
+	return monotonic.Elapsed()
+}
+
+// at takes what elapsed returned.
 func (c *serverClock) at(now time.Duration) (micros int64, known bool) {
-	offset := c.offset.Load()
-	return offset + now.Microseconds(), offset != 0
+	return c.offset.Load() + now.Microseconds(), now != 0
 }

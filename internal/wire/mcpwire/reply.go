@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"sync"
 	"time"
 	"unsafe"
 
@@ -62,7 +63,7 @@ type Reply struct {
 	Waited time.Duration
 
 	// room holds the reply's texts.
-	room []byte
+	room *[]byte
 	// text is that of the first text block.
 	text       string
 	structured jsonscan.Value
@@ -111,24 +112,27 @@ var (
 	errUnfinished = errors.New("the server wants more input to finish the call")
 )
 
-// Recycle empties a reply so that the next can use its memory. No string that came from it may be in use any more.
-func (r *Reply) Recycle() {
-	if cap(r.room) > keptRoom {
-		r.room = nil
-	}
-	// A string that is kept by mistake then shows at once.
-	clear(r.room)
-	*r = Reply{room: r.room[:0]}
-}
+// rooms are taken only once a reply has come, so that the last one's is still in the cache.
+var rooms = sync.Pool{New: func() any { return new([]byte) }}
 
-// keptRoom is the most bytes that a recycled reply keeps.
+// keptRoom is the most bytes of a room that is used again.
 const keptRoom = 16 << 10
 
-// keep copies a body into the reply's room, and leaves enough after it for the text in it.
+// Recycle empties a reply so that the next can use its memory. No string that came from it may be in use any more.
+func (r *Reply) Recycle() {
+	if r.room != nil && cap(*r.room) <= keptRoom {
+		// A string that is kept by mistake then shows at once.
+		clear(*r.room)
+		rooms.Put(r.room)
+	}
+	*r = Reply{}
+}
+
+// keep copies a body into a room, and leaves enough after it for the text in it.
 func (r *Reply) keep(body []byte) string {
-	from := len(r.room)
-	r.room = append(slices.Grow(r.room, min(2*len(body), keptRoom)), body...)
-	return inPlace(r.room[from:])
+	r.room = rooms.Get().(*[]byte)
+	*r.room = append(slices.Grow((*r.room)[:0], min(2*len(body), keptRoom)), body...)
+	return inPlace(*r.room)
 }
 
 // inPlace is for bytes that only [Reply.Recycle] changes.
@@ -154,7 +158,10 @@ func (r *Reply) fault(rule string) {
 // read checks Message as the response to the request with the given id. Where
 // a broken rule leaves its meaning in doubt, that is an error too.
 func (r *Reply) read(id []byte, modern bool, quote func(string) string) error {
-	message := envelope{result: result{text: r.room[len(r.room):], wantsText: true}}
+	if r.room == nil {
+		r.keep(nil)
+	}
+	message := envelope{result: result{text: (*r.room)[len(*r.room):], wantsText: true}}
 	if !message.parse(r.Message) {
 		r.fault(FaultNotJSON)
 		return errNotJSONRPC
@@ -228,7 +235,7 @@ func statusFits(status, code int, modern bool) bool {
 
 func (r *Reply) readResult(result *result, modern bool) error {
 	// The text lies after the body, unless it needed more room.
-	r.room = r.room[:min(len(r.room)+len(result.text), cap(r.room))]
+	*r.room = (*r.room)[:min(len(*r.room)+len(result.text), cap(*r.room))]
 	r.Result, r.Tool.IsError = result.whole.Parsed(), result.isError
 	r.text, r.structured, r.hasContent, r.serverTime = inPlace(result.text), result.structured, result.hasContent, result.serverTime
 	if r.Status != 0 && r.Status != http.StatusOK {

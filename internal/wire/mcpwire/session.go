@@ -121,7 +121,7 @@ func (s *Session) CallTool(ctx context.Context, name string, arguments []byte) (
 func (s *Session) CallToolInto(ctx context.Context, name string, arguments []byte, reply *Reply) error {
 	ex := exchanges.Get().(*exchange)
 	defer exchanges.Put(ex)
-	began := monotonic.Elapsed()
+	began := s.clock.elapsed()
 	ex.body = AppendString(append(s.appendOpening(ex), `"tools/call","params":{"name":`...), name)
 	ex.body = append(append(ex.body, `,"arguments":`...), arguments...)
 	ex.body = s.appendClosing(ex.body, began)
@@ -146,7 +146,7 @@ func (s *Session) Request(ctx context.Context, method, name, params string) (rep
 	if len(params) > len("{}") {
 		ex.body = append(ex.body, params[1:len(params)-1]...)
 	}
-	ex.body = s.appendClosing(ex.body, monotonic.Elapsed())
+	ex.body = s.appendClosing(ex.body, s.clock.elapsed())
 	err = s.roundTrip(ctx, ex, method, name, &reply)
 	return reply, err
 }
@@ -190,7 +190,7 @@ func (s *Session) appendClientInfo(out []byte) []byte {
 }
 
 func (s *Session) roundTrip(ctx context.Context, ex *exchange, method, name string, reply *Reply) error {
-	*reply = Reply{Request: s.requests, room: reply.room[len(reply.room):]}
+	*reply = Reply{Request: s.requests}
 	var err error
 	if s.http != nil {
 		err = s.post(ctx, ex, method, name, reply)
