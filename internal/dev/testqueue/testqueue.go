@@ -24,6 +24,8 @@ type Shape struct {
 	CheapPolls bool
 	// Thrashes makes calls a third slower while they queue for over a quarter of a second.
 	Thrashes bool
+	// Crowding is the share by which calls get slower as their wait grows to a tenth of a second, as a database's do.
+	Crowding float64
 	// Sheds fails the calls that would wait for over a twentieth of a second.
 	Sheds bool
 	// Grants, if set, is the most tasks that it hands out in a second.
@@ -126,6 +128,7 @@ func (q *Queue) serve(polls bool, do func() error) error {
 	if q.Thrashes && wait > time.Second/4 {
 		cost += cost / 3
 	}
+	cost += time.Duration(q.Crowding * min(10*wait.Seconds(), 1) * float64(cost))
 	if q.Sheds && wait > time.Second/20 || wait > 4*time.Second {
 		return fabric.ErrFailed
 	}

@@ -22,6 +22,8 @@ type callFlow struct {
 	// ceiling is the calls a second that the target answered while others queued, or zero.
 	ceiling, spread float64
 	stretches       []stretch
+	// mostHeld is the most calls a second of a step that held.
+	mostHeld float64
 	// perTask is the calls of a task, less the polls that its holder leaves out, and
 	// calm the median latency in milliseconds. Both are known only if sampled.
 	perTask, calm float64
@@ -44,7 +46,7 @@ func (p *plan) measureCalls(steps []step) callFlow {
 		}
 	}
 	var free []result.Point
-	best, beforeQueueing := 0.0, 0.0
+	beforeQueueing := 0.0
 	for _, s := range steps {
 		var points []result.Point
 		free, points = s.split(func(point result.Point) bool {
@@ -61,14 +63,14 @@ func (p *plan) measureCalls(steps []step) callFlow {
 			}
 		}
 		if f.stretches = append(f.stretches, queued); s.Outcome == result.StepHeld {
-			best = max(best, s.CallsPerSecond)
+			f.mostHeld = max(f.mostHeld, s.CallsPerSecond)
 		}
 	}
-	if f.ceiling, f.spread = ceilingOf(f.stretches); f.ceiling == 0 {
+	if f.ceiling, f.spread = ceilingOf(f.stretches, f.mostHeld); f.ceiling == 0 {
 		return f
 	}
 	// A target that collapses in overload gets through more before it does.
-	most := max(f.ceiling, best)
+	most := max(f.ceiling, f.mostHeld)
 	for _, s := range f.stretches {
 		if len(s.counts) >= fewestQueued {
 			most = max(most, stat.Mean(s.counts, nil))
@@ -93,7 +95,7 @@ func (p *plan) measureCalls(steps []step) callFlow {
 	} else if last.Outcome == result.StepRamp {
 		f.guessPerTask(last, free)
 	}
-	if surely := best / (1 + countError); f.ceiling < surely && surely < f.ceiling*(1+p.precision/2) {
+	if surely := f.mostHeld / (1 + countError); f.ceiling < surely && surely < f.ceiling*(1+p.precision/2) {
 		// The target answers a little more at its limit than beyond it. If it answers far more, this ceiling is refuted.
 		f.ceiling = surely
 	}
@@ -120,7 +122,7 @@ func (f *callFlow) keepToOverload() {
 			}
 		}
 		before = f.ceiling
-		if ceiling, spread := ceilingOf(stretches); ceiling > 0 {
+		if ceiling, spread := ceilingOf(stretches, f.mostHeld); ceiling > 0 {
 			f.ceiling, f.spread = ceiling, spread
 		}
 	}
@@ -214,13 +216,23 @@ func (f *callFlow) estimate() estimate {
 	}}
 }
 
-// starvation describes a step whose calls queued, and fell well short of what its load
-// brings. That needs no ceiling, which an unsteady target does not have.
+// starvation describes a step whose calls queued, and fell well short of what its load brings, over
+// all of it or ever since some time in it. That needs no ceiling, which an unsteady target does not have.
 func (f *callFlow) starvation(s *step) string {
-	if !f.sampled || !f.queued(s) || s.P50 < 2*f.calm || f.demand(s.Load) < s.CallsPerSecond*(1+defaultPrecision) {
+	if !f.sampled {
 		return ""
 	}
-	return f.shortfall(s, s.CallsPerSecond)
+	demand := f.demand(s.Load)
+	if f.queued(s) && s.P50 >= 2*f.calm && demand >= s.CallsPerSecond*(1+defaultPrecision) {
+		return f.shortfall(s, s.CallsPerSecond)
+	}
+	for _, last := range f.stretches {
+		long := float64(len(last.counts)) >= max(s.seconds/4, shortestStep.Seconds())
+		if last.Folder == s.Folder && long && demand >= stat.Mean(last.counts, nil)*(1+mostMissing) {
+			return f.shortfall(s, stat.Mean(last.counts, nil))
+		}
+	}
+	return ""
 }
 
 func (f *callFlow) shortfall(s *step, answered float64) string {

@@ -38,10 +38,10 @@ func (s *step) split(queues func(result.Point) bool) (free, queued []result.Poin
 }
 
 // ceilingOf returns the most that the target gets through in a second, and its standard
-// error as a share of that. Both are zero if nothing queued.
-func ceilingOf(stretches []stretch) (ceiling, spread float64) {
+// error as a share of that. Both are zero if nothing queued. MostHeld is the best of any step that held, if that is known.
+func ceilingOf(stretches []stretch, mostHeld float64) (ceiling, spread float64) {
 	stretches = slices.DeleteFunc(slices.Clone(stretches), func(s stretch) bool { return len(s.counts) < fewestQueued })
-	stretches = withoutOutdoneRamps(stretches)
+	stretches = withoutOutdoneRamps(stretches, mostHeld)
 	if len(stretches) == 0 {
 		return 0, 0
 	}
@@ -74,16 +74,23 @@ func ceilingOf(stretches []stretch) (ceiling, spread float64) {
 }
 
 // withoutOutdoneRamps drops the ramps that the latest contradicts, since that one was nearer the limit.
-func withoutOutdoneRamps(stretches []stretch) []stretch {
+// If a step has held with more than the latest got through, that one met a slow spell, and gives way to a better one.
+func withoutOutdoneRamps(stretches []stretch, mostHeld float64) []stretch {
 	isRamp := func(s stretch) bool { return s.Outcome == result.StepRamp }
-	for _, latest := range slices.Backward(stretches) {
-		if isRamp(latest) {
-			mean, deviation := stat.MeanStdDev(latest.counts, nil)
-			return slices.DeleteFunc(stretches, func(s stretch) bool {
-				byChance := deviation * math.Sqrt(1/float64(len(s.counts))+1/float64(len(latest.counts)))
-				return isRamp(s) && math.Abs(stat.Mean(s.counts, nil)-mean) > 3*byChance+countError*mean
-			})
+	for i, latest := range slices.Backward(stretches) {
+		if !isRamp(latest) {
+			continue
 		}
+		mean, deviation := stat.MeanStdDev(latest.counts, nil)
+		// A lead of over 1 is more than chance explains.
+		lead := func(s stretch) float64 {
+			byChance := deviation * math.Sqrt(1/float64(len(s.counts))+1/float64(len(latest.counts)))
+			return (stat.Mean(s.counts, nil) - mean) / (3*byChance + countError*mean)
+		}
+		if mostHeld > mean && slices.ContainsFunc(stretches, func(s stretch) bool { return lead(s) > 1 }) {
+			return slices.Delete(stretches, i, i+1)
+		}
+		return slices.DeleteFunc(stretches, func(s stretch) bool { return isRamp(s) && math.Abs(lead(s)) > 1 })
 	}
 	return stretches
 }

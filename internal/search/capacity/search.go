@@ -70,9 +70,10 @@ func (l *loadSearch) endAtRamp() {
 			// Nothing gave way in this one, so an earlier one's end is no limit.
 			return
 		}
-		if s.guess > 0 && s.Load > max(l.heaviestHeld(), l.least) {
+		// One that ended under the estimate met a slow spell.
+		if above := max(l.heaviestHeld(), l.limit.load, l.least); s.guess > 0 && s.Load > above {
 			// The ramp went on rising while it was being stopped.
-			if s.applied > max(l.heaviestHeld(), l.limit.load, l.least)*(1+l.precision) {
+			if s.applied > above*(1+l.precision) {
 				s.Load = s.applied
 				s.Agents, _ = l.scaled(s.Load)
 			}

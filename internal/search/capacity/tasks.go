@@ -28,7 +28,7 @@ func (p *plan) estimateByTasks(steps []step) estimate {
 		stretches, waited[s.Folder] = append(stretches, queued), len(queued.counts) >= fewestQueued
 		gaveWay = gaveWay || waited[s.Folder] && s.Outcome != result.StepHeld
 	}
-	ceiling, spread := ceilingOf(stretches)
+	ceiling, spread := ceilingOf(stretches, 0)
 	if !gaveWay || ceiling == 0 {
 		return estimate{}
 	}

@@ -1,0 +1,81 @@
+package capacity
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/leasesoak/leasesoak/internal/dev/testqueue"
+	"github.com/leasesoak/leasesoak/internal/result"
+	"github.com/leasesoak/leasesoak/internal/run/series"
+	"github.com/leasesoak/leasesoak/internal/scenario"
+)
+
+// replayed runs the given trials, each on a fresh server whose slowness depends on the time since it began.
+func (sh shape) replayed(t *testing.T, p *plan, slowness func(since time.Duration) float64, trials ...*scenario.Scenario) *loadSearch {
+	var rounds [][]series.Trial
+	for number, trial := range trials {
+		tried, server := parse(t, trial.YAML()), testqueue.New(testqueue.Shape(sh), 1)
+		var began time.Time
+		server.Slowness = func() float64 {
+			began = cmp.Or(began, time.Now())
+			return slowness(time.Since(began))
+		}
+		found, _ := soak(t, server, tried)
+		rounds = append(rounds, []series.Trial{{Folder: fmt.Sprint(number), Scenario: tried, Result: found}})
+	}
+	return p.replay(rounds)
+}
+
+func TestASlowSpellInTheGentleRampDoesNotMoveTheAnswer(t *testing.T) {
+	t.Parallel()
+	base, server := parse(t, []byte(starter)), shape{Slots: 4, Service: 4 * ms}
+	trials := map[time.Duration]bool{}
+	found := server.search(t, base, func(began, _ time.Duration) float64 {
+		if trials[began] = true; len(trials) == 3 {
+			return 1.15
+		}
+		return 1
+	})
+	if name := found.rounds[2][0].Scenario.Name; !strings.HasPrefix(name, gentle.name) {
+		t.Fatalf("the third trial was %s", name)
+	}
+	if share := found.answer() / server.truth(t, base); share < 0.95 || share > 1 {
+		t.Errorf("%.3f of the truth: %+v", share, found.Capacity.Steps)
+	}
+}
+
+// A table gets slower as its dead rows pile up. This one ends at 1,000 calls a second, which 386 agents bring.
+func TestABriefTrialDoesNotExcuseALongOneThatEndedInAQueue(t *testing.T) {
+	t.Parallel()
+	p := newPlan(parse(t, []byte(starter)))
+	ageing := func(since time.Duration) float64 { return 0.85 + 0.15*min(since.Seconds()/30, 1) }
+	l := shape{Slots: 4, Service: 4 * ms}.replayed(t, p, ageing,
+		p.ramp(200, steep, 0), p.step(300, 1, 12*time.Second), p.step(370, 2, p.inFull()), p.step(410, 3, p.inFull()), p.step(445, 4, 6*time.Second))
+	if answer := l.answer(); answer == nil || answer.load != 370 || l.steps[3].Outcome != result.StepSaturated {
+		t.Errorf("370 agents are not the answer, and 410 %s", l.steps[3].Outcome)
+	}
+}
+
+func TestAWideBracketNamesATargetThatSlowsOnceCallsQueue(t *testing.T) {
+	t.Parallel()
+	p := newPlan(parse(t, []byte(starter)))
+	l := shape{Slots: 4, Service: 4 * ms, Crowding: 0.2}.replayed(t, p, func(time.Duration) float64 { return 1 },
+		p.ramp(200, steep, 0), p.step(240, 1, 12*time.Second), p.step(312, 2, p.inFull()), p.step(355, 3, 6*time.Second), p.step(420, 4, 12*time.Second))
+	if why := l.unsure(); !strings.Contains(why, "once they queued") {
+		t.Error(why)
+	}
+}
+
+func TestAProbeDoesNotCreepUpOnALoadThatHeld(t *testing.T) {
+	p := newPlan(parse(t, []byte(starter)))
+	l := &loadSearch{
+		plan: p, limit: estimate{load: 388, spread: 0.015, saturation: func(*step) string { return "" }},
+		low: &level{load: 390}, high: &level{load: 458, failed: []step{{guess: 384}}},
+	}
+	if load := l.loadBesideEstimate(); load != p.upperEnd(390) {
+		t.Errorf("after 390 agents held, it tries %v", load)
+	}
+}
