@@ -22,8 +22,8 @@ type callFlow struct {
 	// ceiling is the calls a second that the target answered while others queued, or zero.
 	ceiling, spread float64
 	stretches       []stretch
-	// mostHeld is the most calls a second of a step that held.
-	mostHeld float64
+	// mostPrompt is the most calls a second of a step that held, and did not end in a queue.
+	mostPrompt float64
 	// perTask is the calls of a task, less the polls that its holder leaves out, and
 	// calm the median latency in milliseconds. Both are known only if sampled.
 	perTask, calm float64
@@ -46,11 +46,11 @@ func (p *plan) measureCalls(steps []step) callFlow {
 		}
 	}
 	var free []result.Point
-	beforeQueueing := 0.0
+	best, beforeQueueing := 0.0, 0.0
 	for _, s := range steps {
 		var points []result.Point
 		free, points = s.split(func(point result.Point) bool {
-			return point.P50 >= 2*quickest+result.Millis(f.lease()/100) || point.ErrorsPerSecond >= point.CallsPerSecond/50
+			return f.waits(point, quickest) || point.ErrorsPerSecond >= point.CallsPerSecond/50
 		})
 		if s.Outcome == result.StepRamp {
 			beforeQueueing = max(beforeQueueing, meanOf(free[max(len(free)-2*fewestQueued, 0):], answered))
@@ -63,14 +63,16 @@ func (p *plan) measureCalls(steps []step) callFlow {
 			}
 		}
 		if f.stretches = append(f.stretches, queued); s.Outcome == result.StepHeld {
-			f.mostHeld = max(f.mostHeld, s.CallsPerSecond)
+			if best = max(best, s.CallsPerSecond); len(points) < fewestQueued {
+				f.mostPrompt = max(f.mostPrompt, s.CallsPerSecond)
+			}
 		}
 	}
-	if f.ceiling, f.spread = ceilingOf(f.stretches, f.mostHeld); f.ceiling == 0 {
+	if f.ceiling, f.spread = ceilingOf(f.stretches, f.mostPrompt); f.ceiling == 0 {
 		return f
 	}
 	// A target that collapses in overload gets through more before it does.
-	most := max(f.ceiling, f.mostHeld)
+	most := max(f.ceiling, best)
 	for _, s := range f.stretches {
 		if len(s.counts) >= fewestQueued {
 			most = max(most, stat.Mean(s.counts, nil))
@@ -95,7 +97,7 @@ func (p *plan) measureCalls(steps []step) callFlow {
 	} else if last.Outcome == result.StepRamp {
 		f.guessPerTask(last, free)
 	}
-	if surely := f.mostHeld / (1 + countError); f.ceiling < surely && surely < f.ceiling*(1+p.precision/2) {
+	if surely := best / (1 + countError); f.ceiling < surely && surely < f.ceiling*(1+p.precision/2) {
 		// The target answers a little more at its limit than beyond it. If it answers far more, this ceiling is refuted.
 		f.ceiling = surely
 	}
@@ -122,7 +124,7 @@ func (f *callFlow) keepToOverload() {
 			}
 		}
 		before = f.ceiling
-		if ceiling, spread := ceilingOf(stretches, f.mostHeld); ceiling > 0 {
+		if ceiling, spread := ceilingOf(stretches, f.mostPrompt); ceiling > 0 {
 			f.ceiling, f.spread = ceiling, spread
 		}
 	}
@@ -217,7 +219,7 @@ func (f *callFlow) estimate() estimate {
 }
 
 // starvation describes a step whose calls queued, and fell well short of what its load brings, over
-// all of it or ever since some time in it. That needs no ceiling, which an unsteady target does not have.
+// all of it or at its end. That needs no ceiling, which an unsteady target does not have.
 func (f *callFlow) starvation(s *step) string {
 	if !f.sampled {
 		return ""
@@ -226,13 +228,18 @@ func (f *callFlow) starvation(s *step) string {
 	if f.queued(s) && s.P50 >= 2*f.calm && demand >= s.CallsPerSecond*(1+defaultPrecision) {
 		return f.shortfall(s, s.CallsPerSecond)
 	}
-	for _, last := range f.stretches {
-		long := float64(len(last.counts)) >= max(s.seconds/4, shortestStep.Seconds())
-		if last.Folder == s.Folder && long && demand >= stat.Mean(last.counts, nil)*(1+mostMissing) {
-			return f.shortfall(s, stat.Mean(last.counts, nil))
-		}
+	ending, seconds := s.ending()
+	prompt := func(point result.Point) bool { return !f.waits(point, f.calm) }
+	// A fault may be what made them queue.
+	if answers := meanOf(ending, answered); len(f.base.Faults) == 0 && !slices.ContainsFunc(ending, prompt) && (demand-answers)*seconds > tolerated(demand*seconds) {
+		return f.shortfall(s, answers)
 	}
 	return ""
+}
+
+// waits reports whether a point's median latency is clearly above that of prompt answers, in milliseconds.
+func (p *plan) waits(point result.Point, prompt float64) bool {
+	return point.P50 >= 2*prompt+result.Millis(p.lease()/100)
 }
 
 func (f *callFlow) shortfall(s *step, answered float64) string {

@@ -38,10 +38,10 @@ func (s *step) split(queues func(result.Point) bool) (free, queued []result.Poin
 }
 
 // ceilingOf returns the most that the target gets through in a second, and its standard
-// error as a share of that. Both are zero if nothing queued. MostHeld is the best of any step that held, if that is known.
-func ceilingOf(stretches []stretch, mostHeld float64) (ceiling, spread float64) {
+// error as a share of that. Both are zero if nothing queued. MostPrompt is the most that it got through with no queue, if that is known.
+func ceilingOf(stretches []stretch, mostPrompt float64) (ceiling, spread float64) {
 	stretches = slices.DeleteFunc(slices.Clone(stretches), func(s stretch) bool { return len(s.counts) < fewestQueued })
-	stretches = withoutOutdoneRamps(stretches, mostHeld)
+	stretches = withoutOutdoneRamps(stretches, mostPrompt)
 	if len(stretches) == 0 {
 		return 0, 0
 	}
@@ -74,8 +74,8 @@ func ceilingOf(stretches []stretch, mostHeld float64) (ceiling, spread float64) 
 }
 
 // withoutOutdoneRamps drops the ramps that the latest contradicts, since that one was nearer the limit.
-// If a step has held with more than the latest got through, that one met a slow spell, and gives way to a better one.
-func withoutOutdoneRamps(stretches []stretch, mostHeld float64) []stretch {
+// If a step got more through than the latest, and with no queue, that ramp met a slow spell, and gives way to a better one.
+func withoutOutdoneRamps(stretches []stretch, mostPrompt float64) []stretch {
 	isRamp := func(s stretch) bool { return s.Outcome == result.StepRamp }
 	for i, latest := range slices.Backward(stretches) {
 		if !isRamp(latest) {
@@ -87,8 +87,8 @@ func withoutOutdoneRamps(stretches []stretch, mostHeld float64) []stretch {
 			byChance := deviation * math.Sqrt(1/float64(len(s.counts))+1/float64(len(latest.counts)))
 			return (stat.Mean(s.counts, nil) - mean) / (3*byChance + countError*mean)
 		}
-		if mostHeld > mean && slices.ContainsFunc(stretches, func(s stretch) bool { return lead(s) > 1 }) {
-			return slices.Delete(stretches, i, i+1)
+		if mostPrompt > mean*(1+countError) && slices.ContainsFunc(stretches, func(s stretch) bool { return lead(s) > 1 }) {
+			return withoutOutdoneRamps(slices.Delete(stretches, i, i+1), mostPrompt)
 		}
 		return slices.DeleteFunc(stretches, func(s stretch) bool { return isRamp(s) && math.Abs(lead(s)) > 1 })
 	}

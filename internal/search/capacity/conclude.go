@@ -177,9 +177,9 @@ func (l *loadSearch) unsure() string {
 	case len(ceilings) > 0 && slices.Max(ceilings) > slices.Min(ceilings)*(1+l.precision):
 		why = fmt.Sprintf("the target was unsteady: with calls queueing, it answered %s a second in one trial and %s in another",
 			figure(slices.Max(ceilings)), figure(slices.Min(ceilings)))
-	case l.calls.ceiling > 0 && l.calls.mostHeld > l.calls.ceiling*(1+l.precision):
+	case l.lowest > 0 && l.lowest == l.calls.estimate().load && l.calls.mostPrompt > l.calls.ceiling*(1+l.precision):
 		why = fmt.Sprintf("the target answered %s calls a second at best, but %s once they queued, so a heavier load may hold only until it stalls",
-			figure(l.calls.mostHeld), figure(l.calls.ceiling))
+			figure(l.calls.mostPrompt), figure(l.calls.ceiling))
 	case l.margin() > l.leastMargin():
 		why = l.limit.basis + " varied too much"
 	default:

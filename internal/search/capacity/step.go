@@ -110,6 +110,16 @@ func (s *step) measure() {
 	}
 }
 
+// ending returns the last quarter of the measured phase, or more if that is very short, and its length.
+func (s *step) ending() (points []result.Point, seconds float64) {
+	from := len(s.points)
+	for from > 0 && seconds < max(s.seconds/4, shortestStep.Seconds()) {
+		from--
+		seconds += s.points[from].Seconds
+	}
+	return s.points[from:], seconds
+}
+
 func worstP99(found *result.Result) (worst float64) {
 	for _, calls := range found.Latency {
 		worst = max(worst, calls.P99)

@@ -79,3 +79,41 @@ func TestAProbeDoesNotCreepUpOnALoadThatHeld(t *testing.T) {
 		t.Errorf("after 390 agents held, it tries %v", load)
 	}
 }
+
+func TestOnlyAQueueAtItsEndStarvesAStep(t *testing.T) {
+	const faulty = "faults: [{kind: random, every: 3 leases, for: 1 lease}]\n"
+	for name, c := range map[string]struct {
+		scenario                string
+		pointSeconds, p50, errs float64
+		starved                 bool
+	}{
+		"a queue":             {starter, 1, 80, 0, true},
+		"in merged points":    {starter, 8, 80, 0, true},
+		"prompt, with errors": {starter, 1, 4, 60, false},
+		"under faults":        {starter + faulty, 1, 80, 0, false},
+	} {
+		flow := callFlow{plan: newPlan(parse(t, []byte(c.scenario))), sampled: true, calm: 4, perTask: 2}
+		s := step{Step: result.Step{Load: 400, P50: 4, CallsPerSecond: flow.demand(400)}, seconds: 40 * c.pointSeconds}
+		for i := range 40 {
+			point := result.Point{Seconds: c.pointSeconds, P50: 4, CallsPerSecond: s.CallsPerSecond}
+			if i >= 30 {
+				point.P50, point.CallsPerSecond, point.ErrorsPerSecond = c.p50, 0.95*s.CallsPerSecond+c.errs, c.errs
+			}
+			s.points = append(s.points, point)
+		}
+		if why := flow.starvation(&s); (why != "") != c.starved {
+			t.Errorf("%s: %q", name, why)
+		}
+	}
+}
+
+func TestOnlyAPromptStepThatGotClearlyMoreThroughDiscreditsARamp(t *testing.T) {
+	ramp := func(count float64) stretch {
+		return stretch{step: &step{Step: result.Step{Outcome: result.StepRamp}}, counts: []float64{count, count, count}}
+	}
+	for mostPrompt, want := range map[float64]float64{0: 1000, 1002: 1000, 1020: 1100} {
+		if got, _ := ceilingOf([]stretch{ramp(1400), ramp(1100), ramp(1000)}, mostPrompt); got != want {
+			t.Errorf("after a step with %v calls a second, the ceiling is %v", mostPrompt, got)
+		}
+	}
+}
