@@ -87,7 +87,7 @@ func (a *agent) hangUp() {
 	}
 }
 
-// prepare makes a.call the next call. It is built in place, since a copy in each frame would double an agent's stack.
+// prepare makes a.call the next call. It is built in place, so that no frame of the agent's stack holds a copy.
 func (a *agent) prepare(op fabric.Op, task fabric.Task) *Call {
 	a.call = Call{}
 	a.call.Op, a.call.Task = op, task
