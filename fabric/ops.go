@@ -159,6 +159,9 @@ func (o Op) Send(ctx context.Context, client Client, r Request) (answer Answer, 
 		answer, err = client.(Getter).Get(ctx, r.Task)
 	case OpFail:
 		answer, err = client.(Failer).Fail(ctx, r.held())
+	default:
+		// Returning no error would record a call that was never made as ok.
+		panic("fabric: no method for " + o.String())
 	}
 	return answer, err
 }
