@@ -79,13 +79,13 @@ func (l *loadSearch) timeLeft() time.Duration {
 	case l.low != nil && l.high != nil:
 		steps = max(math.Ceil(math.Log2(math.Log(to/from)/l.precision)), 0)
 	}
-	left := first + time.Duration(steps)*l.cost(brief)
+	left, full := first+time.Duration(steps)*l.cost(brief), l.cost(max(brief, l.inFull()))
 	if !l.isOnAim(l.answer()) {
-		left += l.cost(max(brief, l.inFull()))
+		left += full
 	}
 	if l.high == nil {
 		// Before a load has failed, the gentle ramp or a second try of the answer is usually still to come.
-		left += l.cost(max(brief, l.inFull()))
+		left += full
 	}
 	return max(min(left, l.allowed()-spent), first)
 }

@@ -100,12 +100,12 @@ func (l *loadSearch) loadBesideEstimate() float64 {
 	} else if !l.limit.isCrossing() && l.margin() > l.leastMargin() && (!l.isOnAim(l.answer()) || upper <= l.limit.load) {
 		upper = l.within(max(upper, l.round(l.limit.load*(1+0.8*l.margin()))))
 	}
-	// The search is open upwards until a step has failed, as far as where a ramp gave way.
-	open := l.high == nil || l.high.isRamp() && l.low != nil && l.high.load > l.upperEnd(l.low.load)
+	// Until a step has failed, there is room above what held, as far as where a ramp gave way.
+	roomAbove := l.low != nil && (l.high == nil || l.high.isRamp() && l.high.load > l.upperEnd(l.low.load))
 	switch {
 	case lower == l.most && l.low != nil && l.low.load == l.most:
 		return 0
-	case open && l.low != nil && l.low.load >= min(upper, l.limit.load):
+	case roomAbove && l.low.load >= min(upper, l.limit.load):
 		return l.within(max(upper, l.upperEnd(l.low.load)))
 	case l.high != nil && l.low != nil && (l.low.load >= upper || l.high.isRamp() && l.low.load >= l.upperEnd(lower)):
 		return l.loadToBracket()
