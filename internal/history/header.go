@@ -108,7 +108,7 @@ func offersWithout(offers, lacks []fabric.Op) []fabric.Op {
 type storedHeader struct {
 	Version    json.Number       `json:"leasesoak_history"`
 	Guarantees fabric.Guarantees `json:"guarantees"`
-	Origin     time.Time         `json:"origin,omitzero"`
+	Origin     storedDate        `json:"origin,omitzero"`
 	Complete   bool              `json:"complete,omitempty"`
 	Offers     []fabric.Op       `json:"offers,omitzero"`
 	// Lacks names the basic calls that are not offered, which is shorter to write by hand.
@@ -119,6 +119,18 @@ type storedHeader struct {
 	Library  storedLibrary   `json:"leasesoak_library,omitzero"`
 }
 
+// storedDate is read in every form that the date of a call may have.
+type storedDate struct{ time.Time }
+
+func (d *storedDate) UnmarshalJSON(data []byte) (err error) {
+	if value := gjson.ParseBytes(data); value.Type != gjson.Null {
+		if d.Time, err = readDate(value.Str); err != nil {
+			return errors.New(`"origin" is not ` + dateForm)
+		}
+	}
+	return nil
+}
+
 // MarshalJSON writes the first line of a history file.
 func (h Header) MarshalJSON() ([]byte, error) {
 	var features json.RawMessage
@@ -126,7 +138,7 @@ func (h Header) MarshalJSON() ([]byte, error) {
 		features, _ = h.Features.MarshalJSON() // A list of names always encodes.
 	}
 	return json.Marshal(storedHeader{
-		Version: json.Number(strconv.Itoa(linesVersion)), Guarantees: h.Guarantees, Origin: h.Origin.UTC(), Complete: h.Complete,
+		Version: json.Number(strconv.Itoa(linesVersion)), Guarantees: h.Guarantees, Origin: storedDate{h.Origin.UTC()}, Complete: h.Complete,
 		Offers: h.Offers, Lacks: slices.DeleteFunc(slices.Clone(basicOps), h.Has), Tokenless: h.Tokenless, Features: features,
 		Library: h.Library.stored(),
 	})

@@ -2,6 +2,7 @@ package history
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -287,5 +288,22 @@ func TestAHeaderKeepsItsOwnKeysThatResembleNewerOnes(t *testing.T) {
 	}
 	if _, err := ReadLines(strings.NewReader(`{"leasesoak_history": 1, "holders": "shared"}`)); err == nil {
 		t.Error("a misplaced guarantee was dropped")
+	}
+}
+
+func TestAnOriginIsReadAsTheDatesOfCallsAre(t *testing.T) {
+	file := func(origin string) string {
+		return `{"leasesoak_history":1,"origin":` + origin + "}\n" + grant("1", "")
+	}
+	for _, origin := range []string{`"2026-03-01T12:00:00Z"`, `"2026-03-01 12:00:00+00"`, `"2026-03-01t13:00:00+0100"`} {
+		if header, _ := mustRead(t, file(origin)); !header.Origin.Equal(time.Unix(1772366400, 0)) {
+			t.Errorf("%s is read as %v", origin, header.Origin)
+		}
+	}
+	for _, origin := range []string{`"2026-03-01 12:00:00"`, `""`, "1772366400"} {
+		var header Header
+		if err := json.Unmarshal([]byte(`{"origin":`+origin+"}"), &header); err == nil || !strings.Contains(err.Error(), `"origin" is not an RFC 3339 time`) {
+			t.Errorf("%s: %v", origin, err)
+		}
 	}
 }

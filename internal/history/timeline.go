@@ -60,6 +60,8 @@ func (t *timeline) parseDate(text string) (instant, error) {
 	return instant{at, at, roundedTo(time.Duration(date.Nanosecond()))}, nil
 }
 
+const dateForm = "an RFC 3339 time with a zone, such as 2026-01-02T15:04:05.123Z"
+
 func readDate(text string) (time.Time, error) {
 	// RFC 3339 allows a space for the T, and lower case. The shorter zones are
 	// how strftime and PostgreSQL write them.
@@ -69,7 +71,7 @@ func readDate(text string) (time.Time, error) {
 			return date, nil
 		}
 	}
-	return time.Time{}, errors.New("is neither a number of seconds nor an RFC 3339 time with a zone, such as 2026-01-02T15:04:05.123Z")
+	return time.Time{}, errors.New("is neither a number of seconds nor " + dateForm)
 }
 
 // cover takes note of a line's times.
