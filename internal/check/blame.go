@@ -4,10 +4,12 @@
 package check
 
 import (
+	"slices"
 	"time"
 
 	"github.com/leasesoak/leasesoak/fabric"
 	"github.com/leasesoak/leasesoak/internal/check/model"
+	"github.com/leasesoak/leasesoak/internal/check/witness"
 	"github.com/leasesoak/leasesoak/internal/history"
 )
 
@@ -116,9 +118,19 @@ func (c *Checker) countRefusal(e *ending) {
 	c.opposite = *e.call
 	c.opposite.Outcome = fabric.OK
 	broken, claimed := c.brokenBy(e.task, &c.opposite)
-	if decided := !c.model.CouldSucceed(&e.task.Task, &c.opposite); decided || claimed && broken != conserved {
+	switch decided := !c.model.CouldSucceed(&e.task.Task, &c.opposite); {
+	case decided && (broken == expires || broken == fenced) && e.task.grantedDuring(e.call):
+		// A fabric that keeps only one of these two rules may refuse such a call too.
+	case decided || claimed && broken != conserved:
 		c.findings.tally(broken, decided)
 	}
+}
+
+// grantedDuring reports whether an answered claim overlaps a call that has just ended.
+func (t *task) grantedDuring(k *model.Call) bool {
+	overlaps := func(r *history.Record) bool { return model.Granted(r) && r.End >= k.Start }
+	return slices.ContainsFunc(t.Required(), func(other *model.Call) bool { return other != nil && overlaps(&other.Record) }) ||
+		t.changed >= k.Start && slices.ContainsFunc(t.log.Entries(), func(entry witness.Entry) bool { return overlaps(&entry.Record) })
 }
 
 // countHolder counts a holder's success as a test if a refusal would have been caught.

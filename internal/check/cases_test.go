@@ -215,6 +215,10 @@ func TestCountsOnlyRealTests(t *testing.T) {
 		{"too near the deadline to tell", "", held + "3.05 b claim refused; 3.06 a complete", "conserved"},
 		{"a gap hides everything", "", "0-9 gap; 1 a claim; 2 b claim refused; 2.5 a complete", ""},
 		{"audits", "", held + "2 b claim refused; 2.1 b get claimed", "exclusive conserved truthful"},
+		{"a late call, and a rival that is answered first", "", held + "4-4.3 a release refused; 4.1-4.2 b claim", "reclaimable conserved"},
+		{"a late call, and a rival that is answered last", "", held + "4-4.2 a release refused; 4.1-4.3 b claim", "reclaimable conserved"},
+		{"a late call before a rival", "", held + "4-4.1 a release refused; 4.2-4.3 b claim", "expires reclaimable conserved"},
+		{"a late call beside a rival's renewal", "", held + "4 b claim; 4.2-4.5 a release refused; 4.3 b heartbeat", "honoured fenced reclaimable conserved"},
 		{
 			"create, claim_next and complete suffice", "complete",
 			"new; 1 a claim_next token=1; 3.5 a complete refused token=1; 4 b claim_next token=2; 4.5 p claim_next empty;" +
