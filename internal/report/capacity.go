@@ -184,11 +184,9 @@ func markLoads(f figure, drawn chart, c *result.Capacity) figure {
 	}
 	mark(c.Knee, -5, 13, "knee", "ink end")
 	if c.Sustained != nil {
-		var load float64
-		for _, s := range c.Steps {
-			if s.Folder == c.Shown {
-				load = s.Load
-			}
+		load := c.Sustained.Agents.Value
+		if c.Varied == "rate" {
+			load = c.Sustained.TasksPerSecond.Value
 		}
 		mark(load, 5, 13, "capacity", "ink")
 	}

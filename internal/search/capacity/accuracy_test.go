@@ -116,6 +116,7 @@ type searched struct {
 	from, to        float64
 	bracketed, took time.Duration
 	rounds          [][]series.Trial
+	plan            *plan
 }
 
 // slowness multiplies the service time at some moment of a trial, which began at some moment of the search.
@@ -143,7 +144,7 @@ func (sh shape) search(t *testing.T, base *scenario.Scenario, slowness slowness)
 		}
 	}
 	var err error
-	s.rounds = rounds
+	s.rounds, s.plan = rounds, newPlan(base)
 	if s.Result, err = New(base).Conclude("out", rounds, false); err != nil {
 		t.Fatal(err)
 	}
@@ -210,10 +211,7 @@ func builtIn() string {
 }
 
 // answer is the load that the search gave as the capacity.
-func (s searched) answer() float64 {
-	steps := s.Capacity.Steps
-	return steps[slices.IndexFunc(steps, func(step result.Step) bool { return step.Folder == s.Capacity.Shown })].Load
-}
+func (s searched) answer() float64 { return s.plan.replay(s.rounds).answer().load }
 
 // expectUnderTheTruth searches with each seed, and also has the answer meet a lower bound.
 func (c target) expectUnderTheTruth(t *testing.T, seeds []uint64, closeEnough func(share float64, found searched) bool) {

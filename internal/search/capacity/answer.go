@@ -45,9 +45,21 @@ func (l *loadSearch) margin() float64 {
 // leastMargin is over half the precision, since it is worse to answer too much than too little.
 func (p *plan) leastMargin() float64 { return 0.6 * p.precision }
 
-// answer returns the load nearest the aim of those that are confirmed, or nil. A load is
-// confirmed once it has held in full, and no lighter one counts as too much.
-func (l *loadSearch) answer() (best *level) {
+// answer returns the load to give as the capacity, or nil. If there is no time to run the aim, a heavier
+// load that kept the rules in full vouches for it. Its own load may be over the limit, since a queue can hide that.
+func (l *loadSearch) answer() *level {
+	confirmed, aim := l.confirmed(), l.aim()
+	if l.high == nil || aim == 0 || aim >= l.high.load || l.isOnAim(confirmed) || l.hasTimeFor(max(l.briefly(aim, longestStep), l.inFull())) {
+		return confirmed
+	}
+	if i := slices.IndexFunc(l.keptRules, func(s step) bool { return s.Load > aim }); i >= 0 {
+		return &level{load: aim, held: l.keptRules[i : i+1]}
+	}
+	return confirmed
+}
+
+// confirmed returns the load nearest the aim of those that have held in full, and under which none counts as too much.
+func (l *loadSearch) confirmed() (best *level) {
 	// It is worse to answer too much than too little.
 	const tooMuch = 3
 	aim := l.aim()

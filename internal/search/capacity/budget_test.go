@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/leasesoak/leasesoak/internal/result"
-	"github.com/leasesoak/leasesoak/internal/run/series"
 	"github.com/leasesoak/leasesoak/internal/scenario"
 )
 
@@ -117,32 +116,6 @@ func TestARampClosesTheBracketIfNoStepFailsInTime(t *testing.T) {
 	expect(t, found, result.Pass, "capacity: ")
 	if c := found.Capacity; c.Limit.Outcome != result.StepRamp || c.Sustained.Agents.Value > 300 || c.Sustained.Agents.High < 300 || !strings.Contains(c.Unsure, "no time") {
 		t.Errorf("%q: %+v", found.Reasons, c.Steps)
-	}
-}
-
-func TestWantOfTimeMeetsNoGoalAboveTheEstimate(t *testing.T) {
-	limit := estimate{load: 985, spread: 0.003, saturation: func(*step) string { return "calls queued" }}
-	for _, c := range []struct {
-		settings string
-		loads    []float64
-		want     result.Outcome
-	}{
-		{"within: 1s", []float64{1000, 750}, result.StepHeld},
-		{"within: 1h", []float64{1000, 750}, result.StepSaturated},
-		{"within: 1s", []float64{1000, 960}, result.StepSaturated},
-		{"within: 1s, goal: 1000", []float64{1000, 750}, result.StepSaturated},
-		{"within: 1s", []float64{1020, 750}, result.StepSaturated},
-	} {
-		l := &loadSearch{plan: newPlan(parse(t, []byte(strings.Replace(profile, "8s", "30s", 1)+"capacity: {"+c.settings+"}")))}
-		for _, load := range c.loads {
-			tried := l.step(load, 0, l.inFull())
-			found := queue{tasks: 5000}.soak(t, tried)
-			found.Decide()
-			l.steps = append(l.steps, l.judge(series.Trial{Scenario: tried, Result: found}))
-		}
-		if got := l.review(l.steps, limit)[0].Outcome; got != c.want {
-			t.Errorf("%+v: %s", c, got)
-		}
 	}
 }
 

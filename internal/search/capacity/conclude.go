@@ -215,13 +215,16 @@ func (l *loadSearch) sustained() *result.Sustained {
 	interval := func(read func(step) float64) result.Interval {
 		i := result.Interval{Low: math.Inf(1)}
 		for _, s := range answer.held {
-			i.Value += read(s) / float64(len(answer.held))
-			i.Low, i.High = min(i.Low, read(s)), max(i.High, read(s))
+			// A heavier trial may stand for the answer.
+			value := read(s) * (answer.load / s.Load)
+			i.Value += value / float64(len(answer.held))
+			i.Low, i.High = min(i.Low, value), max(i.High, value)
 		}
 		i.High = max(i.High, i.Value*l.high.load/answer.load)
 		return i
 	}
-	agents := float64(answer.held[0].Agents)
+	count, _ := l.scaled(answer.load)
+	agents := float64(count)
 	return &result.Sustained{
 		Agents: result.Interval{Value: agents, Low: agents, High: float64(l.high.failed[0].Agents)},
 		// Completions beyond the tasks asked for are chance.
@@ -248,7 +251,7 @@ func (l *loadSearch) findings(c *result.Capacity) []string {
 		return slices.DeleteFunc([]string{
 			fmt.Sprintf("capacity: %s agents (%[1]s to %s) and %s tasks a second (%s to %s)",
 				humanize.Commaf(s.Agents.Value), humanize.Commaf(s.Agents.High), figure(tasks.Value), figure(tasks.Low), figure(tasks.High)),
-			c.Unsure, l.limitInWords(c.Limit),
+			c.Unsure, l.vouchedBy(), l.limitInWords(c.Limit),
 		}, func(line string) bool { return line == "" })
 	case c.Limit == nil && c.AtLeast < l.most:
 		return []string{fmt.Sprintf("%s held, and there was no time to confirm more: the capacity is at least that; %s", l.words(c.AtLeast), l.askLonger())}
@@ -259,6 +262,16 @@ func (l *loadSearch) findings(c *result.Capacity) []string {
 			l.words(c.Limit.Load), c.Limit.Detail)}
 	}
 	return []string{"no load held, however light", l.limitInWords(c.Limit)}
+}
+
+// vouchedBy names the trial that stands for an answer which was not run in full, or is empty.
+func (l *loadSearch) vouchedBy() string {
+	answer := l.answer()
+	if answer.held[0].Load == answer.load {
+		return ""
+	}
+	return fmt.Sprintf("there was no time to run %s in full: the figures are scaled down from %s, which kept the thresholds but lies too near the limit",
+		l.words(answer.load), humanize.Commaf(answer.held[0].Load))
 }
 
 func (l *loadSearch) limitInWords(limit *result.Limit) string {

@@ -38,7 +38,10 @@ func (l *loadSearch) weigh(steps []step) {
 		// No arithmetic can put the limit far above every load that was tried.
 		return e.load == 0 || e.spread > vaguest || !slices.ContainsFunc(steps, func(s step) bool { return e.load < s.Load*guessError })
 	})
-	l.choose(estimates, l.review(steps, estimate{saturation: l.calls.starvation}))
+	steps = review(steps, estimate{saturation: l.calls.starvation})
+	l.sort(steps)
+	l.keptRules = l.heldInFull()
+	l.choose(estimates, steps)
 }
 
 // choose takes the lowest of the estimates that the steps do not refute.
@@ -58,7 +61,7 @@ func (l *loadSearch) choose(estimates []estimate, steps []step) {
 			// A load that saturates the target is too much, whatever the thresholds make of it.
 			by = estimates[i+1]
 		}
-		if l.sort(l.review(steps, by)); l.heldAbove(e) {
+		if l.sort(review(steps, by)); l.heldAbove(e) {
 			continue
 		}
 		if l.expected = e; !l.failedBelow(e) {
@@ -77,20 +80,13 @@ func (p *plan) thresholdBindsUnder(ceiling float64, steps []step) bool {
 }
 
 // review fails the steps above an estimate that held only because a queue took up the excess for as long as they
-// lasted. A long trial that held is evidence too, so it must be surely above, the more so if it cannot be replaced.
-func (l *loadSearch) review(steps []step, e estimate) []step {
-	steps, doubt := slices.Clone(steps), sureErrors*e.spread
-	replaced := slices.ContainsFunc(steps, func(s step) bool {
-		return s.Outcome == result.StepHeld && l.isFull(s) && s.Load <= e.load && s.Load*(1+2*l.precision) >= e.load
-	})
-	// A goal above the estimate is never met for want of time.
-	if chance, _ := l.byChance(e); !replaced && l.goal <= e.load && !l.hasTimeFor(l.inFull()) {
-		doubt = max(doubt, chance)
-	}
+// lasted. A long trial that held is evidence too, so it must be surely above.
+func review(steps []step, e estimate) []step {
+	steps = slices.Clone(steps)
 	for i := range steps {
 		s, above := &steps[i], e.load
 		if s.planned() > longestStep {
-			above *= 1 + doubt
+			above *= 1 + sureErrors*e.spread
 		}
 		if s.Outcome == result.StepHeld && s.Load > above && e.saturation != nil && e.saturation(s) != "" {
 			s.Outcome, s.Detail = result.StepSaturated, e.saturation(s)

@@ -85,6 +85,16 @@ func (l *loadSearch) count(from, to float64, kind func(*level) []step) (trials i
 // A length in leases may be a nanosecond short.
 func (l *loadSearch) isFull(s step) bool { return s.planned()+time.Microsecond >= l.inFull() }
 
+// heldInFull returns the full steps that held, up to the low end.
+func (l *loadSearch) heldInFull() (steps []step) {
+	for _, r := range l.levels {
+		if l.low != nil && r.load <= l.low.load {
+			steps = append(steps, r.held...)
+		}
+	}
+	return slices.DeleteFunc(steps, func(s step) bool { return !l.isFull(s) })
+}
+
 // heaviestHeld returns the heaviest load that held in any trial, or zero.
 func (l *loadSearch) heaviestHeld() float64 {
 	for _, r := range slices.Backward(l.levels) {

@@ -25,8 +25,12 @@ func (l *loadSearch) probe() (float64, time.Duration) {
 	}
 	load := l.loadToBracket()
 	if l.limit.load > 0 {
+		if load = l.loadBesideEstimate(); load == 0 && l.limit.isCrossing() && !l.isSharp() {
+			// Brief trials may have closed the bracket by chance.
+			load = l.within(l.round(l.limit.load))
+		}
 		// An estimate that so many trials of one load have left vague gains little from another.
-		if load = l.loadBesideEstimate(); l.count(load, load, held)+l.count(load, load, failed) > 2*max(l.confirm, defaultConfirm) {
+		if l.count(load, load, held)+l.count(load, load, failed) > 2*max(l.confirm, defaultConfirm) {
 			load = 0
 		}
 	}

@@ -29,6 +29,8 @@ type loadSearch struct {
 	// high is the lowest load that counts as too much, and low the highest under it that
 	// held. Either may be nil.
 	low, high *level
+	// keptRules are the full steps that count as held before any estimate is weighed, in order of load.
+	keptRules []step
 	calls     callFlow
 	// limit is the estimate to go by. Expected is the same, or one that a failure has refuted.
 	limit, expected estimate

@@ -62,7 +62,7 @@ func TestABriefTrialDoesNotExcuseALongOneThatEndedInAQueue(t *testing.T) {
 func TestAWideBracketNamesATargetThatSlowsOnceCallsQueue(t *testing.T) {
 	t.Parallel()
 	p := newPlan(parse(t, []byte(starter)))
-	l := shape{Slots: 4, Service: 4 * ms, Crowding: 0.2}.replayed(t, p, func(time.Duration) float64 { return 1 },
+	l := shape{Slots: 4, Service: 4 * ms, Crowding: 0.2}.replayed(t, p, steady,
 		p.ramp(200, steep, 0), p.step(240, 1, 12*time.Second), p.step(312, 2, p.inFull()), p.step(355, 3, 6*time.Second), p.step(420, 4, 12*time.Second))
 	if why := l.unsure(); !strings.Contains(why, "once they queued") {
 		t.Error(why)
