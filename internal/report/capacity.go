@@ -184,9 +184,12 @@ func markLoads(f figure, drawn chart, c *result.Capacity) figure {
 	}
 	mark(c.Knee, -5, 13, "knee", "ink end")
 	if c.Sustained != nil {
-		load := c.Sustained.Agents.Value
-		if c.Varied == "rate" {
-			load = c.Sustained.TasksPerSecond.Value
+		var load float64
+		for _, s := range c.Steps {
+			if s.Folder == c.Shown && s.CallsPerSecond > 0 {
+				// The answer may be scaled down from the trial that is shown.
+				load = s.Load * min(c.Sustained.CallsPerSecond.Value/s.CallsPerSecond, 1)
+			}
 		}
 		mark(load, 5, 13, "capacity", "ink")
 	}

@@ -1,6 +1,7 @@
 package capacity
 
 import (
+	"cmp"
 	"math"
 	"slices"
 )
@@ -49,7 +50,9 @@ func (p *plan) leastMargin() float64 { return 0.6 * p.precision }
 // load that kept the rules in full vouches for it. Its own load may be over the limit, since a queue can hide that.
 func (l *loadSearch) answer() *level {
 	confirmed, aim := l.confirmed(), l.aim()
-	if l.high == nil || aim == 0 || aim >= l.high.load || l.isOnAim(confirmed) || l.hasTimeFor(max(l.briefly(aim, longestStep), l.inFull())) {
+	// A goal can raise the aim above the estimate, and is then met only by a trial of its own.
+	safe := aim > 0 && l.high != nil && aim < l.high.load && aim <= cmp.Or(l.limit.load, aim)
+	if !safe || l.isOnAim(confirmed) || l.hasTimeFor(max(l.briefly(aim, longestStep), l.inFull())) {
 		return confirmed
 	}
 	if i := slices.IndexFunc(l.keptRules, func(s step) bool { return s.Load > aim }); i >= 0 {

@@ -46,6 +46,11 @@ func TestOutOfTimeAHeavierTrialVouchesForTheAim(t *testing.T) {
 	if found.Verdict == result.Pass {
 		t.Errorf("want of time met a goal above the limit: %q", found.Reasons)
 	}
+	l := under("within: 1s").replay(rounds)
+	l.goal = l.above(l.limit.load)
+	if l.low = (&level{load: l.goal}); l.aim() != l.goal || l.answer().load >= l.goal {
+		t.Errorf("a brief trial of %v agents, above the estimate, made the answer %v", l.goal, l.answer().load)
+	}
 	if l := under("within: 1h").replay(rounds); l.answer().load != 290 || l.next() == nil {
 		t.Errorf("with time left, %v agents are the answer", l.answer().load)
 	}

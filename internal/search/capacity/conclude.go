@@ -148,6 +148,10 @@ func (l *loadSearch) decide(found *result.Result, stopped bool) {
 		found.Reasons = nil
 	}
 	found.Reasons = append(found.Reasons, l.findings(c)...)
+	if shown := l.shown(); held > 0 && shown.Load != held {
+		found.Reasons = append(found.Reasons, fmt.Sprintf("there was no time to run %s in full: the figures are scaled down from %s, which kept the thresholds but lies too near the limit",
+			l.words(held), humanize.Commaf(shown.Load)))
+	}
 	if untested := found.Untested(); len(untested) > 0 {
 		found.Reasons = append(found.Reasons, "not tested: "+strings.Join(untested, ", "))
 	}
@@ -251,7 +255,7 @@ func (l *loadSearch) findings(c *result.Capacity) []string {
 		return slices.DeleteFunc([]string{
 			fmt.Sprintf("capacity: %s agents (%[1]s to %s) and %s tasks a second (%s to %s)",
 				humanize.Commaf(s.Agents.Value), humanize.Commaf(s.Agents.High), figure(tasks.Value), figure(tasks.Low), figure(tasks.High)),
-			c.Unsure, l.vouchedBy(), l.limitInWords(c.Limit),
+			c.Unsure, l.limitInWords(c.Limit),
 		}, func(line string) bool { return line == "" })
 	case c.Limit == nil && c.AtLeast < l.most:
 		return []string{fmt.Sprintf("%s held, and there was no time to confirm more: the capacity is at least that; %s", l.words(c.AtLeast), l.askLonger())}
@@ -262,16 +266,6 @@ func (l *loadSearch) findings(c *result.Capacity) []string {
 			l.words(c.Limit.Load), c.Limit.Detail)}
 	}
 	return []string{"no load held, however light", l.limitInWords(c.Limit)}
-}
-
-// vouchedBy names the trial that stands for an answer which was not run in full, or is empty.
-func (l *loadSearch) vouchedBy() string {
-	answer := l.answer()
-	if answer.held[0].Load == answer.load {
-		return ""
-	}
-	return fmt.Sprintf("there was no time to run %s in full: the figures are scaled down from %s, which kept the thresholds but lies too near the limit",
-		l.words(answer.load), humanize.Commaf(answer.held[0].Load))
 }
 
 func (l *loadSearch) limitInWords(limit *result.Limit) string {

@@ -25,12 +25,8 @@ func (l *loadSearch) probe() (float64, time.Duration) {
 	}
 	load := l.loadToBracket()
 	if l.limit.load > 0 {
-		if load = l.loadBesideEstimate(); load == 0 && l.limit.isCrossing() && !l.isSharp() {
-			// Brief trials may have closed the bracket by chance.
-			load = l.within(l.round(l.limit.load))
-		}
 		// An estimate that so many trials of one load have left vague gains little from another.
-		if l.count(load, load, held)+l.count(load, load, failed) > 2*max(l.confirm, defaultConfirm) {
+		if load = cmp.Or(l.loadBesideEstimate(), l.loadAtCrossing()); l.count(load, load, held)+l.count(load, load, failed) > 2*max(l.confirm, defaultConfirm) {
 			load = 0
 		}
 	}
@@ -132,6 +128,16 @@ func (l *loadSearch) loadBesideEstimate() float64 {
 		return 0
 	}
 	return load
+}
+
+// loadAtCrossing returns a crossing that is still vague, since brief trials may have closed its bracket by chance.
+func (l *loadSearch) loadAtCrossing() float64 {
+	const enough = 8
+	from, to := l.limit.load*(1-l.precision/2), l.limit.load*(1+l.precision/2)
+	if !l.limit.isCrossing() || l.isSharp() || l.high == nil || l.count(from, to, held)+l.count(from, to, failed) >= enough {
+		return 0
+	}
+	return l.within(l.round(l.limit.load))
 }
 
 // loadToBracket steps up, steps down or bisects, where there is no estimate to go by.
