@@ -3,6 +3,7 @@ package agents
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 	"testing"
@@ -319,12 +320,31 @@ func TestLostAdmitsAreMadeGood(t *testing.T) {
 func TestSettlingTestsExpiryWhileNobodyPolls(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b := newBench()
-		plan := Settling{Unfinished: b.unfinished, Outage: time.Minute, TestExpiry: true}
+		plan := Settling{Unfinished: b.unfinished, Outage: time.Minute, Untested: func(invariant string) bool { return invariant == "expires" }}
 		coverage, err := New(b.config(testLoad(Mix{Zombie: 1}, steady))).Settle(t.Context(), plan)
 		firstPoll := slices.IndexFunc(b.calls, func(call recorded) bool { return call.Op == fabric.OpClaimNext })
 		refused := slices.DeleteFunc(b.calls[:firstPoll], func(call recorded) bool { return fabric.OutcomeOf(call.Err) != fabric.Refused })
 		if err != nil || len(refused) != lastZombies || coverage.Drained != lastZombies {
 			t.Errorf("%+v, %v, after %+v", coverage, err, refused)
+		}
+	})
+}
+
+// A credentials file may have just a line for each agent, and two holders on one line are one to the server.
+func TestSettlersTakeTheNumbersOfPollers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := newBench()
+		config := b.config(testLoad(Mix{Zombie: 1}, Phase{Duration: testLease, Agents: 3}))
+		config.Endpoints = 2
+		if _, err := New(config).Settle(t.Context(), Settling{Unfinished: b.unfinished, Outage: time.Minute, Untested: func(string) bool { return true }}); err != nil {
+			t.Fatal(err)
+		}
+		numbers := map[int]int{}
+		for who, number := range b.numbers {
+			numbers[who.Index] = number
+		}
+		if got := slices.Sorted(maps.Values(numbers)); !slices.Equal(got, []int{0, 1, 2}) {
+			t.Errorf("their numbers are %v", got)
 		}
 	})
 }

@@ -17,6 +17,10 @@ const sparsePolls = 5
 // drainUntilSettled finishes tasks until none is left, or those left should have
 // been offered by now, whatever became of the calls of unknown outcome.
 func (s *settler) drainUntilSettled(ctx context.Context, left Leftovers) (_ Leftovers, err error) {
+	if len(s.config.Profile.Items) > 0 {
+		// The items of a fixed list are never finished.
+		return Leftovers{}, nil
+	}
 	now := s.config.Clock.Now
 	// lastActivity is when a task was last granted, or a call was last seen to be lost.
 	lastActivity, read := now(), now()-s.config.Profile.Lease

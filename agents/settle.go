@@ -21,10 +21,12 @@ type Settling struct {
 	Deadline time.Duration
 	// Outage is how long the target may give no answer.
 	Outage time.Duration
-	// TestExpiry first lets a few leases lapse with nobody polling, for a run in
-	// which rivals always got to a lapsed task before its holder did.
-	TestExpiry bool
+	// Untested reports whether the run has yet to put an invariant to the test. Settling
+	// then stages the case for expires or fenced. It may be nil.
+	Untested func(invariant string) bool
 }
+
+func (p Settling) lacks(invariant string) bool { return p.Untested != nil && p.Untested(invariant) }
 
 // Leftovers are the tasks not known to be finished.
 type Leftovers struct {
@@ -74,11 +76,13 @@ type settler struct {
 func (c *Cohort) Settle(ctx context.Context, plan Settling) (Coverage, error) {
 	c.settling = true
 	c.drained.Store(0)
-	if plan.TestExpiry && c.config.Load.Mix.Zombie > 0 {
-		c.letLapse(ctx)
+	s := c.newSettler(plan)
+	defer s.hangUp()
+	if c.config.Load.Mix.Zombie > 0 && plan.lacks("expires") {
+		s.letLapse(ctx)
 	}
 	if c.config.Profile.FixedBatch > 0 {
-		c.fillBatch(ctx)
+		s.fillBatch(ctx)
 	}
 	left, err := plan.Unfinished(context.WithoutCancel(ctx))
 	if err != nil {
@@ -87,19 +91,18 @@ func (c *Cohort) Settle(ctx context.Context, plan Settling) (Coverage, error) {
 	if plan.Deadline == 0 {
 		// There is time to outwait the load's unknown calls, and then one of settling's own.
 		outwait := c.lapseWait() + c.offerWait()
-		plan.Deadline = max(c.config.Clock.Now(), left.Unresolved) + 2*outwait + c.config.Profile.Guarantees.Lifetime() + backlogAllowance
+		s.plan.Deadline = max(c.config.Clock.Now(), left.Unresolved) + 2*outwait + c.config.Profile.Guarantees.Lifetime() + backlogAllowance
 	}
-	s := c.newSettler(plan)
-	defer s.hangUp()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(c.halted, cancel)()
 
-	if len(c.config.Profile.Items) > 0 {
-		// The items of a fixed list are never finished.
-		left = Leftovers{}
-	} else {
-		left, err = s.drainUntilSettled(ctx, left)
+	left, err = s.drainUntilSettled(ctx, left)
+	// After the drain, a claim that names no task gets the one that is handed over.
+	if err == nil && s.shouldHandOver(ctx, left) && !s.handOver(ctx) {
+		if left, err = plan.Unfinished(context.WithoutCancel(ctx)); err == nil {
+			left, err = s.drainUntilSettled(ctx, left)
+		}
 	}
 	coverage := Coverage{Unaccounted: len(left.Tasks), Undecided: left.Undecided, BackingOff: left.BackingOff, Cut: s.cut}
 	if err == nil && ctx.Err() == nil {
@@ -112,13 +115,13 @@ func (c *Cohort) Settle(ctx context.Context, plan Settling) (Coverage, error) {
 	return coverage, err
 }
 
-func (c *Cohort) letLapse(ctx context.Context) {
+// letLapse has a few leases lapse with nobody polling, since under load a rival may always get there first.
+func (s *settler) letLapse(ctx context.Context) {
 	var lapsing sync.WaitGroup
-	for lane := range lastZombies {
-		a := c.addAgent(lane)
+	for _, a := range s.team[:min(lastZombies, len(s.team))] {
 		lapsing.Go(func() {
 			defer a.hangUp()
-			if held, granted := a.obtain(c.config.Clock.Now()); granted {
+			if held, granted := a.obtain(s.config.Clock.Now()); granted {
 				a.abandon(&held)
 				a.haunt(ctx, &held)
 			}
@@ -129,15 +132,14 @@ func (c *Cohort) letLapse(ctx context.Context) {
 
 // fillBatch claims from more tasks than a batch holds. A load whose agents keep up
 // never has that many free, and so would leave a fixed batch's limit untested.
-func (c *Cohort) fillBatch(ctx context.Context) {
-	a := c.addAgent(0)
-	defer a.hangUp()
-	for range c.config.Profile.FixedBatch + 1 {
-		if _, published := a.publish(fabric.CreateOptions{}, c.config.Clock.Now()); !published || ctx.Err() != nil {
+func (s *settler) fillBatch(ctx context.Context) {
+	a := s.team[0]
+	for range s.config.Profile.FixedBatch + 1 {
+		if _, published := a.publish(fabric.CreateOptions{}, s.config.Clock.Now()); !published || ctx.Err() != nil {
 			return
 		}
 	}
-	if held, granted := a.claimAny(fabric.ClaimOptions{}, c.config.Clock.Now()); granted {
+	if held, granted := a.claimAny(fabric.ClaimOptions{}, s.config.Clock.Now()); granted {
 		a.finishOff(&held)
 	}
 }
@@ -160,8 +162,9 @@ func (c *Cohort) ReadBack(ctx context.Context, tasks iter.Seq[fabric.Task], outa
 
 func (c *Cohort) newSettler(plan Settling) *settler {
 	s := &settler{Cohort: c, plan: plan}
-	for lane := range min(settlers, max(c.config.Load.PeakAgents(), 1)) {
-		s.team = append(s.team, c.addAgent(lane))
+	// They take the first pollers' numbers, so that their credentials differ wherever those did.
+	for number := range min(settlers, max(c.config.Load.PeakAgents(), 1)) {
+		s.team = append(s.team, c.newAgent(len(c.pollers)+int(c.added.Add(1))-1, number))
 	}
 	return s
 }

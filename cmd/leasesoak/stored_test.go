@@ -53,16 +53,17 @@ func counts(r *result.Result) map[string]uint64 {
 // checker has changed how it counts claims whose answers were lost, which moves
 // some cases between checked and undecided. It also blames expires for a late call
 // that overlaps a rival's claim, which moves three violations there from fenced,
-// and counts the refusal of such a call as a test of neither.
+// and counts the refusal of such a call as a test of neither. A refusal tests fenced
+// only beside a successor's live lease.
 var recounted = map[string]map[string]uint64{
-	"v1/passing": {"expires checked": 4, "fenced checked": 12},
-	"v1/failing": {"expires checked": 16, "expires violations": 10, "fenced checked": 45, "fenced violations": 23},
+	"v1/passing": {"expires checked": 4, "fenced checked": 7},
+	"v1/failing": {"expires checked": 16, "expires violations": 10, "fenced checked": 23, "fenced violations": 23},
 	"v1/capped-chaos": {
 		"conserved checked": 229, "exclusive checked": 16, "exclusive undecided": 5, "honoured checked": 53, "honoured undecided": 239,
 		"reclaimable undecided": 2, "truthful checked": 150, "truthful undecided": 355, "expires checked": 6, "fenced checked": 1,
 	},
-	"v2/capped-failing": {"expires checked": 22, "fenced checked": 103},
-	"v3/capped-failing": {"expires checked": 11, "fenced checked": 163},
+	"v2/capped-failing": {"expires checked": 22, "fenced checked": 72},
+	"v3/capped-failing": {"expires checked": 11, "fenced checked": 103},
 }
 
 func TestStoredRunsOpenWithTheirVerdictsAndCounts(t *testing.T) {

@@ -119,8 +119,9 @@ func (c *Checker) countRefusal(e *ending) {
 	c.opposite.Outcome = fabric.OK
 	broken, claimed := c.brokenBy(e.task, &c.opposite)
 	switch decided := !c.model.CouldSucceed(&e.task.Task, &c.opposite); {
-	case decided && (broken == expires || broken == fenced) && e.task.grantedDuring(e.call):
-		// A fabric that keeps only one of these two rules may refuse such a call too.
+	case decided && broken == expires && e.task.grantedDuring(e.call):
+		// A fabric that checks only who the holder is may refuse such a call too.
+	case decided && broken == fenced && !c.testsFence(e.task, e.call):
 	case decided || claimed && broken != conserved:
 		c.findings.tally(broken, decided)
 	}

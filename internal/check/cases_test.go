@@ -219,6 +219,12 @@ func TestCountsOnlyRealTests(t *testing.T) {
 		{"a late call, and a rival that is answered last", "", held + "4-4.2 a release refused; 4.1-4.3 b claim", "reclaimable conserved"},
 		{"a late call before a rival", "", held + "4-4.1 a release refused; 4.2-4.3 b claim", "expires reclaimable conserved"},
 		{"a late call beside a rival's renewal", "", held + "4 b claim; 4.2-4.5 a release refused; 4.3 b heartbeat", "honoured fenced reclaimable conserved"},
+		{"a spent lease on a task that nobody holds", "", held + "2 a release; 2.5 a heartbeat refused", "honoured conserved"},
+		{"a past holder after its successor", "", held + "4 b claim; 4.1 b complete; 4.5 a heartbeat refused", "honoured reclaimable conserved"},
+		{"a past holder after its successor's lease", "", held + "4 b claim; 7 a heartbeat refused", "reclaimable conserved"},
+		{"a past holder beside its successor's end", "", held + "4 b claim; 4.2-4.5 a heartbeat refused; 4.3 b release", "honoured reclaimable conserved"},
+		{"a spent lease where holders are shared", "holders=shared", held + "2 a release; 2.5 a heartbeat refused", "honoured fenced conserved"},
+		{"a spent lease where a task is granted once", "attempts=1 attempts_count=grants", held + "2 a complete; 2.5 a heartbeat refused", "honoured fenced conserved"},
 		{
 			"create, claim_next and complete suffice", "complete",
 			"new; 1 a claim_next token=1; 3.5 a complete refused token=1; 4 b claim_next token=2; 4.5 p claim_next empty;" +

@@ -35,3 +35,15 @@ var fencedRule = invariant{
 			k.Op, t.name(), k.AgentName(), seconds(k.Start), seconds(k.End), truth)}
 	},
 }
+
+// testsFence reports whether a refusal shows that the fabric looks at who is calling. One that looks only
+// at the task's status and deadline refuses a past holder too, unless a successor's lease is live.
+func (c *Checker) testsFence(t *task, k *model.Call) bool {
+	g := &c.model.Promised
+	// Where there may be no successor, or none that differs from the caller, the rule asks for no more than that.
+	neverHandedOn := g.Attempts == 1 && g.AttemptsCount != fabric.CountFailures || g.ExpirySlack == fabric.Unbounded && !c.header.Has(fabric.OpRelease)
+	if neverHandedOn || g.SharedHolders && !k.HasToken {
+		return !t.grantedDuring(k)
+	}
+	return c.model.HeldThroughout(&t.Task, k)
+}

@@ -212,6 +212,16 @@ func (t *Task) SoonestLease() *State {
 	return soonest
 }
 
+// HeldThroughout reports whether one lease on the task must have been live for all of a call.
+func (m *Model) HeldThroughout(t *Task, k *Call) bool {
+	for i := range t.States {
+		if s := &t.States[i]; s.Status != held || s.Last.Open >= k.Start || !m.surelyLive(s, k.End) {
+			return false
+		}
+	}
+	return true
+}
+
 // CallersLease returns the longest of the leases that may be the caller's, or nil.
 func (m *Model) CallersLease(t *Task, k *Call) *State {
 	var longest *State

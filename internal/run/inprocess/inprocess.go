@@ -227,9 +227,10 @@ func (j *judge) settle(ctx context.Context, cohort *agents.Cohort, runID string)
 		read()
 	}
 	plan := agents.Settling{Outage: 10 * time.Second}
-	judged(func() {
-		plan.TestExpiry = settling.Untested(j.checker, "expires")
-	})
+	plan.Untested = func(invariant string) (untested bool) {
+		judged(func() { untested = settling.Untested(j.checker, invariant) })
+		return untested
+	}
 	plan.Unfinished = func(context.Context) (left agents.Leftovers, _ error) {
 		judged(func() { left = settling.Leftovers(runID, j.checker) })
 		return left, nil

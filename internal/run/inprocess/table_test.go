@@ -22,6 +22,8 @@ type table struct {
 	delays   bool
 	// takesOverdue are the claims that need not wait for a pass to open a task.
 	takesOverdue []fabric.Op
+	// ignoresToken are the calls that any caller may make on a claimed task.
+	ignoresToken []fabric.Op
 	// starved has it stand still half of the time, for tens of milliseconds.
 	starved bool
 
@@ -182,9 +184,9 @@ func (t *table) Claim(_ context.Context, task fabric.Task, lease time.Duration) 
 	return answer, err
 }
 
-func (t *table) asHolder(held fabric.Lease, change func(*tableRow)) (_ fabric.Answer, err error) {
+func (t *table) asHolder(op fabric.Op, held fabric.Lease, change func(*tableRow)) (_ fabric.Answer, err error) {
 	t.step(func() {
-		if r := t.row(held.Task); isClaimed(t, r) && strconv.Itoa(r.grants) == held.Token {
+		if r := t.row(held.Task); isClaimed(t, r) && (strconv.Itoa(r.grants) == held.Token || slices.Contains(t.ignoresToken, op)) {
 			change(r)
 		} else {
 			err = fabric.ErrRefused
@@ -194,15 +196,15 @@ func (t *table) asHolder(held fabric.Lease, change func(*tableRow)) (_ fabric.An
 }
 
 func (t *table) Heartbeat(_ context.Context, held fabric.Lease, lease time.Duration) (fabric.Answer, error) {
-	return t.asHolder(held, func(r *tableRow) { r.until = time.Now().Add(lease) })
+	return t.asHolder(fabric.OpHeartbeat, held, func(r *tableRow) { r.until = time.Now().Add(lease) })
 }
 
 func (t *table) Complete(_ context.Context, held fabric.Lease) (fabric.Answer, error) {
-	return t.asHolder(held, func(r *tableRow) { r.status = fabric.StatusCompleted })
+	return t.asHolder(fabric.OpComplete, held, func(r *tableRow) { r.status = fabric.StatusCompleted })
 }
 
 func (t *table) Release(_ context.Context, held fabric.Lease) (fabric.Answer, error) {
-	return t.asHolder(held, func(r *tableRow) {
+	return t.asHolder(fabric.OpRelease, held, func(r *tableRow) {
 		if r.status = fabric.StatusOpen; isSpent(t, r) {
 			r.status = fabric.StatusDead
 		}

@@ -50,15 +50,17 @@ func (s *Soak) drain(j *judge.Judge) error {
 				return err
 			}
 		}
+		// A known verdict is not worth a minute's wait for calls of unknown outcome, or for a staged case.
+		decided := func() bool { return s.live().FailFast && j.Progress().Violations > 0 }
+		untested := func(invariant string) bool { return !decided() && j.Untested(invariant) }
 		unfinished := func(context.Context) (agents.Leftovers, error) {
 			left, err := j.Unfinished(life, s.id.Run)
-			if s.live().FailFast && j.Progress().Violations > 0 {
-				// The verdict is known, and not worth a minute's wait for calls of unknown outcome.
+			if decided() {
 				left.Unresolved = 0
 			}
 			return left, err
 		}
-		plan := agents.Settling{Unfinished: unfinished, Outage: time.Duration(s.live().MaxOutage), TestExpiry: j.Untested("expires")}
+		plan := agents.Settling{Unfinished: unfinished, Outage: time.Duration(s.live().MaxOutage), Untested: untested}
 		if limit := s.live().Settle.Deadline.Of(terms.Profile.Lease); limit > 0 {
 			plan.Deadline = clock.Now() + limit
 		}
