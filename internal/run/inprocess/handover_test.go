@@ -35,7 +35,7 @@ func soakWithoutZombies(t *testing.T, target *table) (found *result.Result, fenc
 
 func TestEachCallThatIgnoresTheTokenIsCaught(t *testing.T) {
 	for _, lacks := range [][]fabric.Op{nil, {fabric.OpClaim}, {fabric.OpClaim, fabric.OpRelease}} {
-		t.Run(fmt.Sprint("without ", lacks), func(t *testing.T) {
+		t.Run(fmt.Sprintf("without %v", lacks), func(t *testing.T) {
 			found, fenced := soakWithoutZombies(t, &table{lacks: lacks})
 			if found.Verdict == result.Fail || fenced.Checked == 0 || found.Settling.Unaccounted > 0 {
 				t.Errorf("a correct table: %q, %+v, %+v", found.Reasons, fenced, found.Settling)
