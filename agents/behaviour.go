@@ -71,20 +71,30 @@ func (a *agent) zombie(ctx context.Context, held *lease) {
 		}
 		a.abandon(held)
 	}
-	a.haunt(ctx, held)
+	a.haunt(ctx, held, nil)
 }
 
+// holderOps are the calls that need a lease. A target may check it in some and not in others.
+var holderOps = []fabric.Op{fabric.OpHeartbeat, fabric.OpRelease, fabric.OpFail, fabric.OpComplete}
+
 // haunt returns anywhere from just after a lease is surely over, when nobody may
-// have noticed it, to half a lease later, when a rival is at work.
-func (a *agent) haunt(ctx context.Context, held *lease) {
+// have noticed it, to half a lease later, when a rival is at work. It draws
+// a call, and goes on to the further ones for as long as it is refused.
+func (a *agent) haunt(ctx context.Context, held *lease, further []fabric.Op) {
 	absence := time.Duration(float64(a.config.Profile.Lease/2) * math.Pow(1000, -a.random.Float64()))
 	due := max(a.surelyLapsed(held)+absence, a.answered)
 	if !a.sleepUntil(ctx, due) {
 		return
 	}
 	a.background.reaper.forget(held.Task)
-	op := a.holderOp()
-	if a.present(op, held, due) == fabric.OK && op == fabric.OpHeartbeat {
+	first := a.holderOp()
+	outcome := a.present(first, held, due)
+	for _, op := range further {
+		if outcome == fabric.Refused && op != first && a.offers[op] {
+			outcome = a.present(op, held, a.answered)
+		}
+	}
+	if outcome == fabric.OK && a.call.Op == fabric.OpHeartbeat {
 		a.complete(held, a.answered)
 	}
 }

@@ -40,7 +40,7 @@ func (s *settler) handOver(ctx context.Context) (tidy bool) {
 	// Recorded times are widened by the clock's error, and the two agents' calls must not seem to overlap.
 	apart := min(s.config.Profile.Lease/20, 50*time.Millisecond)
 	s.sleepUntil(ctx, next.answered+apart)
-	for _, op := range []fabric.Op{fabric.OpHeartbeat, fabric.OpRelease, fabric.OpFail, fabric.OpComplete} {
+	for _, op := range holderOps {
 		if past.offers[op] && past.present(op, &spent, s.config.Clock.Now()) == fabric.OK {
 			break
 		}

@@ -123,7 +123,7 @@ func (s *settler) letLapse(ctx context.Context) {
 			defer a.hangUp()
 			if held, granted := a.obtain(s.config.Clock.Now()); granted {
 				a.abandon(&held)
-				a.haunt(ctx, &held)
+				a.haunt(ctx, &held, holderOps)
 			}
 		})
 	}

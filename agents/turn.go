@@ -90,7 +90,7 @@ func (a *agent) behave(ctx context.Context, held *lease) {
 	// once the polling has stopped is expiry sure to be tested on its own.
 	if m.Zombie > 0 && held.earliest >= a.config.Load.Duration() && a.lapsing.Add(1) <= lastZombies {
 		a.abandon(held)
-		a.haunt(ctx, held)
+		a.haunt(ctx, held, holderOps)
 		return
 	}
 	if a.isPoisoned(held.Task) {
