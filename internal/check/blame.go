@@ -122,6 +122,7 @@ func (c *Checker) countRefusal(e *ending) {
 	case decided && broken == expires && e.task.grantedDuring(e.call):
 		// A fabric that checks only who the holder is may refuse such a call too.
 	case decided && broken == fenced && !c.testsFence(e.task, e.call):
+		// So may one that never checks who the holder is.
 	case decided || claimed && broken != conserved:
 		c.findings.tally(broken, decided)
 	}
