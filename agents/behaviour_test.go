@@ -324,10 +324,11 @@ func TestSettlingTestsExpiryWhileNobodyPolls(t *testing.T) {
 		coverage, err := New(b.config(testLoad(Mix{Zombie: 1}, steady))).Settle(t.Context(), plan)
 		firstPoll := slices.IndexFunc(b.calls, func(call recorded) bool { return call.Op == fabric.OpClaimNext })
 		refused := slices.DeleteFunc(b.calls[:firstPoll], func(call recorded) bool { return fabric.OutcomeOf(call.Err) != fabric.Refused })
-		if err != nil || coverage.Drained != lastZombies {
-			t.Errorf("%+v, %v", coverage, err)
+		offered := []fabric.Op{fabric.OpHeartbeat, fabric.OpRelease, fabric.OpComplete}
+		if err != nil || len(refused) != len(offered)*lastZombies || coverage.Drained != lastZombies {
+			t.Errorf("%+v, %v, after %+v", coverage, err, refused)
 		}
-		for _, op := range []fabric.Op{fabric.OpHeartbeat, fabric.OpRelease, fabric.OpComplete} {
+		for _, op := range offered {
 			if tried := slices.DeleteFunc(slices.Clone(refused), func(call recorded) bool { return call.Op != op }); len(tried) != lastZombies {
 				t.Errorf("%v was refused %d times", op, len(tried))
 			}

@@ -2,32 +2,23 @@ package inprocess_test
 
 import (
 	"fmt"
-	"math/rand/v2"
 	"slices"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/leasesoak/leasesoak/agents"
 	"github.com/leasesoak/leasesoak/fabric"
 	"github.com/leasesoak/leasesoak/internal/check"
 	"github.com/leasesoak/leasesoak/internal/result"
-	"github.com/leasesoak/leasesoak/internal/run/inprocess"
 )
 
 // soakWithoutZombies has spent leases presented, but never while a successor holds the task.
 func soakWithoutZombies(t *testing.T, target *table) (found *result.Result, fenced check.Invariant) {
-	target.random, target.passes = rand.New(rand.NewPCG(1, 2)), []pass{pass{period: 250 * ms}.reaping(isLapsed)}
-	synctest.Test(t, func(t *testing.T) {
-		var err error
-		found, err = inprocess.Soak(t.Context(), target, inprocess.Config{Run: fabric.Run{ID: "test", Lease: time.Second}, Seed: 1, Load: func(lease time.Duration) agents.Load {
-			return agents.Load{
-				Phases: []agents.Phase{{Duration: 5 * lease, Agents: 8, Rate: 20}}, Heartbeat: lease / 3, Poll: lease / 10, Timeout: lease,
-				Mix: agents.Mix{Finish: 3, Audit: 1},
-			}
-		}})
-		if err != nil {
-			t.Fatal(err)
+	target.passes = []pass{pass{period: 250 * ms}.reaping(isLapsed)}
+	found = soakTable(t, target, time.Second, 1, func(lease time.Duration) agents.Load {
+		return agents.Load{
+			Phases: []agents.Phase{{Duration: 5 * lease, Agents: 8, Rate: 20}}, Heartbeat: lease / 3, Poll: lease / 10, Timeout: lease,
+			Mix: agents.Mix{Finish: 3, Audit: 1},
 		}
 	})
 	return found, found.Invariants[slices.IndexFunc(found.Invariants, func(i check.Invariant) bool { return i.Name == "fenced" })]

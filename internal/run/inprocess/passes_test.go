@@ -96,14 +96,18 @@ func (t *table) mended() *table {
 }
 
 // defaultRun is what leasesoak run does when it is given only a target and a lease.
-func defaultRun(t *testing.T, target *table, lease time.Duration, seed uint64) (found *result.Result) {
+func defaultRun(t *testing.T, target *table, lease time.Duration, seed uint64) *result.Result {
 	defaults, err := scenario.Parse("default", []byte("format: 1"), nil, nil)
 	if err != nil {
 		t.Fatal(err)
 	}
+	return soakTable(t, target, lease, seed, func(lease time.Duration) agents.Load { return cohort.LoadOf(defaults, lease) })
+}
+
+func soakTable(t *testing.T, target *table, lease time.Duration, seed uint64, load func(time.Duration) agents.Load) (found *result.Result) {
 	target.random = rand.New(rand.NewPCG(seed, 1))
 	synctest.Test(t, func(t *testing.T) {
-		load := func(lease time.Duration) agents.Load { return cohort.LoadOf(defaults, lease) }
+		var err error
 		if found, err = inprocess.Soak(t.Context(), target, inprocess.Config{Run: fabric.Run{ID: "test", Lease: lease}, Seed: seed, Load: load}); err != nil {
 			t.Fatal(err)
 		}

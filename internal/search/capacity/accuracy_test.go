@@ -148,6 +148,11 @@ func (sh shape) search(t *testing.T, base *scenario.Scenario, slowness slowness)
 	if s.Result, err = New(base).Conclude("out", rounds, false); err != nil {
 		t.Fatal(err)
 	}
+	if reported := s.Capacity.Sustained; reported != nil {
+		if agents, _ := s.plan.scaled(s.answer()); reported.Agents.Value != float64(agents) {
+			t.Errorf("it reports %+v agents for an answer of %v", reported.Agents, s.answer())
+		}
+	}
 	return s
 }
 

@@ -52,7 +52,7 @@ func (l *loadSearch) answer() *level {
 	confirmed, aim := l.confirmed(), l.aim()
 	// A goal can raise the aim above the estimate, and is then met only by a trial of its own.
 	safe := aim > 0 && l.high != nil && aim < l.high.load && aim <= cmp.Or(l.limit.load, aim)
-	if !safe || l.isOnAim(confirmed) || l.hasTimeFor(max(l.briefly(aim, longestStep), l.inFull())) {
+	if !safe || l.isOnAim(confirmed) || l.hasTimeFor(l.fully(aim)) {
 		return confirmed
 	}
 	if i := slices.IndexFunc(l.keptRules, func(s step) bool { return s.Load > aim }); i >= 0 {

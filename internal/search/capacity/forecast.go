@@ -79,7 +79,7 @@ func (l *loadSearch) timeLeft() time.Duration {
 	case l.low != nil && l.high != nil:
 		steps = max(math.Ceil(math.Log2(math.Log(to/from)/l.precision)), 0)
 	}
-	left, full := first+time.Duration(steps)*l.cost(brief), l.cost(max(brief, l.inFull()))
+	left, full := first+time.Duration(steps)*l.cost(brief), l.cost(l.fully(load))
 	if !l.isOnAim(l.answer()) {
 		left += full
 	}

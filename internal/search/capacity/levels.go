@@ -81,6 +81,11 @@ func (l *loadSearch) count(from, to float64, kind func(*level) []step) (trials i
 	return trials
 }
 
+// tried returns how many trials held or failed, from one load to another.
+func (l *loadSearch) tried(from, to float64) int {
+	return l.count(from, to, held) + l.count(from, to, failed)
+}
+
 // isFull reports whether a step was to be measured for as long as the answer must hold.
 // A length in leases may be a nanosecond short.
 func (l *loadSearch) isFull(s step) bool { return s.planned()+time.Microsecond >= l.inFull() }

@@ -244,6 +244,11 @@ func (p *plan) briefly(load float64, longest time.Duration) time.Duration {
 // inFull is for how long the answer must hold.
 func (p *plan) inFull() time.Duration { return p.base.Duration.Of(p.lease()) }
 
+// fully is for how long a full trial measures a load: never for less than a probe would.
+func (p *plan) fully(load float64) time.Duration {
+	return max(p.briefly(load, longestStep), p.inFull())
+}
+
 func (p *plan) profile() string {
 	s, pace := p.base, "tasks enough to keep half the agents busy"
 	switch {

@@ -26,7 +26,7 @@ func (l *loadSearch) probe() (float64, time.Duration) {
 	load := l.loadToBracket()
 	if l.limit.load > 0 {
 		// An estimate that so many trials of one load have left vague gains little from another.
-		if load = cmp.Or(l.loadBesideEstimate(), l.loadAtCrossing()); l.count(load, load, held)+l.count(load, load, failed) > 2*max(l.confirm, defaultConfirm) {
+		if load = cmp.Or(l.loadBesideEstimate(), l.loadAtCrossing()); l.tried(load, load) > 2*max(l.confirm, defaultConfirm) {
 			load = 0
 		}
 	}
@@ -134,7 +134,7 @@ func (l *loadSearch) loadBesideEstimate() float64 {
 func (l *loadSearch) loadAtCrossing() float64 {
 	const enough = 8
 	from, to := l.limit.load*(1-l.precision/2), l.limit.load*(1+l.precision/2)
-	if !l.limit.isCrossing() || l.isSharp() || l.high == nil || l.count(from, to, held)+l.count(from, to, failed) >= enough {
+	if !l.limit.isCrossing() || l.isSharp() || l.high == nil || l.tried(from, to) >= enough {
 		return 0
 	}
 	return l.within(l.round(l.limit.load))

@@ -19,7 +19,7 @@ func (l *loadSearch) nextLoad() (float64, time.Duration) {
 	}
 	probe, length := l.probe()
 	answer, aim := l.answer(), l.aim()
-	full := max(l.briefly(cmp.Or(aim, l.first), longestStep), l.inFull())
+	full := l.fully(cmp.Or(aim, l.first))
 	if l.failsInTime() {
 		length = max(length, l.inFull())
 	}
