@@ -23,8 +23,13 @@ func (a *agent) finishLate(ctx context.Context, held *lease) {
 			return
 		}
 	}
-	due, _ := a.pause(ctx, held.earliest-a.between(0.02, 0.15, length))
+	due, _ := a.pause(ctx, a.nearEnd(held))
 	a.complete(held, due)
+}
+
+// nearEnd draws a time at which a lease is nearly over, but must still be live.
+func (a *agent) nearEnd(held *lease) time.Duration {
+	return held.earliest - a.between(0.02, 0.15, a.config.Profile.Lease)
 }
 
 // quit works for up to the given time, and then releases or fails the task.

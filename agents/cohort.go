@@ -63,12 +63,14 @@ type Cohort struct {
 	background background
 	widths     widths
 	// created counts the keys used, added the agents made beside the pollers, and
-	// lapsing the leases that outlast the load.
-	created, added, lapsing atomic.Int64
+	// outlasting the leases that outlast the load.
+	created, added, outlasting atomic.Int64
 	// named counts the groups and unique values made up, and drained the tasks that settling finished.
 	named, drained atomic.Int64
 	// followers are the next tasks of the groups that have been begun.
 	followers chan order
+	// lastActs are what the first leases that outlast the load are spent on.
+	lastActs []act
 	// settling says that the load is over.
 	settling bool
 	running  sync.WaitGroup
@@ -91,6 +93,7 @@ func New(config Config) *Cohort {
 	for number := config.Position; number < config.Load.PeakAgents(); number += config.Cohorts {
 		c.pollers = append(c.pollers, c.newAgent(len(c.pollers), number))
 	}
+	c.lastActs = planLastActs(&c.config.Load.Mix, len(c.pollers))
 	b, blur := &c.background, c.pollGap()
 	b.reaper.blur, b.promoter.blur, b.mover.blur = blur, blur, blur
 	return c

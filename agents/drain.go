@@ -65,6 +65,15 @@ func (s *settler) drainUntilSettled(ctx context.Context, left Leftovers) (_ Left
 	}
 }
 
+// drainAgain settles what a staged case has left.
+func (s *settler) drainAgain(ctx context.Context) (Leftovers, error) {
+	left, err := s.plan.Unfinished(context.WithoutCancel(ctx))
+	if err != nil {
+		return left, err
+	}
+	return s.drainUntilSettled(ctx, left)
+}
+
 // roundEvery is the time between rounds of polls. A lost poll may have taken a
 // task, which starts the wait again, so a target that loses them gets few.
 func (s *settler) roundEvery() time.Duration {

@@ -21,8 +21,8 @@ type Settling struct {
 	Deadline time.Duration
 	// Outage is how long the target may give no answer.
 	Outage time.Duration
-	// Untested reports whether the run has yet to put an invariant to the test. Settling
-	// then stages the case for expires or fenced. It may be nil.
+	// Untested reports whether the run has yet to put an invariant, or a part of it, to the test.
+	// Settling then stages the case for expires, fenced or reclaimable. It may be nil.
 	Untested func(invariant string) bool
 }
 
@@ -100,9 +100,11 @@ func (c *Cohort) Settle(ctx context.Context, plan Settling) (Coverage, error) {
 	left, err = s.drainUntilSettled(ctx, left)
 	// After the drain, a claim that names no task gets the one that is handed over.
 	if err == nil && s.shouldHandOver(ctx, left) && !s.handOver(ctx) {
-		if left, err = plan.Unfinished(context.WithoutCancel(ctx)); err == nil {
-			left, err = s.drainUntilSettled(ctx, left)
-		}
+		left, err = s.drainAgain(ctx)
+	}
+	if err == nil && s.shouldFreeAlone(ctx) {
+		s.freeAlone(ctx)
+		left, err = s.drainAgain(ctx)
 	}
 	coverage := Coverage{Unaccounted: len(left.Tasks), Undecided: left.Undecided, BackingOff: left.BackingOff, Cut: s.cut}
 	if err == nil && ctx.Err() == nil {
@@ -113,21 +115,6 @@ func (c *Cohort) Settle(ctx context.Context, plan Settling) (Coverage, error) {
 		err = context.Cause(c.halted)
 	}
 	return coverage, err
-}
-
-// letLapse has a few leases lapse with nobody polling, since under load a rival may always get there first.
-func (s *settler) letLapse(ctx context.Context) {
-	var lapsing sync.WaitGroup
-	for _, a := range s.team[:min(lastZombies, len(s.team))] {
-		lapsing.Go(func() {
-			defer a.hangUp()
-			if held, granted := a.obtain(s.config.Clock.Now()); granted {
-				a.abandon(&held)
-				a.haunt(ctx, &held, holderOps)
-			}
-		})
-	}
-	lapsing.Wait()
 }
 
 // fillBatch claims from more tasks than a batch holds. A load whose agents keep up

@@ -11,8 +11,6 @@ const (
 	// A flooding agent skips one create in this many, so that tasks which come
 	// back after being abandoned do not pile up.
 	floodDrainEvery = 16
-	// lastZombies is how many of a cohort's leases are left to lapse after the load.
-	lastZombies = 3
 	// A poisoned task fails this many times sooner than others, to spend its attempts within a short run.
 	poisonHaste = 8
 )
@@ -86,11 +84,7 @@ func (a *agent) nextPoll(last time.Duration) time.Duration {
 func (a *agent) behave(ctx context.Context, held *lease) {
 	m := &a.config.Load.Mix
 	a.samples.note(sampleHeld, held.Task, 0)
-	// Under load a lapsed task is reclaimed before its holder can try it. Only
-	// once the polling has stopped is expiry sure to be tested on its own.
-	if m.Zombie > 0 && held.earliest >= a.config.Load.Duration() && a.lapsing.Add(1) <= lastZombies {
-		a.abandon(held)
-		a.haunt(ctx, held, holderOps)
+	if a.actLast(ctx, held) {
 		return
 	}
 	if a.isPoisoned(held.Task) {

@@ -79,8 +79,12 @@ type coverage struct {
 	unpolled uint64
 	// ungranted counts the tasks that were created, and have not been granted yet.
 	ungranted int
-	// exhausted says that some task has spent all its attempts.
-	exhausted bool
+	// exhausted says that some task has spent all its attempts, and delayed that one was created with a delay.
+	exhausted, delayed bool
+	// lapsedCalls has a bit for each kind of call that tested expires, and lapsedFrom for each that had set the deadline.
+	lapsedCalls, lapsedFrom uint32
+	// overdue counts the grants that came too late for offer_within, though no run of empty polls proved it.
+	overdue uint64
 }
 
 // trace is what a success leaves to be counted beside the calls on other tasks.
@@ -105,6 +109,7 @@ func (c *Checker) countTrace(r *history.Record, left *trace) {
 	}
 	c.coverage.ungranted = max(c.coverage.ungranted+int(left.ungranted), 0)
 	c.coverage.exhausted = c.coverage.exhausted || left.exhausted
+	c.coverage.delayed = c.coverage.delayed || r.Asked().Delay > 0
 	if isPoll(r) {
 		c.coverage.lastPoll = max(c.coverage.lastPoll, r.Start)
 	}
@@ -124,7 +129,9 @@ func (c *Checker) countRefusal(e *ending) {
 	case decided && broken == fenced && !c.testsFence(e.task, e.call):
 		// So may one that never checks who the holder is.
 	case decided || claimed && broken != conserved:
-		c.findings.tally(broken, decided)
+		if c.findings.tally(broken, decided); decided && broken == expires {
+			c.coverage.coverLapse(e.task, e.call.Op)
+		}
 	}
 }
 

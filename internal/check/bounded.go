@@ -22,6 +22,9 @@ var boundedRule = invariant{
 	notApplicable: func(h *history.Header) string {
 		return unless(!spendsAttempts(h) && !h.Features.Has(fabric.FeatureBatch), "no limit on attempts is put to use, and no claim is for a batch")
 	},
+	untestedPart: func(c *Checker) string {
+		return unless(spendsAttempts(&c.header) && !c.coverage.exhausted, "no task spent all of its "+phrase.Count(c.model.Promised.Attempts, "attempt"))
+	},
 	blamedFirst: true,
 	blames: func(s suspect) bool {
 		m := &s.checker.model

@@ -262,6 +262,33 @@ func TestWhatALostClaimExcusesIsUndecided(t *testing.T) {
 	}
 }
 
+func TestWhatARuleLeftUntestedIsNamed(t *testing.T) {
+	const (
+		second   = "0 m create task=2; 1 b claim task=2; "
+		refusals = "4 a heartbeat refused; 4.1 a release refused; 4.2 a complete refused; "
+		// The grant of the first task starts the count of empty polls afresh for the second.
+		overdue = held + second + "polls 3.5-6; 6.2 c claim_next; 6.3 c complete; "
+	)
+	for text, want := range map[string]check.Invariant{
+		held + "4 a heartbeat refused":                                                   {Name: "expires", Checked: 1, UntestedPart: "no lapsed lease was tried with complete or release"},
+		held + refusals + "5 m create task=2":                                            {Name: "expires", Checked: 3, UntestedPart: "no lease was tried once its renewal had lapsed"},
+		held + refusals + "1.5 a heartbeat":                                              {Name: "expires", Checked: 3, UntestedPart: "no lease was tried once it had lapsed without a renewal"},
+		held + refusals + second + "1.5 b heartbeat task=2; 4 b complete refused task=2": {Name: "expires", Checked: 4},
+		overdue + "polls 6.5-6.5; 6.8 d claim_next task=2":                               {Name: "reclaimable", Checked: 2},
+		overdue + "polls 6.5-8; 8.2 d claim_next task=2": {
+			Name: "reclaimable", Checked: 1, Undecided: 1, UntestedPart: "1 task came later than offer_within, but among other grants, so it may have been a backlog",
+		},
+		overdue + "polls 6.5-8; 8.2 d claim_next task=2; 6.4 e claim_next unknown": {Name: "reclaimable", Checked: 1, Undecided: 1},
+		overdue + "polls 6.5-8; 8.2 d claim_next task=2; 5-5.5 fault":              {Name: "reclaimable", Checked: 2},
+		held + "2 a fail; polls 2.5-2.5; 3 m create failed task=2 delay=1":         {Name: "punctual", Checked: 1, UntestedPart: "no create with a delay succeeded"},
+		held + "2 a fail; polls 2.5-2.5; 3 m create task=2 delay=1":                {Name: "punctual", Checked: 1},
+	} {
+		if got := judge(script(t, "backoff=1s", text)).Invariants; !slices.Contains(got, want) {
+			t.Errorf("%s: want %+v in %+v", text, want, got)
+		}
+	}
+}
+
 func TestAnswersAreCountedByTheirWords(t *testing.T) {
 	header, records := script(t, "", held+"1.5 b claim refused; 1.6 b claim refused; 1.7 b claim refused; 2 a complete refused")
 	for i, text := range []string{"task 1 is frozen", "task 1 is held by a1", "task 1 is held by a2", "lease lost"} {

@@ -5,6 +5,8 @@ package check
 import (
 	"cmp"
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/leasesoak/leasesoak/fabric"
 	"github.com/leasesoak/leasesoak/internal/check/model"
@@ -21,6 +23,18 @@ var expiresRule = invariant{
 			unless(h.Guarantees.StaleAccepted, "the fabric accepts a stale holder"),
 			unless(h.Guarantees.ExpirySlack == fabric.Unbounded, "expiry_slack is unbounded"))
 	},
+	untestedPart: func(c *Checker) string {
+		var untried []string
+		for op := range fabric.Ops() {
+			if op.Role() == fabric.RoleHolder && c.header.Has(op) && c.coverage.lapsedCalls&(1<<op) == 0 {
+				untried = append(untried, op.String())
+			}
+		}
+		return cmp.Or(
+			unless(len(untried) > 0, "no lapsed lease was tried with "+strings.Join(untried, " or ")),
+			unless(c.header.Has(fabric.OpHeartbeat) && c.coverage.lapsedFrom&(1<<fabric.OpHeartbeat) == 0, "no lease was tried once its renewal had lapsed"),
+			unless(c.coverage.lapsedFrom&^(1<<fabric.OpHeartbeat) == 0, "no lease was tried once it had lapsed without a renewal"))
+	},
 	blames: func(s suspect) bool {
 		return s.succeeded(fabric.RoleHolder) && (s.call.Lapsed != model.Never && !s.finishesAgain() || s.checker.model.CallersLease(&s.task.Task, s.call) != nil)
 	},
@@ -34,6 +48,17 @@ var expiresRule = invariant{
 			"The %s of %s by %s was sent at %s and accepted, but the lease had ended by %s.",
 			k.Op, t.name(), k.AgentName(), seconds(k.Start), seconds(ended))}
 	},
+}
+
+// coverLapse takes a refusal that tested the rule. Each call may check the deadline, and each may set it, in its own way.
+func (v *coverage) coverLapse(t *task, refused fabric.Op) {
+	v.lapsedCalls |= 1 << refused
+	for _, entry := range slices.Backward(t.log.Entries()) {
+		if r := &entry.Record; r.Outcome == fabric.OK && r.Op.Takes(fabric.ArgLease) {
+			v.lapsedFrom |= 1 << r.Op
+			return
+		}
+	}
 }
 
 // noteLapsed marks the late holders' calls in flight, before the one that ends can replace

@@ -12,7 +12,6 @@ import (
 	"github.com/leasesoak/leasesoak/internal/check/model"
 	"github.com/leasesoak/leasesoak/internal/check/witness"
 	"github.com/leasesoak/leasesoak/internal/history"
-	"github.com/leasesoak/leasesoak/internal/sys/phrase"
 )
 
 const (
@@ -166,8 +165,8 @@ func (c *Checker) reportOn(k kind) Invariant {
 		// A second grant would have been no violation.
 		shown.Checked, shown.Undecided = 0, 0
 	}
-	if k == bounded && shown.Checked > 0 && spendsAttempts(&c.header) && !c.coverage.exhausted {
-		shown.UntestedPart = "no task spent all of its " + phrase.Count(c.model.Promised.Attempts, "attempt")
+	if rule.untestedPart != nil && shown.Checked > 0 && c.jobs == nil {
+		shown.UntestedPart = rule.untestedPart(c)
 	}
 	if shown.Checked = max(shown.Checked, shown.Violations); shown.Checked == 0 {
 		shown.NotApplicable = rule.notApplicable(&c.header)

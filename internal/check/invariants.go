@@ -66,6 +66,8 @@ type invariant struct {
 	advice string
 	// notApplicable says why no workload can test it on a fabric, or is empty.
 	notApplicable func(*history.Header) string
+	// untestedPart says what of a tested rule was never reached, if anything. It may be nil.
+	untestedPart func(*Checker) string
 	// blames reports whether an impossible answer breaks this rule, and explain puts
 	// that into words. Both are nil if onlyWatched.
 	blames  func(suspect) bool

@@ -45,7 +45,7 @@ type offerState struct {
 	// task's row lock, and so have kept it from claimers.
 	locked time.Duration
 	// reported says that it has been reported as unoffered, and excused that it
-	// would have been, had no lost claim been there to explain it.
+	// would have been, had no lost claim or other grant been there to explain it.
 	reported, excused bool
 	// delayed says that it has been reported as held up by a clock that was off.
 	delayed bool
@@ -81,7 +81,21 @@ func (w *offerWatcher) started(c *Checker, t *task, k *model.Call) {
 			t.offer.locked = max(t.offer.locked, k.End)
 		}
 	case isPoll(&k.Record):
-		w.noteGrant(k.End, c.freeFrom(t))
+		free := c.freeFrom(t)
+		w.noteGrant(k.End, free)
+		w.doubtIfOverdue(c, t, max(free, t.offer.locked, c.model.Around.BlocksUntil))
+	}
+}
+
+// doubtIfOverdue counts a task as undecided if a poll found nothing after it had been free for offer_within.
+// Where every task comes back that late, each grant starts the count afresh for the others.
+func (w *offerWatcher) doubtIfOverdue(c *Checker, t *task, free time.Duration) {
+	if t.offer.excused || w.last.call.Record.Start <= model.Plus(free, model.Plus(c.model.OfferLimit(), c.model.Promised.Tolerance)) {
+		return
+	}
+	t.offer.excused = true
+	if c.findings.tally(c.unofferedBreaks(t), false); c.model.LostHolding(free) == 0 {
+		c.coverage.overdue++
 	}
 }
 

@@ -21,6 +21,9 @@ var punctualRule = invariant{
 		backsOff := h.Has(fabric.OpFail) && h.Guarantees.Backoff > h.Guarantees.Tolerance && h.Guarantees.Duplicates != fabric.DuplicatesAllowed
 		return unless(!h.Features.Has(fabric.FeatureDelay) && !backsOff, "no task has a delay or a backoff")
 	},
+	untestedPart: func(c *Checker) string {
+		return unless(c.header.Features.Has(fabric.FeatureDelay) && !c.coverage.delayed, "no create with a delay succeeded")
+	},
 	blamedFirst: true,
 	blames: func(s suspect) bool {
 		return s.succeeded(fabric.RoleGrant) && s.checker.soonestDue(s.task, s.call) != nil

@@ -11,6 +11,7 @@ import (
 	"github.com/leasesoak/leasesoak/fabric"
 	"github.com/leasesoak/leasesoak/internal/check/model"
 	"github.com/leasesoak/leasesoak/internal/history"
+	"github.com/leasesoak/leasesoak/internal/sys/phrase"
 )
 
 var reclaimableRule = invariant{
@@ -21,6 +22,9 @@ var reclaimableRule = invariant{
 		return cmp.Or(
 			unless(h.Guarantees.OfferWithin == fabric.Unbounded && !h.Has(fabric.OpClaim), "offer_within is unbounded and the driver cannot claim by id"),
 			unless(h.Guarantees.ExpirySlack == fabric.Unbounded && !h.Has(fabric.OpRelease), "expiry_slack is unbounded and the driver cannot release"))
+	},
+	untestedPart: func(c *Checker) string {
+		return unless(c.coverage.overdue > 0, phrase.Count(c.coverage.overdue, "task")+" came later than offer_within, but among other grants, so it may have been a backlog")
 	},
 	blames: func(s suspect) bool { return s.refused(fabric.RoleGrant) },
 	explain: func(c *Checker, t *task, k *model.Call) account {

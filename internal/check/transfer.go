@@ -87,6 +87,10 @@ func (x *transfer) checker(s *stored.Memory, l *Checker) {
 	move(x, &s.Clock.Stepped, &l.deadlines.stepped)
 	move(x, &s.Excused, &l.excuses.excused)
 	move(x, &s.Exhausted, &l.coverage.exhausted)
+	move(x, &s.Delayed, &l.coverage.delayed)
+	move(x, &s.LapsedCalls, &l.coverage.lapsedCalls)
+	move(x, &s.LapsedFrom, &l.coverage.lapsedFrom)
+	move(x, &s.Overdue, &l.coverage.overdue)
 	move(x, &s.Urgent, &l.priorities.urgent)
 	moveEach(x, &s.Waits, &l.waits.waits, x.span)
 	if x.saving || s.Tasks.Dead != nil {

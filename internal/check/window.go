@@ -117,7 +117,7 @@ func (c *Checker) openWindow(records []history.Record) []history.Record {
 			break
 		}
 	}
-	if w.overdue, w.sampled = model.Never, polled || len(c.offers.samples) > 0; polled {
+	if w.overdue, w.sampled = model.Minus(c.offers.last.call.Record.Start, c.model.OfferLimit()), polled || len(c.offers.samples) > 0; polled {
 		w.overdue = model.Minus(w.end, c.model.OfferLimit())
 	}
 	return records

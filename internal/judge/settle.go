@@ -44,7 +44,7 @@ func (j *Judge) Unfinished(ctx context.Context, runID string) (agents.Leftovers,
 	return settling.Leftovers(runID, j.evidence.Checker()), nil
 }
 
-// Untested reports whether an applicable invariant has yet to be put to the test.
+// Untested is [settling.Untested] for the run so far.
 func (j *Judge) Untested(invariant string) bool {
 	j.mutex.Lock()
 	defer j.mutex.Unlock()

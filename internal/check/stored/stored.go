@@ -58,10 +58,12 @@ type Memory struct {
 		Least, Most, Stepped time.Duration
 		Known                bool
 	}
-	Exhausted bool
-	Ungranted int
-	Waits     []Span
-	Urgent    []history.TaskID
+	Exhausted, Delayed      bool
+	LapsedCalls, LapsedFrom uint32
+	Overdue                 uint64
+	Ungranted               int
+	Waits                   []Span
+	Urgent                  []history.TaskID
 	// Groups and Values are nil in older checkpoints.
 	Groups, Values *Families
 	// Jobs is the state of a job library's tracker, which has its own schema.

@@ -12,9 +12,12 @@ import (
 	"github.com/leasesoak/leasesoak/internal/result"
 )
 
-// Untested reports whether an applicable invariant has yet to be put to the test.
+// Untested reports whether an applicable invariant, or a part of one that has held, has yet to be put to the test.
 func Untested(checker *check.Checker, invariant string) bool {
-	return slices.Contains((&result.Result{Report: checker.Report()}).Untested(), invariant)
+	found := result.Result{Report: checker.Report()}
+	return slices.Contains(found.Untested(), invariant) || slices.ContainsFunc(found.Invariants, func(i check.Invariant) bool {
+		return i.Name == invariant && i.UntestedPart != "" && i.Violations == 0
+	})
 }
 
 // Leftovers tells settling what the checker still waits for, by the driver's names.

@@ -24,6 +24,12 @@ type table struct {
 	takesOverdue []fabric.Op
 	// ignoresToken are the calls that any caller may make on a claimed task.
 	ignoresToken []fabric.Op
+	// margins, if set, has it refuse a holder's call from that long before the deadline.
+	margins map[fabric.Op]time.Duration
+	// renewalsAdd has a heartbeat add a lease to the deadline.
+	renewalsAdd bool
+	// withholds is for how long a task stays away, beyond what is promised, after the call that last changed it.
+	withholds map[fabric.Op]time.Duration
 	// starved has it stand still half of the time, for tens of milliseconds.
 	starved bool
 
@@ -42,6 +48,8 @@ type tableRow struct {
 	// until is the lease's deadline, or when a scheduled task is due.
 	until     time.Time
 	scheduled bool
+	// changed is the last call that set until.
+	changed fabric.Op
 }
 
 // pass reads the rows that meet a condition, waits, and writes them by id.
@@ -69,7 +77,7 @@ func isDue(t *table, r *tableRow) bool { return r.scheduled && isPast(t, r) }
 func (t *table) Prepare(context.Context, fabric.Run) (fabric.Profile, error) {
 	profile := fabric.Profile{Tokens: true, Lacks: t.lacks}
 	g := &profile.Guarantees
-	g.LateAccepted, g.Tolerance, g.MaxBackoff = true, time.Millisecond, time.Nanosecond
+	g.LateAccepted, g.Tolerance, g.MaxBackoff = t.margins == nil, time.Millisecond, time.Nanosecond
 	if g.Attempts = t.attempts; t.attempts > 0 {
 		g.AttemptsCount = fabric.CountGrants
 	}
@@ -153,6 +161,9 @@ func (t *table) CreateWith(_ context.Context, key fabric.Key, _ string, options 
 	t.step(func() {
 		answer.Task = fabric.Task{ID: strconv.Itoa(len(t.rows)), Key: key}
 		r := &tableRow{task: answer.Task, status: fabric.StatusOpen, until: time.Now().Add(options.Delay), scheduled: options.Delay > 0}
+		if r.scheduled {
+			r.changed = fabric.OpCreate
+		}
 		t.rows, t.live = append(t.rows, r), append(t.live, r)
 	})
 	return answer, nil
@@ -165,8 +176,11 @@ func (t *table) row(task fabric.Task) *tableRow {
 
 func (t *table) grant(op fabric.Op, rows []*tableRow, lease time.Duration, otherwise error) (fabric.Answer, error) {
 	for _, r := range rows {
+		if wait := t.withholds[r.changed]; wait > 0 && time.Since(r.until) < wait {
+			continue
+		}
 		if r.status == fabric.StatusOpen && !r.scheduled || slices.Contains(t.takesOverdue, op) && (isLapsed(t, r) || isDue(t, r)) {
-			r.status, r.scheduled, r.until = fabric.StatusClaimed, false, time.Now().Add(lease)
+			r.status, r.scheduled, r.until, r.changed = fabric.StatusClaimed, false, time.Now().Add(lease), fabric.OpClaim
 			r.grants++
 			return fabric.Answer{Task: r.task, Token: strconv.Itoa(r.grants)}, nil
 		}
@@ -186,7 +200,10 @@ func (t *table) Claim(_ context.Context, task fabric.Task, lease time.Duration) 
 
 func (t *table) asHolder(op fabric.Op, held fabric.Lease, change func(*tableRow)) (_ fabric.Answer, err error) {
 	t.step(func() {
-		if r := t.row(held.Task); isClaimed(t, r) && (strconv.Itoa(r.grants) == held.Token || slices.Contains(t.ignoresToken, op)) {
+		r := t.row(held.Task)
+		inTime := t.margins == nil || time.Until(r.until) > t.margins[op]
+		if isClaimed(t, r) && inTime && (strconv.Itoa(r.grants) == held.Token || slices.Contains(t.ignoresToken, op)) {
+			r.changed = op
 			change(r)
 		} else {
 			err = fabric.ErrRefused
@@ -196,7 +213,12 @@ func (t *table) asHolder(op fabric.Op, held fabric.Lease, change func(*tableRow)
 }
 
 func (t *table) Heartbeat(_ context.Context, held fabric.Lease, lease time.Duration) (fabric.Answer, error) {
-	return t.asHolder(fabric.OpHeartbeat, held, func(r *tableRow) { r.until = time.Now().Add(lease) })
+	return t.asHolder(fabric.OpHeartbeat, held, func(r *tableRow) {
+		if !t.renewalsAdd {
+			r.until = time.Now()
+		}
+		r.until = r.until.Add(lease)
+	})
 }
 
 func (t *table) Complete(_ context.Context, held fabric.Lease) (fabric.Answer, error) {
@@ -204,15 +226,17 @@ func (t *table) Complete(_ context.Context, held fabric.Lease) (fabric.Answer, e
 }
 
 func (t *table) Release(_ context.Context, held fabric.Lease) (fabric.Answer, error) {
-	return t.asHolder(fabric.OpRelease, held, func(r *tableRow) {
-		if r.status = fabric.StatusOpen; isSpent(t, r) {
-			r.status = fabric.StatusDead
-		}
-	})
+	return t.asHolder(fabric.OpRelease, held, t.giveBack)
 }
 
-func (t *table) Fail(ctx context.Context, held fabric.Lease) (fabric.Answer, error) {
-	return t.Release(ctx, held)
+func (t *table) Fail(_ context.Context, held fabric.Lease) (fabric.Answer, error) {
+	return t.asHolder(fabric.OpFail, held, t.giveBack)
+}
+
+func (t *table) giveBack(r *tableRow) {
+	if r.status, r.until = fabric.StatusOpen, time.Now(); isSpent(t, r) {
+		r.status = fabric.StatusDead
+	}
 }
 
 func (t *table) Get(_ context.Context, task fabric.Task) (answer fabric.Answer, _ error) {

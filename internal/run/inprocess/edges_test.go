@@ -1,0 +1,79 @@
+package inprocess_test
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/leasesoak/leasesoak/agents"
+	"github.com/leasesoak/leasesoak/fabric"
+	"github.com/leasesoak/leasesoak/internal/check"
+	"github.com/leasesoak/leasesoak/internal/load/cohort"
+	"github.com/leasesoak/leasesoak/internal/result"
+	"github.com/leasesoak/leasesoak/internal/scenario"
+)
+
+type lengths = map[fabric.Op]time.Duration
+
+// soakEdges gives the default load to a table whose polls take lapsed tasks at once.
+func soakEdges(t *testing.T, target *table, pollers int) *result.Result {
+	small, err := scenario.Parse("small", fmt.Appendf(nil, "format: 1\nagents: %d", pollers), nil, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	target.lacks, target.takesOverdue, target.delays = []fabric.Op{fabric.OpClaim}, []fabric.Op{fabric.OpClaimNext}, true
+	return soakTable(t, target, time.Second, 1, func(lease time.Duration) agents.Load { return cohort.LoadOf(small, lease) })
+}
+
+func violations(found *result.Result, name string) uint64 {
+	return found.Invariants[slices.IndexFunc(found.Invariants, func(i check.Invariant) bool { return i.Name == name })].Violations
+}
+
+func testedInPart(found *result.Result) bool {
+	return slices.ContainsFunc(found.Invariants, func(i check.Invariant) bool { return i.UntestedPart != "" })
+}
+
+func TestACorrectTableIsTestedAtEveryEdge(t *testing.T) {
+	for _, pollers := range []int{1, 2, 5, 40} {
+		found := soakEdges(t, &table{margins: lengths{}}, pollers)
+		if found.Verdict == result.Fail || found.Settling.Unaccounted > 0 || testedInPart(found) {
+			t.Errorf("%d agents: %q, %+v, %+v", pollers, found.Reasons, found.Invariants, found.Settling)
+		}
+	}
+}
+
+func TestEachCallThatMisreadsTheDeadlineIsCaught(t *testing.T) {
+	for _, op := range []fabric.Op{fabric.OpHeartbeat, fabric.OpRelease, fabric.OpFail, fabric.OpComplete} {
+		for _, pollers := range []int{2, 40} {
+			if found := soakEdges(t, &table{margins: lengths{op: -time.Hour}}, pollers); violations(found, "expires") == 0 {
+				t.Errorf("%v ignores it, with %d agents: %q", op, pollers, found.Reasons)
+			}
+		}
+		if found := soakEdges(t, &table{margins: lengths{op: 160 * ms}}, 40); violations(found, "honoured") == 0 {
+			t.Errorf("%v is refused early: %q", op, found.Reasons)
+		}
+	}
+}
+
+func TestAHeartbeatThatAddsToTheDeadlineIsCaught(t *testing.T) {
+	for _, pollers := range []int{2, 40} {
+		if found := soakEdges(t, &table{renewalsAdd: true, margins: lengths{}}, pollers); violations(found, "expires") == 0 {
+			t.Errorf("with %d agents: %q", pollers, found.Reasons)
+		}
+	}
+	if found := soakEdges(t, &table{renewalsAdd: true}, 40); violations(found, "reclaimable") == 0 {
+		t.Errorf("where a late holder is accepted: %q", found.Reasons)
+	}
+}
+
+func TestTasksThatAllComeBackLateAreCaught(t *testing.T) {
+	for _, op := range []fabric.Op{fabric.OpCreate, fabric.OpClaim, fabric.OpHeartbeat, fabric.OpRelease, fabric.OpFail} {
+		if found := soakEdges(t, &table{withholds: lengths{op: 4 * time.Second}}, 100); violations(found, "reclaimable") == 0 {
+			t.Errorf("after %v: %q", op, found.Reasons)
+		}
+		if found := soakEdges(t, &table{withholds: lengths{op: 1900 * ms}}, 100); found.Verdict != result.Pass || testedInPart(found) {
+			t.Errorf("within offer_within of %v: %q", op, found.Reasons)
+		}
+	}
+}
