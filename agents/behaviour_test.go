@@ -327,8 +327,12 @@ func TestSettlingTestsExpiryWhileNobodyPolls(t *testing.T) {
 		b := newBench()
 		plan := Settling{Unfinished: b.unfinished, Outage: time.Minute, Untested: func(invariant string) bool { return invariant == "expires" }}
 		coverage, err := New(b.config(testLoad(Mix{Zombie: 1}, steady))).Settle(t.Context(), plan)
-		firstPoll := slices.IndexFunc(b.calls, func(call recorded) bool { return call.Op == fabric.OpClaimNext })
-		refused := slices.DeleteFunc(b.calls[:firstPoll], func(call recorded) bool { return fabric.OutcomeOf(call.Err) != fabric.Refused })
+		sinceClaims := b.calls[slices.IndexFunc(b.calls, func(call recorded) bool { return call.Op == fabric.OpClaim }):]
+		// The create is that of the handover.
+		next := slices.IndexFunc(sinceClaims, func(call recorded) bool {
+			return call.Op == fabric.OpClaimNext || call.Op == fabric.OpCreate && call.at > testLease
+		})
+		refused := slices.DeleteFunc(sinceClaims[:next], func(call recorded) bool { return fabric.OutcomeOf(call.Err) != fabric.Refused })
 		const staged = 2
 		offered := []fabric.Op{fabric.OpHeartbeat, fabric.OpRelease, fabric.OpComplete}
 		if err != nil || len(refused) != len(offered)*staged || coverage.Drained != staged {
@@ -338,6 +342,35 @@ func TestSettlingTestsExpiryWhileNobodyPolls(t *testing.T) {
 			if tried := slices.DeleteFunc(slices.Clone(refused), func(call recorded) bool { return call.Op != op }); len(tried) != staged {
 				t.Errorf("%v was refused %d times", op, len(tried))
 			}
+		}
+	})
+}
+
+func TestNothingIsStagedThatTheDeadlineWouldCutShort(t *testing.T) {
+	for deadline := testLease / 2; deadline < 16*testLease; deadline += testLease / 4 {
+		for _, team := range []int{1, 4} {
+			synctest.Test(t, func(t *testing.T) {
+				b := newBench()
+				plan := Settling{Unfinished: b.unfinished, Outage: time.Minute, Deadline: deadline, Untested: func(string) bool { return true }}
+				coverage, err := New(b.config(testLoad(everyBehaviour, Phase{Duration: testLease, Agents: team}))).Settle(t.Context(), plan)
+				if err != nil || coverage.Cut || coverage.Unaccounted > 0 || b.Now() > deadline {
+					t.Errorf("%d agents with %v ended at %v: %+v, %v", team, deadline, b.Now(), coverage, err)
+				}
+			})
+		}
+	}
+}
+
+func TestALockIsLeftToLapseBothWithARenewalAndWithout(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := newBench()
+		b.tasks = []*fakeTask{{}}
+		config := b.config(testLoad(Mix{Zombie: 1}, steady))
+		config.Profile.Items = []string{"0"}
+		_, err := New(config).Settle(t.Context(), Settling{Unfinished: b.unfinished, Outage: time.Minute, Untested: func(name string) bool { return name == "expires" }})
+		renewed, refused := b.matching(fabric.OpHeartbeat, fabric.OK), b.matching(fabric.OpHeartbeat, fabric.Refused)
+		if err != nil || len(renewed) != renewals || len(refused) != 2 {
+			t.Errorf("%d heartbeats were ok and %d refused: %v", len(renewed), len(refused), err)
 		}
 	})
 }

@@ -222,7 +222,7 @@ func (a *agent) workOff(rest []lease) {
 			a.finishOff(held)
 			continue
 		}
-		switch choice := pick(a.random, m.Finish+m.FinishLate, float64(m.Fail), m.Release, m.Abandon+m.Disconnect+m.Zombie); {
+		switch choice := pick(a.random, m.Finish+m.FinishLate, float64(m.Fail), m.Release, m.lapses()); {
 		case choice == 1 || a.isPoisoned(held.Task):
 			a.giveBack(a.failingOp(), held, a.answered)
 		case choice == 2:

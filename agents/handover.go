@@ -30,24 +30,44 @@ func (s *settler) handOver(ctx context.Context) (tidy bool) {
 	if !granted {
 		return false
 	}
+	// An audit presents spent leases, but a short load may not get to each kind of call.
+	audits := s.config.Load.Mix.Audit > 0
 	if !past.offers[fabric.OpRelease] || past.present(fabric.OpRelease, &spent, past.answered) != fabric.OK {
 		s.sleepUntil(ctx, min(past.surelyLapsed(&spent), s.plan.Deadline))
+	} else if audits {
+		s.trySpent(ctx, past, &spent, past)
 	}
 	held, granted := s.awaitGrant(ctx, next, spent.Task)
 	if !granted {
 		return false
 	}
-	// Recorded times are widened by the clock's error, and the two agents' calls must not seem to overlap.
-	apart := min(s.config.Profile.Lease/20, 50*time.Millisecond)
-	s.sleepUntil(ctx, next.answered+apart)
+	s.trySpent(ctx, past, &spent, next)
+	next.complete(&held, s.config.Clock.Now())
+	if tidy = next.call.Err == nil && s.created.Load() <= created+1; tidy && audits {
+		tidy = s.trySpent(ctx, next, &held, next)
+	}
+	return tidy
+}
+
+// trySpent makes each holder's call, between the last call of an agent and whatever comes next. It reports whether all were refused.
+func (s *settler) trySpent(ctx context.Context, a *agent, spent *lease, after *agent) (refused bool) {
+	s.keepApart(ctx, after)
+	defer s.keepApart(ctx, a)
+	refused = true
 	for _, op := range holderOps {
-		if past.offers[op] && past.present(op, &spent, s.config.Clock.Now()) == fabric.OK {
-			break
+		if a.offers[op] {
+			outcome := a.present(op, spent, s.config.Clock.Now())
+			if refused = refused && outcome == fabric.Refused; outcome == fabric.OK {
+				break
+			}
 		}
 	}
-	s.sleepUntil(ctx, past.answered+apart)
-	next.complete(&held, s.config.Clock.Now())
-	return next.call.Err == nil && s.created.Load() <= created+1
+	return refused
+}
+
+// keepApart waits until a call cannot seem to overlap the agent's last, since recorded times are widened by the clock's error.
+func (s *settler) keepApart(ctx context.Context, a *agent) {
+	s.sleepUntil(ctx, a.answered+min(s.config.Profile.Lease/20, 50*time.Millisecond))
 }
 
 // firstGrant claims a new task, or any free item of a fixed list.

@@ -22,7 +22,7 @@ type Settling struct {
 	// Outage is how long the target may give no answer.
 	Outage time.Duration
 	// Untested reports whether the run has yet to put an invariant, or a part of it, to the test.
-	// Settling then stages the case for expires, fenced or reclaimable. It may be nil.
+	// Settling then stages the case, if it knows how. It may be nil.
 	Untested func(invariant string) bool
 }
 
@@ -78,9 +78,6 @@ func (c *Cohort) Settle(ctx context.Context, plan Settling) (Coverage, error) {
 	c.drained.Store(0)
 	s := c.newSettler(plan)
 	defer s.hangUp()
-	if c.config.Load.Mix.Zombie > 0 && plan.lacks("expires") {
-		s.letLapse(ctx)
-	}
 	if c.config.Profile.FixedBatch > 0 {
 		s.fillBatch(ctx)
 	}
@@ -97,14 +94,9 @@ func (c *Cohort) Settle(ctx context.Context, plan Settling) (Coverage, error) {
 	defer cancel()
 	defer context.AfterFunc(c.halted, cancel)()
 
-	left, err = s.drainUntilSettled(ctx, left)
-	// After the drain, a claim that names no task gets the one that is handed over.
-	if err == nil && s.shouldHandOver(ctx, left) && !s.handOver(ctx) {
-		left, err = s.drainAgain(ctx)
-	}
-	if err == nil && s.shouldFreeAlone(ctx) {
-		s.freeAlone(ctx)
-		left, err = s.drainAgain(ctx)
+	// After the drain, a claim that names no task gets the one that is staged.
+	if left, err = s.drainUntilSettled(ctx, left); err == nil {
+		left, err = s.stage(ctx, left)
 	}
 	coverage := Coverage{Unaccounted: len(left.Tasks), Undecided: left.Undecided, BackingOff: left.BackingOff, Cut: s.cut}
 	if err == nil && ctx.Err() == nil {

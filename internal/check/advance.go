@@ -117,6 +117,7 @@ func (c *Checker) noteFacts(e *ending) {
 		t.due = max(t.due, model.Plus(k.End, k.Asked().Delay))
 	case role == fabric.RoleGrant:
 		t.granted, t.hadToken, t.failed = true, t.hadToken || k.HasToken, false
+		t.firstExpiry = model.Plus(k.End, k.Lease)
 	case k.Op == fabric.OpFail:
 		t.failed = true
 	}

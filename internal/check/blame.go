@@ -81,6 +81,8 @@ type coverage struct {
 	ungranted int
 	// exhausted says that some task has spent all its attempts, and delayed that one was created with a delay.
 	exhausted, delayed bool
+	// outlasted says that exclusive was tested on a lease that only a renewal had kept alive.
+	outlasted bool
 	// lapsedCalls has a bit for each kind of call that tested expires, and lapsedFrom for each that had set the deadline.
 	lapsedCalls, lapsedFrom uint32
 	// overdue counts the grants that came too late for offer_within, though no run of empty polls proved it.
@@ -89,8 +91,8 @@ type coverage struct {
 
 // trace is what a success leaves to be counted beside the calls on other tasks.
 type trace struct {
-	// heldSince is since when the caller was owed its lease, if owed.
-	heldSince time.Duration
+	// heldSince is since when the caller was owed its lease, if owed, and firstExpiry is its task's.
+	heldSince, firstExpiry time.Duration
 	// waited is how long the task had waited for this grant, if it ends a wait.
 	waited                              time.Duration
 	wait                                Wait
@@ -103,6 +105,7 @@ func (c *Checker) countTrace(r *history.Record, left *trace) {
 	// A lease is a test of exclusive if others polled meanwhile.
 	if left.owed && c.coverage.lastPoll > left.heldSince {
 		c.findings.tally(exclusive, true)
+		c.coverage.coverRenewal(left.firstExpiry, c.coverage.lastPoll)
 	}
 	if left.finishes {
 		c.coverage.unpolled++
@@ -131,6 +134,8 @@ func (c *Checker) countRefusal(e *ending) {
 	case decided || claimed && broken != conserved:
 		if c.findings.tally(broken, decided); decided && broken == expires {
 			c.coverage.coverLapse(e.task, e.call.Op)
+		} else if decided && broken == exclusive {
+			c.coverage.coverRenewal(e.task.firstExpiry, e.call.Start)
 		}
 	}
 }
@@ -148,7 +153,7 @@ func (c *Checker) countHolder(e *ending, left *trace) {
 		return
 	}
 	c.findings.tally(honoured, e.Owed)
-	left.owed, left.heldSince = e.Owed, e.task.changed
+	left.owed, left.heldSince, left.firstExpiry = e.Owed, e.task.changed, e.task.firstExpiry
 }
 
 func (c *Checker) countRead(e *ending) {

@@ -280,6 +280,9 @@ func TestWhatARuleLeftUntestedIsNamed(t *testing.T) {
 		},
 		overdue + "polls 6.5-8; 8.2 d claim_next task=2; 6.4 e claim_next unknown": {Name: "reclaimable", Checked: 1, Undecided: 1},
 		overdue + "polls 6.5-8; 8.2 d claim_next task=2; 5-5.5 fault":              {Name: "reclaimable", Checked: 2},
+		held + "2 a heartbeat; polls 2.5-3; 3.8 a complete":                        {Name: "exclusive", Checked: 1, UntestedPart: "nobody claimed while a lease was alive only by its renewal"},
+		held + "2 a heartbeat; polls 2.5-3.5; 3.8 a complete":                      {Name: "exclusive", Checked: 1},
+		held + "2 a heartbeat; 3.5 b claim refused":                                {Name: "exclusive", Checked: 1},
 		held + "2 a fail; polls 2.5-2.5; 3 m create failed task=2 delay=1":         {Name: "punctual", Checked: 1, UntestedPart: "no create with a delay succeeded"},
 		held + "2 a fail; polls 2.5-2.5; 3 m create task=2 delay=1":                {Name: "punctual", Checked: 1},
 	} {

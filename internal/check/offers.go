@@ -90,11 +90,11 @@ func (w *offerWatcher) started(c *Checker, t *task, k *model.Call) {
 // doubtIfOverdue counts a task as undecided if a poll found nothing after it had been free for offer_within.
 // Where every task comes back that late, each grant starts the count afresh for the others.
 func (w *offerWatcher) doubtIfOverdue(c *Checker, t *task, free time.Duration) {
-	if t.offer.excused || w.last.call.Record.Start <= model.Plus(free, model.Plus(c.model.OfferLimit(), c.model.Promised.Tolerance)) {
+	if t.offer.excused || t.offer.queued == model.Forever || w.last.call.Record.Start <= model.Plus(free, model.Plus(c.model.OfferLimit(), c.model.Promised.Tolerance)) {
 		return
 	}
 	t.offer.excused = true
-	if c.findings.tally(c.unofferedBreaks(t), false); c.model.LostHolding(free) == 0 {
+	if c.findings.tally(reclaimable, false); c.model.LostHolding(free) == 0 {
 		c.coverage.overdue++
 	}
 }

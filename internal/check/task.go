@@ -32,6 +32,8 @@ type facts struct {
 	// expiry is the latest that the last answered lease ran to, or Never if it
 	// was given up. earlyExpiry is the earliest.
 	expiry, earlyExpiry time.Duration
+	// firstExpiry is what expiry was when the lease was granted.
+	firstExpiry time.Duration
 	// due is the latest that it was first due, or Never if no answer has shown that.
 	due time.Duration
 	// failed says that it has not been granted since it last failed.

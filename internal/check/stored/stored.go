@@ -58,12 +58,12 @@ type Memory struct {
 		Least, Most, Stepped time.Duration
 		Known                bool
 	}
-	Exhausted, Delayed      bool
-	LapsedCalls, LapsedFrom uint32
-	Overdue                 uint64
-	Ungranted               int
-	Waits                   []Span
-	Urgent                  []history.TaskID
+	Exhausted, Delayed, Outlasted bool
+	LapsedCalls, LapsedFrom       uint32
+	Overdue                       uint64
+	Ungranted                     int
+	Waits                         []Span
+	Urgent                        []history.TaskID
 	// Groups and Values are nil in older checkpoints.
 	Groups, Values *Families
 	// Jobs is the state of a job library's tracker, which has its own schema.
@@ -158,18 +158,20 @@ type Task struct {
 	TargetTask, Name                                           string
 	First, LastStart, Seen, Horizon, Changed, Locked, Inferred time.Duration
 	Shortest, Longest, Expiry, EarlyExpiry, Ripens, BusySince  time.Duration
-	Exists, Judged, Unborn, Granted, Tokened, AnyClaimant      bool
-	Sealed, Stuck, Overdue, Finished, Doubted, Delayed         bool
-	Failed                                                     bool
-	Due                                                        Instant
-	Priority                                                   int
-	Group, Value                                               *Member
-	States                                                     []State
-	Claimants                                                  []Claimant
-	Works                                                      []Work
-	Quote                                                      *Quote
-	Excuse                                                     *Excuse
-	Trail                                                      struct {
+	// FirstExpiry is zero in older checkpoints, which is not known.
+	FirstExpiry                                           time.Duration
+	Exists, Judged, Unborn, Granted, Tokened, AnyClaimant bool
+	Sealed, Stuck, Overdue, Finished, Doubted, Delayed    bool
+	Failed                                                bool
+	Due                                                   Instant
+	Priority                                              int
+	Group, Value                                          *Member
+	States                                                []State
+	Claimants                                             []Claimant
+	Works                                                 []Work
+	Quote                                                 *Quote
+	Excuse                                                *Excuse
+	Trail                                                 struct {
 		// Packed stands for Entries from version 3 on, where package witness can pack them.
 		Packed   []byte
 		Entries  []Entry

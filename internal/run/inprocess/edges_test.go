@@ -3,6 +3,7 @@ package inprocess_test
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -16,9 +17,12 @@ import (
 
 type lengths = map[fabric.Op]time.Duration
 
-// soakEdges gives the default load to a table whose polls take lapsed tasks at once.
-func soakEdges(t *testing.T, target *table, pollers int) *result.Result {
-	small, err := scenario.Parse("small", fmt.Appendf(nil, "format: 1\nagents: %d", pollers), nil, nil)
+// slight is a load in which few of the mix's behaviours come up, and no work needs a heartbeat.
+const slight = "work: 0\nrate: 1\nduration: 3 leases"
+
+// soakEdges gives the default load, or one with the given lines, to a table whose polls take lapsed tasks at once.
+func soakEdges(t *testing.T, target *table, pollers int, lines ...string) *result.Result {
+	small, err := scenario.Parse("small", fmt.Appendf(nil, "format: 1\nagents: %d\n%s", pollers, strings.Join(lines, "\n")), nil, nil)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -58,12 +62,32 @@ func TestEachCallThatMisreadsTheDeadlineIsCaught(t *testing.T) {
 
 func TestAHeartbeatThatAddsToTheDeadlineIsCaught(t *testing.T) {
 	for _, pollers := range []int{2, 40} {
-		if found := soakEdges(t, &table{renewalsAdd: true, margins: lengths{}}, pollers); violations(found, "expires") == 0 {
+		if found := soakEdges(t, &table{renewal: time.Time.Add, margins: lengths{}}, pollers); violations(found, "expires") == 0 {
 			t.Errorf("with %d agents: %q", pollers, found.Reasons)
 		}
 	}
-	if found := soakEdges(t, &table{renewalsAdd: true}, 40); violations(found, "reclaimable") == 0 {
+	if found := soakEdges(t, &table{renewal: time.Time.Add}, 40); violations(found, "reclaimable") == 0 {
 		t.Errorf("where a late holder is accepted: %q", found.Reasons)
+	}
+}
+
+func TestASlightLoadCatchesAHeartbeatThatDoesNothing(t *testing.T) {
+	hollow := func(deadline time.Time, _ time.Duration) time.Time { return deadline }
+	if found := soakEdges(t, &table{renewal: hollow}, 4, slight); violations(found, "exclusive") == 0 {
+		t.Errorf("%q", found.Reasons)
+	}
+	if found := soakEdges(t, &table{}, 4, slight); found.Verdict == result.Fail || found.Settling.Unaccounted > 0 {
+		t.Errorf("a correct table: %q, %+v", found.Reasons, found.Settling)
+	}
+}
+
+func TestASlightLoadCatchesEachCallThatTakesASpentLease(t *testing.T) {
+	for _, op := range []fabric.Op{fabric.OpHeartbeat, fabric.OpRelease, fabric.OpFail, fabric.OpComplete} {
+		for _, status := range []fabric.Status{fabric.StatusOpen, fabric.StatusCompleted} {
+			if found := soakEdges(t, &table{overlooks: map[fabric.Op]fabric.Status{op: status}}, 4, slight); found.Verdict != result.Fail {
+				t.Errorf("%v of a task that is %v: %q", op, status, found.Reasons)
+			}
+		}
 	}
 }
 

@@ -24,10 +24,12 @@ type table struct {
 	takesOverdue []fabric.Op
 	// ignoresToken are the calls that any caller may make on a claimed task.
 	ignoresToken []fabric.Op
+	// overlooks has, for a call, a status that it takes for claimed.
+	overlooks map[fabric.Op]fabric.Status
 	// margins, if set, has it refuse a holder's call from that long before the deadline.
 	margins map[fabric.Op]time.Duration
-	// renewalsAdd has a heartbeat add a lease to the deadline.
-	renewalsAdd bool
+	// renewal, if set, is how a heartbeat moves the deadline.
+	renewal func(deadline time.Time, lease time.Duration) time.Time
 	// withholds is for how long a task stays away, beyond what is promised, after the call that last changed it.
 	withholds map[fabric.Op]time.Duration
 	// starved has it stand still half of the time, for tens of milliseconds.
@@ -202,7 +204,7 @@ func (t *table) asHolder(op fabric.Op, held fabric.Lease, change func(*tableRow)
 	t.step(func() {
 		r := t.row(held.Task)
 		inTime := t.margins == nil || time.Until(r.until) > t.margins[op]
-		if isClaimed(t, r) && inTime && (strconv.Itoa(r.grants) == held.Token || slices.Contains(t.ignoresToken, op)) {
+		if (isClaimed(t, r) || r.status == t.overlooks[op]) && inTime && (strconv.Itoa(r.grants) == held.Token || slices.Contains(t.ignoresToken, op)) {
 			r.changed = op
 			change(r)
 		} else {
@@ -214,10 +216,11 @@ func (t *table) asHolder(op fabric.Op, held fabric.Lease, change func(*tableRow)
 
 func (t *table) Heartbeat(_ context.Context, held fabric.Lease, lease time.Duration) (fabric.Answer, error) {
 	return t.asHolder(fabric.OpHeartbeat, held, func(r *tableRow) {
-		if !t.renewalsAdd {
-			r.until = time.Now()
+		if t.renewal == nil {
+			r.until = time.Now().Add(lease)
+		} else {
+			r.until = t.renewal(r.until, lease)
 		}
-		r.until = r.until.Add(lease)
 	})
 }
 

@@ -52,7 +52,7 @@ func (s *Soak) drain(j *judge.Judge) error {
 		}
 		// A known verdict is not worth a minute's wait for calls of unknown outcome, or for a staged case.
 		decided := func() bool { return s.live().FailFast && j.Progress().Violations > 0 }
-		untested := func(invariant string) bool { return !decided() && j.Untested(invariant) }
+		untested := func(invariant string) bool { return !decided() && !s.group.Hurried() && j.Untested(invariant) }
 		unfinished := func(context.Context) (agents.Leftovers, error) {
 			left, err := j.Unfinished(life, s.id.Run)
 			if decided() {
