@@ -76,17 +76,21 @@ func (a *agent) zombie(ctx context.Context, held *lease) {
 		}
 		a.abandon(held)
 	}
-	a.haunt(ctx, held, nil)
+	a.haunt(ctx, held, a.absence(), nil)
 }
 
 // holderOps are the calls that need a lease. A target may check it in some and not in others.
 var holderOps = []fabric.Op{fabric.OpHeartbeat, fabric.OpRelease, fabric.OpFail, fabric.OpComplete}
 
-// haunt returns anywhere from just after a lease is surely over, when nobody may
-// have noticed it, to half a lease later, when a rival is at work. It draws
-// a call, and goes on to the further ones for as long as it is refused.
-func (a *agent) haunt(ctx context.Context, held *lease, further []fabric.Op) {
-	absence := time.Duration(float64(a.config.Profile.Lease/2) * math.Pow(1000, -a.random.Float64()))
+// absence is anywhere from just after a lease is surely over, when nobody may
+// have noticed it, to half a lease later, when a rival is at work.
+func (a *agent) absence() time.Duration {
+	return time.Duration(float64(a.config.Profile.Lease/2) * math.Pow(1000, -a.random.Float64()))
+}
+
+// haunt returns that long after a lease is surely over. It draws a call, and
+// goes on to the further ones for as long as it is refused.
+func (a *agent) haunt(ctx context.Context, held *lease, absence time.Duration, further []fabric.Op) {
 	due := max(a.surelyLapsed(held)+absence, a.answered)
 	if !a.sleepUntil(ctx, due) {
 		return

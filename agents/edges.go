@@ -34,7 +34,13 @@ func (a *agent) goSilent(_ context.Context, held *lease) { a.abandon(held) }
 
 func (a *agent) returnLapsed(ctx context.Context, held *lease) {
 	a.abandon(held)
-	a.haunt(ctx, held, holderOps)
+	a.haunt(ctx, held, a.absence(), holderOps)
+}
+
+// returnAtOnce also catches a lease that is only a little too long.
+func (a *agent) returnAtOnce(ctx context.Context, held *lease) {
+	a.abandon(held)
+	a.haunt(ctx, held, a.apart(), holderOps)
 }
 
 // renewOften spends half a lease on heartbeats, which set the deadline by code of their own.
@@ -83,7 +89,7 @@ func (a *agent) actLast(ctx context.Context, held *lease) bool {
 func planLastActs(m *Mix, pollers int) []act {
 	const least = 3
 	acts := inMix(
-		weighted{m.Zombie, (*agent).returnLapsed}, weighted{m.Zombie, afterRenewing((*agent).returnLapsed)}, weighted{m.Zombie, (*agent).returnLapsed},
+		weighted{m.Zombie, (*agent).returnLapsed}, weighted{m.Zombie, afterRenewing((*agent).returnAtOnce)}, weighted{m.Zombie, (*agent).returnAtOnce},
 		weighted{m.Abandon, afterRenewing((*agent).goSilent)}, weighted{m.FinishLate, justInTime(fabric.OpHeartbeat)},
 		weighted{m.FinishLate * m.Release, justInTime(fabric.OpRelease)}, weighted{m.FinishLate * float64(m.Fail), justInTime(fabric.OpFail)})
 	return acts[:min(len(acts), max(pollers/2, least))]

@@ -65,10 +65,10 @@ func (s *settler) trySpent(ctx context.Context, a *agent, spent *lease, after *a
 	return refused
 }
 
-// keepApart waits until a call cannot seem to overlap the agent's last, since recorded times are widened by the clock's error.
-func (s *settler) keepApart(ctx context.Context, a *agent) {
-	s.sleepUntil(ctx, a.answered+min(s.config.Profile.Lease/20, 50*time.Millisecond))
-}
+// apart is enough for two times not to seem to overlap, though recorded times are widened by the clock's error.
+func (c *Cohort) apart() time.Duration { return min(c.config.Profile.Lease/20, 50*time.Millisecond) }
+
+func (s *settler) keepApart(ctx context.Context, a *agent) { s.sleepUntil(ctx, a.answered+s.apart()) }
 
 // firstGrant claims a new task, or any free item of a fixed list.
 func (s *settler) firstGrant(ctx context.Context, a *agent) (held lease, granted bool) {

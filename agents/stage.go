@@ -15,7 +15,7 @@ import (
 func (s *settler) stage(ctx context.Context, left Leftovers) (_ Leftovers, err error) {
 	m, length, tidy := &s.config.Load.Mix, s.config.Profile.Lease, true
 	if m.Zombie > 0 && s.hasTime(ctx, length+s.lapseWait()) && s.plan.lacks("expires") {
-		s.perform(ctx, length+s.lapseWait(), []act{afterRenewing((*agent).returnLapsed), (*agent).returnLapsed})
+		s.perform(ctx, length+s.lapseWait(), []act{afterRenewing((*agent).returnAtOnce), (*agent).returnAtOnce})
 		s.hangUp()
 		tidy = false
 	}

@@ -71,6 +71,15 @@ func TestAHeartbeatThatAddsToTheDeadlineIsCaught(t *testing.T) {
 	}
 }
 
+func TestAHeartbeatThatRenewsForATenthTooLongIsCaught(t *testing.T) {
+	generous := func(_ time.Time, lease time.Duration) time.Time { return time.Now().Add(lease + lease/10) }
+	for pollers := 1; pollers <= 20; pollers++ {
+		if found := soakEdges(t, &table{renewal: generous, margins: lengths{}}, pollers); violations(found, "expires") == 0 {
+			t.Errorf("with %d agents: %q", pollers, found.Reasons)
+		}
+	}
+}
+
 func TestASlightLoadCatchesAHeartbeatThatDoesNothing(t *testing.T) {
 	hollow := func(deadline time.Time, _ time.Duration) time.Time { return deadline }
 	if found := soakEdges(t, &table{renewal: hollow}, 4, slight); violations(found, "exclusive") == 0 {
