@@ -37,10 +37,15 @@ func (a *agent) returnLapsed(ctx context.Context, held *lease) {
 	a.haunt(ctx, held, a.absence(), holderOps)
 }
 
-// returnAtOnce also catches a lease that is only a little too long.
+// returnAtOnce also catches a lease that is only a little too long. Under load a poll beats any claim by id to a lapsed task, so it ends with one.
 func (a *agent) returnAtOnce(ctx context.Context, held *lease) {
 	a.abandon(held)
 	a.haunt(ctx, held, a.apart(), holderOps)
+	if a.config.Load.Mix.Reclaim > 0 && a.offers[fabric.OpClaim] && fabric.OutcomeOf(a.call.Err) == fabric.Refused {
+		if again, granted := a.claimFor(held.Task, a.answered, false); granted {
+			a.complete(&again, a.answered)
+		}
+	}
 }
 
 // renewOften spends half a lease on heartbeats, which set the deadline by code of their own.

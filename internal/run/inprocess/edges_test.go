@@ -26,7 +26,9 @@ func soakEdges(t *testing.T, target *table, pollers int, lines ...string) *resul
 	if err != nil {
 		t.Fatal(err)
 	}
-	target.lacks, target.takesOverdue, target.delays = []fabric.Op{fabric.OpClaim}, []fabric.Op{fabric.OpClaimNext}, true
+	if target.delays = true; target.takesOverdue == nil {
+		target.lacks, target.takesOverdue = []fabric.Op{fabric.OpClaim}, []fabric.Op{fabric.OpClaimNext}
+	}
 	return soakTable(t, target, time.Second, 1, func(lease time.Duration) agents.Load { return cohort.LoadOf(small, lease) })
 }
 
@@ -97,6 +99,16 @@ func TestASlightLoadCatchesEachCallThatTakesASpentLease(t *testing.T) {
 				t.Errorf("%v of a task that is %v: %q", op, status, found.Reasons)
 			}
 		}
+	}
+}
+
+func TestAClaimByIDThatRefusesALapsedTaskIsCaught(t *testing.T) {
+	const eager = "poll: 10ms"
+	if found := soakEdges(t, &table{margins: lengths{}, takesOverdue: []fabric.Op{fabric.OpClaimNext}}, 20, eager); violations(found, "reclaimable") == 0 {
+		t.Errorf("%q", found.Reasons)
+	}
+	if found := soakEdges(t, &table{margins: lengths{}, takesOverdue: []fabric.Op{fabric.OpClaimNext, fabric.OpClaim}}, 20, eager); found.Verdict != result.Pass {
+		t.Errorf("a correct table: %q", found.Reasons)
 	}
 }
 
