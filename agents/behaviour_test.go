@@ -361,6 +361,17 @@ func TestNothingIsStagedThatTheDeadlineWouldCutShort(t *testing.T) {
 	}
 }
 
+func TestQuickSettlingWaitsForNoLease(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b, load := newBench(), testLoad(everyBehaviour, steady)
+		load.SettlesQuickly = true
+		_, err := New(b.config(load)).Settle(t.Context(), Settling{Unfinished: b.unfinished, Outage: time.Minute, Untested: func(string) bool { return true }})
+		if err != nil || b.Now() > testLease/2 {
+			t.Errorf("it took %v: %v", b.Now(), err)
+		}
+	})
+}
+
 func TestALockIsLeftToLapseBothWithARenewalAndWithout(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b := newBench()

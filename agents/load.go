@@ -17,6 +17,8 @@ type Load struct {
 	Payload int
 	Mix     Mix
 	Races   Races
+	// SettlesQuickly leaves untested what settling could stage only by waiting for a lease.
+	SettlesQuickly bool
 }
 
 // Duration is the length of all phases.

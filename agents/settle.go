@@ -76,6 +76,9 @@ type settler struct {
 func (c *Cohort) Settle(ctx context.Context, plan Settling) (Coverage, error) {
 	c.settling = true
 	c.drained.Store(0)
+	if c.config.Load.SettlesQuickly {
+		plan.Untested = nil
+	}
 	s := c.newSettler(plan)
 	defer s.hangUp()
 	if c.config.Profile.FixedBatch > 0 {

@@ -145,7 +145,7 @@ func TestFormat1(t *testing.T) {
 		Timeout: Duration(3 * time.Second), MaxOutage: Duration(time.Minute),
 		Thresholds: []Threshold{{Rule: "claim_next.p99 < 50ms"}, {Rule: "error_rate < 1%", Window: Span{Fixed: time.Minute}, Stop: true}},
 		FailFast:   true, OnViolation: Command{"snapshot", "now"},
-		Settle:     Settle{Span{Leases: 20}, []Command{{"backup"}, {"restore", "latest"}}, true},
+		Settle:     Settle{Deadline: Span{Leases: 20}, Commands: []Command{{"backup"}, {"restore", "latest"}}, Restart: true},
 		MaxHistory: 2 << 30, Capacity: s.Capacity,
 	})
 }

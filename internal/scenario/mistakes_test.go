@@ -25,7 +25,7 @@ func TestMistakesNameTheirLine(t *testing.T) {
 	}{
 		{"lease: 1s\nagnets: 3", 2, `unknown key "agnets": did you mean "agents"?`},
 		{"mix:\n  finish: 1\n  zombi: 1", 3, `did you mean "zombie"?`},
-		{"settle:\n  frobnicate: 1", 2, "use one of deadline, commands, restart"},
+		{"settle:\n  frobnicate: 1", 2, "use one of deadline, quick, commands, restart"},
 		{"agents: 1\nlease: 1\nagents: 2", 3, "already set on line 1"},
 		{"max_outage: 1\nMax-Outage: 2", 2, "already set on line 1"},
 		{"novelty: 1\nformat: 2", 2, "newer than this leasesoak"},

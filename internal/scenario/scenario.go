@@ -168,6 +168,8 @@ const MaxRate = agents.MaxRate
 type Settle struct {
 	// Deadline bounds settling. Zero follows from the lease and the guarantees.
 	Deadline Span `yaml:"deadline,omitempty"`
+	// Quick stages no untested case that would mean waiting for a lease.
+	Quick bool `yaml:"quick,omitempty"`
 	// Commands run, and with Restart the started target restarts, between two
 	// readings of every task, which must agree.
 	Commands []Command `yaml:"commands,omitempty"`

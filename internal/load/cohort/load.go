@@ -24,7 +24,7 @@ func LoadOf(s *scenario.Scenario, lease time.Duration) agents.Load {
 	load := agents.Load{
 		Work: s.Work.Of(lease), Heartbeat: s.Heartbeat.Of(lease), Poll: s.Poll.Of(lease),
 		Timeout: time.Duration(s.Timeout), Payload: int(s.Payload),
-		Mix: s.Mix, Races: s.Races,
+		Mix: s.Mix, Races: s.Races, SettlesQuickly: s.Settle.Quick,
 	}
 	phases := s.Phases
 	if len(phases) == 0 {

@@ -79,6 +79,9 @@ func (l *loadSearch) gather(shown step) *result.Result {
 		for i := range min(len(found.Invariants), len(other.Invariants)) {
 			found.Invariants[i].Checked += other.Invariants[i].Checked
 			found.Invariants[i].Undecided += other.Invariants[i].Undecided
+			if other.Invariants[i].Checked > 0 && other.Invariants[i].UntestedPart == "" {
+				found.Invariants[i].UntestedPart = ""
+			}
 		}
 		for i := range min(len(found.Hazards), len(other.Hazards)) {
 			found.Hazards[i].Count += other.Hazards[i].Count

@@ -63,6 +63,8 @@ type plan struct {
 	confirm                  int
 	// skipsBackoff says that base releases the tasks that the user's scenario fails.
 	skipsBackoff bool
+	// staged says that some trial has had the time to stage what its load left untested, so that no other need wait for that.
+	staged bool
 }
 
 // New returns the search that a scenario describes.
@@ -185,7 +187,7 @@ func (p *plan) tasksAt(load float64, lease time.Duration) float64 {
 func (p *plan) trial(load float64, number int, phases []scenario.Phase) *scenario.Scenario {
 	s := p.base.Clone()
 	s.Name, s.Seed = p.words(load), s.Seed+uint64(number)
-	s.Capacity, s.FailFast = scenario.Capacity{}, true
+	s.Capacity, s.FailFast, s.Settle.Quick = scenario.Capacity{}, true, s.Settle.Quick || p.staged
 	// A step must not depend on how soon a library's consumer is replaced.
 	s.Faults = slices.DeleteFunc(s.Faults, func(f scenario.Fault) bool { return s.Target.IsLibrary() && f.Process == faults.Consumer })
 	s.Agents, s.Rate = p.scaled(load)

@@ -48,6 +48,7 @@ func (p *plan) replay(rounds [][]series.Trial) *loadSearch {
 	p = new(*p)
 	for _, trial := range trials {
 		p.granted = cmp.Or(grantedIn(trial), p.granted)
+		p.staged = p.staged || trial.Result.Settling != nil && !trial.Result.Settling.OutOfTime
 	}
 	l := &loadSearch{plan: p.allowingForBackoff(trials)}
 	var steps []step

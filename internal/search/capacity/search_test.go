@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/leasesoak/leasesoak/internal/check"
+	"github.com/leasesoak/leasesoak/internal/load/cohort"
 	"github.com/leasesoak/leasesoak/internal/result"
 	"github.com/leasesoak/leasesoak/internal/run/series"
 	"github.com/leasesoak/leasesoak/internal/scenario"
@@ -52,6 +53,22 @@ func TestTheLogSaysWhatGaveWayAndHowTheSearchStands(t *testing.T) {
 	var from, to float64
 	if _, err := fmt.Sscanf(ramped.SoFar, "about %f to %f agents", &from, &to); err != nil || from > 300 || to < 300 || !strings.Contains(ramped.Outcome, "the ramp reached") {
 		t.Errorf("after the ramp: %+v", ramped)
+	}
+}
+
+func TestOnlyOneTrialWaitsToStageWhatItsLoadLeftUntested(t *testing.T) {
+	found := queue{tasks: 300, meddle: func(number int, tried *scenario.Scenario, found *result.Result) {
+		if quick := cohort.LoadOf(tried, time.Second).SettlesQuickly; quick != (number > 1) {
+			t.Errorf("trial %d settles quickly: %v", number, quick)
+		}
+		if number == 0 {
+			found.Settling = nil
+		} else if number > 1 {
+			found.Invariants[0].UntestedPart = "a part"
+		}
+	}}.search(t, "agents: 50")
+	if expectCapacity(t, found, 300); found.Invariants[0].UntestedPart != "" {
+		t.Errorf("%+v, though an earlier trial tested all of it", found.Invariants[0])
 	}
 }
 
