@@ -322,10 +322,14 @@ func TestLostAdmitsAreMadeGood(t *testing.T) {
 	})
 }
 
+func testedInPart(string) Extent { return InPart }
+
+func lacksExpires(invariant string) Extent { return map[string]Extent{"expires": NotAtAll}[invariant] }
+
 func TestSettlingTestsExpiryWhileNobodyPolls(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b := newBench()
-		plan := Settling{Unfinished: b.unfinished, Outage: time.Minute, Untested: func(invariant string) bool { return invariant == "expires" }}
+		plan := Settling{Unfinished: b.unfinished, Outage: time.Minute, Tested: lacksExpires}
 		coverage, err := New(b.config(testLoad(Mix{Zombie: 1}, steady))).Settle(t.Context(), plan)
 		sinceClaims := b.calls[slices.IndexFunc(b.calls, func(call recorded) bool { return call.Op == fabric.OpClaim }):]
 		// The create is that of the handover.
@@ -351,7 +355,7 @@ func TestNothingIsStagedThatTheDeadlineWouldCutShort(t *testing.T) {
 		for _, team := range []int{1, 4} {
 			synctest.Test(t, func(t *testing.T) {
 				b := newBench()
-				plan := Settling{Unfinished: b.unfinished, Outage: time.Minute, Deadline: deadline, Untested: func(string) bool { return true }}
+				plan := Settling{Unfinished: b.unfinished, Outage: time.Minute, Deadline: deadline, Tested: testedInPart}
 				coverage, err := New(b.config(testLoad(everyBehaviour, Phase{Duration: testLease, Agents: team}))).Settle(t.Context(), plan)
 				if err != nil || coverage.Cut || coverage.Unaccounted > 0 || b.Now() > deadline {
 					t.Errorf("%d agents with %v ended at %v: %+v, %v", team, deadline, b.Now(), coverage, err)
@@ -361,11 +365,43 @@ func TestNothingIsStagedThatTheDeadlineWouldCutShort(t *testing.T) {
 	}
 }
 
+func TestStagingDoesNotWaitAgainForATaskThatWasGivenUp(t *testing.T) {
+	settle := func(lost int) (took time.Duration) {
+		synctest.Test(t, func(t *testing.T) {
+			b := newBench()
+			unfinished := func(ctx context.Context) (Leftovers, error) {
+				left, err := b.unfinished(ctx)
+				left.Tasks = append(left.Tasks, make([]fabric.Task, lost)...)
+				return left, err
+			}
+			coverage, err := New(b.config(testLoad(Mix{Zombie: 1}, steady))).Settle(t.Context(), Settling{Unfinished: unfinished, Outage: time.Minute, Tested: lacksExpires})
+			if took = b.Now(); err != nil || coverage.Unaccounted != lost {
+				t.Errorf("%+v, %v", coverage, err)
+			}
+		})
+		return took
+	}
+	if longer := settle(1) - settle(0); longer > 4*testLease {
+		t.Errorf("one lost task took %v", longer)
+	}
+}
+
+func TestAWhollyUntestedRuleGetsWhatTimeThereIs(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := newBench()
+		plan := Settling{Unfinished: b.unfinished, Outage: time.Minute, Deadline: testLease * 3 / 2, Tested: lacksExpires}
+		coverage, err := New(b.config(testLoad(Mix{Zombie: 1}, steady))).Settle(t.Context(), plan)
+		if err != nil || coverage.Cut || len(b.matching(fabric.OpComplete, fabric.Refused)) != 1 {
+			t.Errorf("%+v, %v, after %+v", coverage, err, b.calls)
+		}
+	})
+}
+
 func TestQuickSettlingWaitsForNoLease(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b, load := newBench(), testLoad(everyBehaviour, steady)
 		load.SettlesQuickly = true
-		_, err := New(b.config(load)).Settle(t.Context(), Settling{Unfinished: b.unfinished, Outage: time.Minute, Untested: func(string) bool { return true }})
+		_, err := New(b.config(load)).Settle(t.Context(), Settling{Unfinished: b.unfinished, Outage: time.Minute, Tested: testedInPart})
 		if err != nil || b.Now() > testLease/2 {
 			t.Errorf("it took %v: %v", b.Now(), err)
 		}
@@ -378,7 +414,7 @@ func TestALockIsLeftToLapseBothWithARenewalAndWithout(t *testing.T) {
 		b.tasks = []*fakeTask{{}}
 		config := b.config(testLoad(Mix{Zombie: 1}, steady))
 		config.Profile.Items = []string{"0"}
-		_, err := New(config).Settle(t.Context(), Settling{Unfinished: b.unfinished, Outage: time.Minute, Untested: func(name string) bool { return name == "expires" }})
+		_, err := New(config).Settle(t.Context(), Settling{Unfinished: b.unfinished, Outage: time.Minute, Tested: lacksExpires})
 		renewed, refused := b.matching(fabric.OpHeartbeat, fabric.OK), b.matching(fabric.OpHeartbeat, fabric.Refused)
 		if err != nil || len(renewed) != renewals || len(refused) != 2 {
 			t.Errorf("%d heartbeats were ok and %d refused: %v", len(renewed), len(refused), err)
@@ -392,7 +428,7 @@ func TestSettlersTakeTheNumbersOfPollers(t *testing.T) {
 		b := newBench()
 		config := b.config(testLoad(Mix{Zombie: 1}, Phase{Duration: testLease, Agents: 3}))
 		config.Endpoints = 2
-		if _, err := New(config).Settle(t.Context(), Settling{Unfinished: b.unfinished, Outage: time.Minute, Untested: func(string) bool { return true }}); err != nil {
+		if _, err := New(config).Settle(t.Context(), Settling{Unfinished: b.unfinished, Outage: time.Minute, Tested: testedInPart}); err != nil {
 			t.Fatal(err)
 		}
 		numbers := map[int]int{}

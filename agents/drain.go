@@ -16,7 +16,7 @@ const sparsePolls = 5
 
 // drainUntilSettled finishes tasks until none is left, or those left should have
 // been offered by now, whatever became of the calls of unknown outcome.
-func (s *settler) drainUntilSettled(ctx context.Context, left Leftovers) (_ Leftovers, err error) {
+func (s *settler) drainUntilSettled(ctx context.Context, left Leftovers, unfinished func(context.Context) (Leftovers, error)) (_ Leftovers, err error) {
 	if len(s.config.Profile.Items) > 0 {
 		// The items of a fixed list are never finished.
 		return Leftovers{}, nil
@@ -34,7 +34,7 @@ func (s *settler) drainUntilSettled(ctx context.Context, left Leftovers) (_ Left
 		empty = s.drain(ctx, team)
 		progressed := s.drained.Load() > drained
 		s.cut = !empty && (round == 0 || s.cut || s.failingSince.Load() != 0 || progressed)
-		if left, err = s.plan.Unfinished(context.WithoutCancel(ctx)); err != nil || empty && len(left.Tasks) == 0 {
+		if left, err = unfinished(context.WithoutCancel(ctx)); err != nil || empty && len(left.Tasks) == 0 {
 			return left, err
 		}
 		if progressed || left.Unresolved > unresolved {
@@ -65,13 +65,26 @@ func (s *settler) drainUntilSettled(ctx context.Context, left Leftovers) (_ Left
 	}
 }
 
-// drainAgain settles what a staged case has left.
-func (s *settler) drainAgain(ctx context.Context) (Leftovers, error) {
-	left, err := s.plan.Unfinished(context.WithoutCancel(ctx))
-	if err != nil {
-		return left, err
+// drainAgain settles what a staged case has left. The tasks that were left before it have had their time.
+func (s *settler) drainAgain(ctx context.Context, before Leftovers) (left Leftovers, err error) {
+	if len(s.config.Profile.Items) > 0 {
+		return before, nil
 	}
-	return s.drainUntilSettled(ctx, left)
+	givenUp := map[fabric.Key]bool{}
+	for _, task := range before.Tasks {
+		givenUp[task.Key] = true
+	}
+	unfinished := func(ctx context.Context) (staged Leftovers, err error) {
+		left, err = s.plan.Unfinished(ctx)
+		staged = left
+		staged.Tasks = slices.DeleteFunc(slices.Clone(left.Tasks), func(task fabric.Task) bool { return givenUp[task.Key] })
+		return staged, err
+	}
+	staged, err := unfinished(context.WithoutCancel(ctx))
+	if err == nil {
+		_, err = s.drainUntilSettled(ctx, staged, unfinished)
+	}
+	return left, err
 }
 
 // roundEvery is the time between rounds of polls. A lost poll may have taken a

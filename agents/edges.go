@@ -68,9 +68,9 @@ func afterRenewing(next act) act {
 // justInTime makes a holder's call when the lease is nearly over.
 func justInTime(op fabric.Op) act {
 	return func(a *agent, ctx context.Context, held *lease) {
-		due := max(a.nearEnd(held), a.answered)
-		if !a.offers[op] || !a.sleepUntil(ctx, due) {
-			a.complete(held, a.config.Clock.Now())
+		due, _ := a.pause(ctx, max(a.nearEnd(held), a.answered))
+		if !a.offers[op] {
+			a.complete(held, due)
 		} else if a.present(op, held, due) == fabric.OK && op == fabric.OpHeartbeat {
 			a.complete(held, a.answered)
 		}

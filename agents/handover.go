@@ -20,7 +20,7 @@ func (s *settler) shouldHandOver(ctx context.Context, left Leftovers) bool {
 		return false
 	}
 	quick := s.config.Offers(fabric.OpRelease) && len(profile.Items) == 0 && len(left.Tasks) == 0
-	return quick && s.config.Clock.Now()+s.offerWait() < s.plan.Deadline || s.plan.lacks("fenced")
+	return quick && s.config.Clock.Now()+s.offerWait() < s.plan.Deadline || s.plan.extent("fenced") != Enough
 }
 
 // handOver has a past holder try each of its calls while its successor holds the task. It reports whether it surely left no task behind.

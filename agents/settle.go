@@ -21,12 +21,27 @@ type Settling struct {
 	Deadline time.Duration
 	// Outage is how long the target may give no answer.
 	Outage time.Duration
-	// Untested reports whether the run has yet to put an invariant, or a part of it, to the test.
-	// Settling then stages the case, if it knows how. It may be nil.
-	Untested func(invariant string) bool
+	// Tested says how far the run has put an invariant to the test. Settling stages
+	// what is missing, if it knows how. It may be nil.
+	Tested func(invariant string) Extent
 }
 
-func (p Settling) lacks(invariant string) bool { return p.Untested != nil && p.Untested(invariant) }
+// Extent is how much of an invariant has been tested.
+type Extent int
+
+// The extents. An invariant that does not apply, or that is broken, needs no more.
+const (
+	Enough Extent = iota
+	InPart
+	NotAtAll
+)
+
+func (p Settling) extent(invariant string) Extent {
+	if p.Tested == nil {
+		return Enough
+	}
+	return p.Tested(invariant)
+}
 
 // Leftovers are the tasks not known to be finished.
 type Leftovers struct {
@@ -77,7 +92,7 @@ func (c *Cohort) Settle(ctx context.Context, plan Settling) (Coverage, error) {
 	c.settling = true
 	c.drained.Store(0)
 	if c.config.Load.SettlesQuickly {
-		plan.Untested = nil
+		plan.Tested = nil
 	}
 	s := c.newSettler(plan)
 	defer s.hangUp()
@@ -98,7 +113,7 @@ func (c *Cohort) Settle(ctx context.Context, plan Settling) (Coverage, error) {
 	defer context.AfterFunc(c.halted, cancel)()
 
 	// After the drain, a claim that names no task gets the one that is staged.
-	if left, err = s.drainUntilSettled(ctx, left); err == nil {
+	if left, err = s.drainUntilSettled(ctx, left, plan.Unfinished); err == nil {
 		left, err = s.stage(ctx, left)
 	}
 	coverage := Coverage{Unaccounted: len(left.Tasks), Undecided: left.Undecided, BackingOff: left.BackingOff, Cut: s.cut}

@@ -13,38 +13,40 @@ import (
 
 // stage takes what the drain left, and returns what is left after it.
 func (s *settler) stage(ctx context.Context, left Leftovers) (_ Leftovers, err error) {
-	m, length, tidy := &s.config.Load.Mix, s.config.Profile.Lease, true
-	if m.Zombie > 0 && s.hasTime(ctx, length+s.lapseWait()) && s.plan.lacks("expires") {
-		s.perform(ctx, length+s.lapseWait(), []act{afterRenewing((*agent).returnAtOnce), (*agent).returnAtOnce})
+	m := &s.config.Load.Mix
+	if m.Zombie > 0 && s.wants(ctx, "expires") {
+		s.perform(ctx, []act{(*agent).returnAtOnce, afterRenewing((*agent).returnAtOnce)})
 		s.hangUp()
-		tidy = false
+		left, err = s.drainAgain(ctx, left)
 	}
-	if m.FinishLate > 0 && len(s.team) > 1 && s.config.Offers(fabric.OpHeartbeat) && s.hasTime(ctx, 2*length) && s.plan.lacks("exclusive") {
-		tidy = s.outlast(ctx) && tidy
+	if err == nil && m.FinishLate > 0 && len(s.team) > 1 && s.config.Offers(fabric.OpHeartbeat) && s.wants(ctx, "exclusive") && !s.outlast(ctx) {
+		left, err = s.drainAgain(ctx, left)
 	}
-	if s.shouldHandOver(ctx, left) {
-		tidy = s.handOver(ctx) && tidy
+	if err == nil && s.shouldHandOver(ctx, left) && !s.handOver(ctx) {
+		left, err = s.drainAgain(ctx, left)
 	}
-	if !tidy {
-		left, err = s.drainAgain(ctx)
-	}
-	if err == nil && m.lapses() > 0 && len(s.config.Profile.Items) == 0 && s.hasTime(ctx, s.overdueAfter(s.lapseWait())) && s.plan.lacks("reclaimable") {
+	if err == nil && m.lapses() > 0 && len(s.config.Profile.Items) == 0 && s.wants(ctx, "reclaimable") {
 		s.freeAlone(ctx)
-		return s.drainAgain(ctx)
+		left, err = s.drainAgain(ctx, left)
 	}
 	return left, err
+}
+
+// wants reports whether to stage a case. Running out of time makes a run inconclusive, which only one with a wholly untested rule is anyway.
+func (s *settler) wants(ctx context.Context, invariant string) bool {
+	if s.cut || s.expired(ctx) {
+		return false
+	}
+	extent := s.plan.extent(invariant)
+	return extent == NotAtAll || extent == InPart && s.canOutwait(ctx, s.lapseWait())
 }
 
 // lapses is the weight of the behaviours that let a lease lapse.
 func (m *Mix) lapses() float64 { return m.Abandon + m.Disconnect + m.Zombie }
 
-func (s *settler) hasTime(ctx context.Context, needed time.Duration) bool {
-	return !s.cut && !s.expired(ctx) && needed < s.plan.Deadline-s.config.Clock.Now()
-}
-
-// overdueAfter is how long it takes to stage a task that is free after the given wait, and to see it overdue.
-func (s *settler) overdueAfter(wait time.Duration) time.Duration {
-	return min(wait, fabric.Unbounded/2) + s.config.Profile.Lease + s.offerWait()
+// canOutwait reports whether there is time to stage a task that is free after the given wait, and to see it overdue.
+func (s *settler) canOutwait(ctx context.Context, wait time.Duration) bool {
+	return !s.expired(ctx) && wait < s.plan.Deadline-s.config.Clock.Now()-s.config.Profile.Lease-s.offerWait()
 }
 
 // outlast has a rival claim a task that only its renewals keep. It reports whether it surely left no task behind.
@@ -73,22 +75,22 @@ func (s *settler) freeAlone(ctx context.Context) {
 	givingBack := func(op fabric.Op) act {
 		return func(a *agent, _ context.Context, held *lease) { a.giveBack(op, held, s.config.Clock.Now()) }
 	}
-	fails, needed := 0.0, s.overdueAfter(s.lapseWait())
-	if withBackoff := s.overdueAfter(s.config.Profile.Guarantees.LongestBackoff()); s.hasTime(ctx, withBackoff) {
+	fails := 0.0
+	if s.canOutwait(ctx, s.config.Profile.Guarantees.LongestBackoff()) {
 		fails = float64(m.Fail)
 	}
-	s.perform(ctx, needed, inMix(
+	s.perform(ctx, inMix(
 		weighted{m.lapses(), (*agent).goSilent}, weighted{m.lapses(), afterRenewing((*agent).goSilent)},
 		weighted{m.Release, givingBack(fabric.OpRelease)}, weighted{fails, givingBack(fabric.OpFail)}))
-	if delay := s.inSteps(s.config.Profile.Lease); m.Delay > 0 && s.hasTime(ctx, s.overdueAfter(delay)) {
+	if delay := s.inSteps(s.config.Profile.Lease); m.Delay > 0 && s.canOutwait(ctx, delay) {
 		s.team[0].publish(fabric.CreateOptions{Delay: delay}, s.config.Clock.Now())
 	}
 }
 
-// perform gives each act an agent and a lease, while the time that it needs is left. All are
+// perform gives each act an agent and a lease; after the first, only while there is time. All are
 // claimed first, since a claim might take a task that an act has freed.
-func (s *settler) perform(ctx context.Context, needed time.Duration, acts []act) {
-	atOnce := len(s.team)
+func (s *settler) perform(ctx context.Context, acts []act) {
+	atOnce, begun := len(s.team), false
 	if items := len(s.config.Profile.Items); items > 0 {
 		atOnce = min(atOnce, items)
 	}
@@ -96,9 +98,10 @@ func (s *settler) perform(ctx context.Context, needed time.Duration, acts []act)
 		var acting sync.WaitGroup
 		claimed := make(chan struct{})
 		for i, do := range together {
-			if !s.hasTime(ctx, needed) {
+			if begun && !s.canOutwait(ctx, s.lapseWait()) {
 				break
 			}
+			begun = true
 			if held, granted := s.firstGrant(ctx, s.team[i]); granted {
 				acting.Go(func() {
 					<-claimed

@@ -292,6 +292,27 @@ func TestWhatARuleLeftUntestedIsNamed(t *testing.T) {
 	}
 }
 
+func TestAPartStaysUntestedUntilSomeHistoryTestsIt(t *testing.T) {
+	none, part, whole := check.Invariant{}, check.Invariant{Checked: 1, UntestedPart: "a part"}, check.Invariant{Checked: 1}
+	for _, c := range []struct {
+		name    string
+		tallies []check.Invariant
+		want    string
+	}{
+		{"expires", []check.Invariant{none, part, none}, "a part"},
+		{"expires", []check.Invariant{part, whole, part}, ""},
+		{"reclaimable", []check.Invariant{whole, part, whole}, "a part"},
+	} {
+		sum := check.Invariant{Name: c.name}
+		for _, tally := range c.tallies {
+			sum.Add(tally)
+		}
+		if sum.UntestedPart != c.want {
+			t.Errorf("%+v make %+v", c.tallies, sum)
+		}
+	}
+}
+
 func TestAnswersAreCountedByTheirWords(t *testing.T) {
 	header, records := script(t, "", held+"1.5 b claim refused; 1.6 b claim refused; 1.7 b claim refused; 2 a complete refused")
 	for i, text := range []string{"task 1 is frozen", "task 1 is held by a1", "task 1 is held by a2", "lease lost"} {

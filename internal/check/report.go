@@ -1,6 +1,7 @@
 package check
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/leasesoak/leasesoak/fabric"
@@ -42,6 +43,18 @@ type Invariant struct {
 	NotApplicable string `json:"not_applicable,omitempty"`
 	// UntestedPart says what of a tested rule was never reached.
 	UntestedPart string `json:"untested_part,omitempty"`
+}
+
+// Add counts in the same rule's tally from another history.
+func (i *Invariant) Add(other Invariant) {
+	switch {
+	case i.Checked == 0 || i.Name == reclaimableRule.name:
+		// The part of reclaimable is tasks that were late, which no other history makes up for.
+		i.UntestedPart = cmp.Or(i.UntestedPart, other.UntestedPart)
+	case other.Checked > 0 && other.UntestedPart == "":
+		i.UntestedPart = ""
+	}
+	i.Checked, i.Violations, i.Undecided = i.Checked+other.Checked, i.Violations+other.Violations, i.Undecided+other.Undecided
 }
 
 // Hazard is something risky that the fabric never promised to prevent.

@@ -44,11 +44,11 @@ func (j *Judge) Unfinished(ctx context.Context, runID string) (agents.Leftovers,
 	return settling.Leftovers(runID, j.evidence.Checker()), nil
 }
 
-// Untested is [settling.Untested] for the run so far.
-func (j *Judge) Untested(invariant string) bool {
+// Tested is [settling.Tested] for the run so far.
+func (j *Judge) Tested(invariant string) agents.Extent {
 	j.mutex.Lock()
 	defer j.mutex.Unlock()
-	return settling.Untested(j.evidence.Checker(), invariant)
+	return settling.Tested(j.evidence.Checker(), invariant)
 }
 
 // Disturb records a restart of the target around what disturb does to it.

@@ -17,9 +17,7 @@ func AddCounts(sum *check.Report, r check.Report) {
 			sum.Invariants = append(sum.Invariants, check.Invariant{Name: invariant.Name, NotApplicable: invariant.NotApplicable})
 		}
 		into := &sum.Invariants[i]
-		into.Checked += invariant.Checked
-		into.Violations += invariant.Violations
-		into.Undecided += invariant.Undecided
+		into.Add(invariant)
 		// A history without a call does not show what applies.
 		if r.Calls > 0 && (invariant.NotApplicable == "" || sum.Calls == r.Calls) {
 			into.NotApplicable = invariant.NotApplicable

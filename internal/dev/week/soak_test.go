@@ -187,7 +187,7 @@ func (s *soak) finish() *result.Result {
 	s.must(s.host(s.bus).Settle(ctx, runID, 2, func(settlers cohort.Workload, _ agents.Clock) error {
 		began := time.Now()
 		coverage, err := settlers.Settle(ctx, agents.Settling{
-			Outage: time.Duration(s.scenario.MaxOutage), Untested: s.judge.Untested,
+			Outage: time.Duration(s.scenario.MaxOutage), Tested: s.judge.Tested,
 			Unfinished: func(ctx context.Context) (agents.Leftovers, error) { return s.judge.Unfinished(ctx, runID) },
 		})
 		return errors.Join(err, s.judge.EndSettling(ctx, settling.Covered(coverage, time.Since(began))))

@@ -12,12 +12,16 @@ import (
 	"github.com/leasesoak/leasesoak/internal/result"
 )
 
-// Untested reports whether an applicable invariant, or a part of one that has held, has yet to be put to the test.
-func Untested(checker *check.Checker, invariant string) bool {
+// Tested says how far an invariant has been put to the test.
+func Tested(checker *check.Checker, invariant string) agents.Extent {
 	found := result.Result{Report: checker.Report()}
-	return slices.Contains(found.Untested(), invariant) || slices.ContainsFunc(found.Invariants, func(i check.Invariant) bool {
-		return i.Name == invariant && i.UntestedPart != "" && i.Violations == 0
-	})
+	switch {
+	case slices.Contains(found.Untested(), invariant):
+		return agents.NotAtAll
+	case slices.ContainsFunc(found.Invariants, func(i check.Invariant) bool { return i.Name == invariant && i.UntestedPart != "" && i.Violations == 0 }):
+		return agents.InPart
+	}
+	return agents.Enough
 }
 
 // Leftovers tells settling what the checker still waits for, by the driver's names.

@@ -227,9 +227,9 @@ func (j *judge) settle(ctx context.Context, cohort *agents.Cohort, runID string)
 		read()
 	}
 	plan := agents.Settling{Outage: 10 * time.Second}
-	plan.Untested = func(invariant string) (untested bool) {
-		judged(func() { untested = settling.Untested(j.checker, invariant) })
-		return untested
+	plan.Tested = func(invariant string) (extent agents.Extent) {
+		judged(func() { extent = settling.Tested(j.checker, invariant) })
+		return extent
 	}
 	plan.Unfinished = func(context.Context) (left agents.Leftovers, _ error) {
 		judged(func() { left = settling.Leftovers(runID, j.checker) })

@@ -52,7 +52,12 @@ func (s *Soak) drain(j *judge.Judge) error {
 		}
 		// A known verdict is not worth a minute's wait for calls of unknown outcome, or for a staged case.
 		decided := func() bool { return s.live().FailFast && j.Progress().Violations > 0 }
-		untested := func(invariant string) bool { return !decided() && !s.group.Hurried() && j.Untested(invariant) }
+		tested := func(invariant string) agents.Extent {
+			if decided() || s.group.Hurried() {
+				return agents.Enough
+			}
+			return j.Tested(invariant)
+		}
 		unfinished := func(context.Context) (agents.Leftovers, error) {
 			left, err := j.Unfinished(life, s.id.Run)
 			if decided() {
@@ -60,7 +65,7 @@ func (s *Soak) drain(j *judge.Judge) error {
 			}
 			return left, err
 		}
-		plan := agents.Settling{Unfinished: unfinished, Outage: time.Duration(s.live().MaxOutage), Untested: untested}
+		plan := agents.Settling{Unfinished: unfinished, Outage: time.Duration(s.live().MaxOutage), Tested: tested}
 		if limit := s.live().Settle.Deadline.Of(terms.Profile.Lease); limit > 0 {
 			plan.Deadline = clock.Now() + limit
 		}

@@ -77,11 +77,7 @@ func (l *loadSearch) gather(shown step) *result.Result {
 		}
 		found.Calls, found.Tasks, found.Voided = found.Calls+other.Calls, found.Tasks+other.Tasks, found.Voided+other.Voided
 		for i := range min(len(found.Invariants), len(other.Invariants)) {
-			found.Invariants[i].Checked += other.Invariants[i].Checked
-			found.Invariants[i].Undecided += other.Invariants[i].Undecided
-			if other.Invariants[i].Checked > 0 && other.Invariants[i].UntestedPart == "" {
-				found.Invariants[i].UntestedPart = ""
-			}
+			found.Invariants[i].Add(other.Invariants[i])
 		}
 		for i := range min(len(found.Hazards), len(other.Hazards)) {
 			found.Hazards[i].Count += other.Hazards[i].Count

@@ -46,9 +46,14 @@ type loadSearch struct {
 func (p *plan) replay(rounds [][]series.Trial) *loadSearch {
 	trials := slices.Concat(rounds...)
 	p = new(*p)
+	settled := 0
 	for _, trial := range trials {
 		p.granted = cmp.Or(grantedIn(trial), p.granted)
-		p.staged = p.staged || trial.Result.Settling != nil && !trial.Result.Settling.OutOfTime
+		if found := trial.Result; found.Settling != nil && !found.Settling.OutOfTime {
+			// An overloaded ramp may have had no time left for it.
+			settled++
+			p.staged = p.staged || settled > 1 || len(found.Untested()) == 0
+		}
 	}
 	l := &loadSearch{plan: p.allowingForBackoff(trials)}
 	var steps []step
