@@ -245,3 +245,12 @@ func (p *plan) waits(point result.Point, prompt float64) bool {
 func (f *callFlow) shortfall(s *step, answered float64) string {
 	return fmt.Sprintf("the load brings %s calls a second, and they queued: the target answers %s", figure(f.demand(s.Load)), figure(answered))
 }
+
+// worstLimit is the load that brings the fewest calls that any trial got through while they queued. It is infinite if that is not known.
+func (f *callFlow) worstLimit() float64 {
+	ceilings := f.ceilings()
+	if len(ceilings) == 0 {
+		return math.Inf(1)
+	}
+	return f.loadBringing(slices.Min(ceilings), f.demand)
+}

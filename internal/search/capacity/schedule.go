@@ -73,7 +73,7 @@ func (l *loadSearch) lastChance(aim, confirmed float64) float64 {
 	case confirmed > aim, confirmed > 0 && !surprised && !refuted:
 		return aim
 	case confirmed > 0:
-		worst := min(l.high.load, cmp.Or(l.lowest, l.high.load))
+		worst := min(l.high.load, cmp.Or(l.lowest, l.high.load), l.calls.worstLimit())
 		return min(aim, max(l.round(worst*(1-l.precision)), l.round(math.Sqrt(confirmed*aim)), l.above(confirmed)))
 	case l.limit.load > 0 && !surprised && l.hasTimeFor(0):
 		return aim

@@ -117,3 +117,24 @@ func TestOnlyAPromptStepThatGotClearlyMoreThroughDiscreditsARamp(t *testing.T) {
 		}
 	}
 }
+
+func TestTheLastChanceIsUnderTheWorstThatTheTargetHasDone(t *testing.T) {
+	t.Parallel()
+	const slowest = 1.3
+	base, server := parse(t, []byte(starter+"capacity: {within: 1s}\n")), shape{Slots: 4, Service: 4 * ms}
+	p, trial, latest := newPlan(base), 0, time.Duration(0)
+	slowInTheFourth := func(since time.Duration) float64 {
+		if since < latest {
+			trial++
+		}
+		if latest = since; trial == 3 {
+			return slowest
+		}
+		return 1
+	}
+	l := server.replayed(t, p, slowInTheFourth, p.ramp(200, steep, 0), p.step(200, 1, p.inFull()), p.step(430, 2, p.inFull()), p.step(370, 3, p.inFull()))
+	worst := server.truth(t, base) / slowest
+	if load := l.lastChance(l.aim(), 200); load > worst || load < 0.9*worst {
+		t.Errorf("it is %v agents, where the target took %.0f at its worst and the aim is %v", load, worst, l.aim())
+	}
+}
