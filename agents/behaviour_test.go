@@ -98,11 +98,15 @@ func TestHoldersDoNotAllFinishAsTheLoadEnds(t *testing.T) {
 
 func TestFinishingLateLeansOnTheWholeLease(t *testing.T) {
 	after(t, testLoad(Mix{FinishLate: 1}, steady), func(t *testing.T, b *bench) {
-		renewedAt := map[string]time.Duration{}
+		renewedAt, lastAct := map[string]time.Duration{}, ""
 		for _, call := range b.calls {
 			if call.Op != fabric.OpComplete {
+				// Only one of the last leases is renewed so late, and it is then completed at once.
+				if call.Op == fabric.OpHeartbeat && lastAct == "" && call.at > steady.Duration-testLease && call.at-renewedAt[call.Task.ID] >= testLease*84/100 {
+					lastAct = call.Task.ID
+				}
 				renewedAt[call.Task.ID] = call.at
-			} else if used := call.at - renewedAt[call.Task.ID]; used < testLease*84/100 && call.at < steady.Duration-testLease*15/100 {
+			} else if used := call.at - renewedAt[call.Task.ID]; used < testLease*84/100 && call.at < steady.Duration && call.Task.ID != lastAct {
 				t.Errorf("task %s was completed after only %v", call.Task.ID, used)
 			}
 		}
@@ -397,6 +401,21 @@ func TestAWhollyUntestedRuleGetsWhatTimeThereIs(t *testing.T) {
 	})
 }
 
+func TestARivalClaimsWhileOnlyRenewalsKeepALease(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := newBench()
+		tested := func(invariant string) Extent { return map[string]Extent{"exclusive": InPart}[invariant] }
+		coverage, err := New(b.config(testLoad(Mix{FinishLate: 1}, steady))).Settle(t.Context(), Settling{Unfinished: b.unfinished, Outage: time.Minute, Tested: tested})
+		granted, refused := b.matching(fabric.OpClaim, fabric.OK), b.matching(fabric.OpClaim, fabric.Refused)
+		if err != nil || coverage.Unaccounted > 0 || len(granted) != 1 || len(refused) != 1 || len(b.matching(fabric.OpComplete, fabric.OK)) != 1 {
+			t.Fatalf("%+v, %v, after %+v", coverage, err, b.calls)
+		}
+		if refused[0].at < granted[0].at+testLease || refused[0].who == granted[0].who {
+			t.Errorf("%+v came after %+v", refused[0], granted[0])
+		}
+	})
+}
+
 func TestQuickSettlingWaitsForNoLease(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b, load := newBench(), testLoad(everyBehaviour, steady)
@@ -417,7 +436,10 @@ func TestALockIsLeftToLapseBothWithARenewalAndWithout(t *testing.T) {
 		_, err := New(config).Settle(t.Context(), Settling{Unfinished: b.unfinished, Outage: time.Minute, Tested: lacksExpires})
 		renewed, refused := b.matching(fabric.OpHeartbeat, fabric.OK), b.matching(fabric.OpHeartbeat, fabric.Refused)
 		if err != nil || len(renewed) != renewals || len(refused) != 2 {
-			t.Errorf("%d heartbeats were ok and %d refused: %v", len(renewed), len(refused), err)
+			t.Fatalf("%d heartbeats were ok and %d refused: %v", len(renewed), len(refused), err)
+		}
+		if second := b.matching(fabric.OpClaim, fabric.OK)[1]; second.at < refused[0].at {
+			t.Errorf("the lock was taken again at %v, before its first lease was tried at %v", second.at, refused[0].at)
 		}
 	})
 }

@@ -92,15 +92,19 @@ func (s *settler) firstGrant(ctx context.Context, a *agent) (held lease, granted
 // awaitGrant claims until it gets the task, and finishes any other that comes first.
 func (s *settler) awaitGrant(ctx context.Context, a *agent, task fabric.Task) (held lease, granted bool) {
 	granted = s.keepTrying(ctx, a, func() (got bool) {
-		// Until it has connected, an agent does not know whether it can claim by id. The claim records a failure.
-		_ = a.connect()
-		if held, got = a.claimFor(task, s.config.Clock.Now(), false); got && held.Task.Key != task.Key {
+		if held, got = a.claimNow(task); got && held.Task.Key != task.Key {
 			a.finishOff(&held)
 			return false
 		}
 		return got
 	})
 	return held, granted
+}
+
+// claimNow connects first, since until then an agent does not know whether it can claim by id. The claim records a failure.
+func (a *agent) claimNow(task fabric.Task) (lease, bool) {
+	_ = a.connect()
+	return a.claimFor(task, a.config.Clock.Now(), false)
 }
 
 // keepTrying goes on for as long as a task that a lost claim took may stay away.

@@ -57,10 +57,8 @@ func (s *settler) outlast(ctx context.Context) (tidy bool) {
 		return false
 	}
 	holder.renewOften(ctx, &held)
-	// Until it has connected, an agent does not know whether it can claim by id. The claim records a failure.
-	_ = rival.connect()
 	if s.sleepUntil(ctx, held.earliest-s.config.Profile.Lease/5) {
-		if taken, granted := rival.claimFor(held.Task, s.config.Clock.Now(), false); granted {
+		if taken, granted := rival.claimNow(held.Task); granted {
 			rival.finishOff(&taken)
 		}
 		s.keepApart(ctx, rival)

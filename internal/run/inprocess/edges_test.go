@@ -32,9 +32,11 @@ func soakEdges(t *testing.T, target *table, pollers int, lines ...string) *resul
 	return soakTable(t, target, time.Second, 1, func(lease time.Duration) agents.Load { return cohort.LoadOf(small, lease) })
 }
 
-func violations(found *result.Result, name string) uint64 {
-	return found.Invariants[slices.IndexFunc(found.Invariants, func(i check.Invariant) bool { return i.Name == name })].Violations
+func tallyOf(found *result.Result, name string) check.Invariant {
+	return found.Invariants[slices.IndexFunc(found.Invariants, func(i check.Invariant) bool { return i.Name == name })]
 }
+
+func violations(found *result.Result, name string) uint64 { return tallyOf(found, name).Violations }
 
 func testedInPart(found *result.Result) bool {
 	return slices.ContainsFunc(found.Invariants, func(i check.Invariant) bool { return i.UntestedPart != "" })
@@ -84,11 +86,13 @@ func TestAHeartbeatThatRenewsForATenthTooLongIsCaught(t *testing.T) {
 
 func TestASlightLoadCatchesAHeartbeatThatDoesNothing(t *testing.T) {
 	hollow := func(deadline time.Time, _ time.Duration) time.Time { return deadline }
-	if found := soakEdges(t, &table{renewal: hollow}, 4, slight); violations(found, "exclusive") == 0 {
-		t.Errorf("%q", found.Reasons)
-	}
-	if found := soakEdges(t, &table{}, 4, slight); found.Verdict == result.Fail || found.Settling.Unaccounted > 0 {
-		t.Errorf("a correct table: %q, %+v", found.Reasons, found.Settling)
+	for pollers := 2; pollers <= 12; pollers++ {
+		if found := soakEdges(t, &table{renewal: hollow}, pollers, slight); violations(found, "exclusive") == 0 {
+			t.Errorf("with %d agents: %q", pollers, found.Reasons)
+		}
+		if found := soakEdges(t, &table{}, pollers, slight); found.Verdict == result.Fail || found.Settling.Unaccounted > 0 {
+			t.Errorf("a correct table, with %d agents: %q, %+v", pollers, found.Reasons, found.Settling)
+		}
 	}
 }
 

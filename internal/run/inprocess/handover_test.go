@@ -21,7 +21,7 @@ func soakWithoutZombies(t *testing.T, target *table) (found *result.Result, fenc
 			Mix: agents.Mix{Finish: 3, Audit: 1},
 		}
 	})
-	return found, found.Invariants[slices.IndexFunc(found.Invariants, func(i check.Invariant) bool { return i.Name == "fenced" })]
+	return found, tallyOf(found, "fenced")
 }
 
 func TestEachCallThatIgnoresTheTokenIsCaught(t *testing.T) {
