@@ -74,7 +74,8 @@ func (s *Scanner) AppendText(out []byte) []byte {
 	text, length := s.text, len(out)
 	room := slices.Grow(out, len(text)-s.at+wordSize)
 	room = room[:cap(room)]
-	for at := s.at + 1; ; {
+	at, copied := copyQuoted(room[length:], text[s.at+1:])
+	for at, length = at+s.at+1, length+copied; ; {
 		word := wordAt(text, at)
 		binary.LittleEndian.PutUint64(room[length:], word)
 		ordinary := ordinaryBytes(word)
@@ -92,6 +93,36 @@ func (s *Scanner) AppendText(out []byte) []byte {
 			return append(room[:len(out)], s.Value().Parsed().Str...)
 		}
 	}
+}
+
+// bytesThatAre marks exactly the bytes of a word that have a value.
+func bytesThatAre(value byte, word uint64) uint64 {
+	word ^= uint64(value) * ones
+	return ^(word&^marks + 0x7f*ones | word) & marks
+}
+
+// copyQuoted unescapes the start of a string, as far as only quotes are escaped, as they are in JSON
+// that holds JSON. It takes a whole word at each step, so the processor need not wait for the step before.
+func copyQuoted(room []byte, text string) (read, written int) {
+	// carried marks the first byte if the word before ended in a backslash.
+	var carried uint64
+	for ; read+wordSize <= len(text); read += wordSize {
+		word := wholeWordAt(text, read)
+		slashes := bytesThatAre('\\', word)
+		if hasControl := (word-' '*ones)&^word&marks != 0; hasControl || bytesThatAre('"', word) != slashes<<8|carried {
+			break
+		}
+		carried = slashes >> 56
+		kept := wordSize
+		for ; slashes != 0; kept-- {
+			// The bytes after the first backslash move down over it.
+			before := slashes&-slashes>>7 - 1
+			word, slashes = word&before|word>>8&^before, slashes&(slashes-1)>>8
+		}
+		binary.LittleEndian.PutUint64(room[written:], word)
+		written += kept
+	}
+	return read - int(carried>>7), written
 }
 
 // IsPlain reports whether a text is ASCII that a JSON string can hold as it is.
