@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/leasesoak/leasesoak/fabric"
+	"github.com/leasesoak/leasesoak/internal/sys/monotonic"
 )
 
 // agent makes one call at a time through a client of its own.
@@ -18,12 +19,17 @@ type agent struct {
 	number   int
 	random   *rand.Rand
 	client   fabric.Client
-	offers   [fabric.OpCount]bool
+	// replies is the client, if it can tell when an answer came.
+	replies replyTimer
+	offers  [fabric.OpCount]bool
 	// batches says that every claim_next says how many tasks it takes.
 	batches bool
 	// call is the latest call, sent and answered when it started and ended.
 	call           Call
 	sent, answered time.Duration
+	contexts       callContexts
+	// turnsLease is that of the turn under way. It is kept here so that a turn allocates none.
+	turnsLease lease
 	// spent is a lease that the agent has given up, kept to be tried again.
 	spent lease
 }
@@ -57,6 +63,7 @@ func (a *agent) connect() error {
 		return err
 	}
 	a.client, a.batches = client, a.config.Profile.FeaturesOf(client).Has(fabric.FeatureBatch)
+	a.replies, _ = client.(replyTimer)
 	for op := range a.offers {
 		a.offers[op] = a.config.Offers(fabric.Op(op)) && a.config.Profile.Offers(client, fabric.Op(op))
 	}
@@ -109,12 +116,14 @@ func (a *agent) send(due time.Duration) fabric.Outcome {
 		a.halt(errNoPermit)
 		return fabric.Failed
 	}
-	a.sent = a.config.Clock.Now()
+	began := monotonic.Elapsed()
+	a.sent = a.config.Clock.At(began)
 	a.call.Behind, a.call.Lag = a.sent-due, a.sent-max(due, free)
 	if a.call.Err == nil {
-		a.invoke()
+		a.invoke(began)
 	}
-	a.answered = a.config.Clock.Now()
+	a.call.Ended = a.callEnd()
+	a.answered = a.config.Clock.At(a.call.Ended)
 
 	if a.call.Cued && a.call.Err == nil {
 		a.widths.note(a.call.Op, a.answered-a.sent)
@@ -130,11 +139,23 @@ func (a *agent) send(due time.Duration) fabric.Outcome {
 	return fabric.OutcomeOf(a.call.Err)
 }
 
+// replyTimer is a client that knows when its latest reply came, by [monotonic.Elapsed].
+type replyTimer interface{ ElapsedAtLastReply() time.Duration }
+
+// callEnd leaves out the time of reading an answer, where the client can tell it. That also
+// keeps an agent's calls from touching, which would have the checker try them in both orders.
+func (a *agent) callEnd() time.Duration {
+	if a.replies != nil && a.call.Err == nil {
+		return a.replies.ElapsedAtLastReply()
+	}
+	return monotonic.Elapsed()
+}
+
 // invoke is not tied to the run's context: cutting a call short would only
 // turn a known outcome into an unknown one.
-func (a *agent) invoke() {
+func (a *agent) invoke(began time.Duration) {
 	call := &a.call
-	ctx := newCallContext(a.config.Load.Timeout + call.Claim.Wait)
+	ctx := a.contexts.next(began + a.config.Load.Timeout + call.Claim.Wait)
 	defer ctx.end()
 	if call.Op == fabric.OpClaimNext && (a.batches || call.Claim.Wait > 0) {
 		a.invokeBatch(ctx)

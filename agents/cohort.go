@@ -48,6 +48,8 @@ type Config struct {
 // Clock is the time under load, which all cohorts share.
 type Clock interface {
 	Now() time.Duration
+	// At returns what Now did at a recent reading of [monotonic.Elapsed].
+	At(elapsed time.Duration) time.Duration
 	// Await returns at the given time, more exactly than a timer would. It is
 	// only asked to wait for a millisecond or two.
 	Await(at time.Duration)

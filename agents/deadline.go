@@ -29,8 +29,16 @@ var endedUntimed = func() *timedContext {
 	return &timedContext{ctx, cancel}
 }()
 
-func newCallContext(timeout time.Duration) *callContext {
-	return &callContext{deadline: monotonic.Elapsed() + timeout}
+// callContexts are allocated several at a time. None is used twice, since a driver may keep one.
+type callContexts []callContext
+
+func (spare *callContexts) next(deadline time.Duration) *callContext {
+	if len(*spare) == 0 {
+		*spare = make(callContexts, 8)
+	}
+	ctx := &(*spare)[0]
+	ctx.deadline, *spare = deadline, (*spare)[1:]
+	return ctx
 }
 
 func (c *callContext) Deadline() (time.Time, bool) { return monotonic.At(c.deadline), true }

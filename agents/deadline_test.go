@@ -6,6 +6,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/leasesoak/leasesoak/internal/sys/monotonic"
 )
 
 func TestACallsContextEndsLikeAnyOther(t *testing.T) {
@@ -15,7 +17,7 @@ func TestACallsContextEndsLikeAnyOther(t *testing.T) {
 			context.Canceled:         (*callContext).end,
 		} {
 			synctest.Test(t, func(t *testing.T) {
-				ctx := newCallContext(time.Second)
+				ctx := new(callContexts).next(monotonic.Elapsed() + time.Second)
 				watched := context.Context(ctx)
 				if waitedOn {
 					child, cancel := context.WithCancel(ctx)

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/leasesoak/leasesoak/fabric"
+	"github.com/leasesoak/leasesoak/internal/sys/monotonic"
 )
 
 // bench is a small correct fabric, a clock, cues and a recorder, for tests that
@@ -73,6 +74,10 @@ func testLoad(mix Mix, phases ...Phase) Load {
 }
 
 func (b *bench) Now() time.Duration     { return time.Since(b.began) }
+func (b *bench) At(elapsed time.Duration) time.Duration {
+	return monotonic.At(elapsed).Sub(b.began)
+}
+
 func (b *bench) Await(at time.Duration) { time.Sleep(at - b.Now()) }
 func (b *bench) Send(cue Cue)           { b.cues <- cue }
 func (b *bench) Received() <-chan Cue   { return b.cues }

@@ -48,6 +48,8 @@ type Call struct {
 	// Behind is how long after it was due the call started. Lag is the part of
 	// that for which the agent was not waiting on an earlier call.
 	Behind, Lag time.Duration
+	// Ended is when the answer came or was given up, by [monotonic.Elapsed]. Zero is now.
+	Ended time.Duration
 	// Cued marks a call of a race.
 	Cued bool
 }

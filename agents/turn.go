@@ -36,26 +36,26 @@ func (a *agent) takeTurns(ctx context.Context) {
 func (a *agent) takeTurn(ctx context.Context, due time.Duration, flood bool, turn int) time.Duration {
 	m := &a.config.Load.Mix
 	holding := m.Finish + m.FinishLate + m.Release + m.Abandon + m.Disconnect + m.Zombie + float64(m.Fail)
-	var held lease
+	held := &a.turnsLease
 	var granted, polled bool
 	switch pick(a.random, holding, m.Reclaim, m.Audit) {
 	case 1:
-		held, granted = a.reclaim(ctx, due)
+		*held, granted = a.reclaim(ctx, due)
 	case 2:
-		held, granted = a.audit(due)
+		*held, granted = a.audit(due)
 	default:
 		if flood && turn%floodDrainEvery != floodDrainEvery-1 && len(a.config.Profile.Items) == 0 {
 			a.fill(a.nextOrder(a.random), due)
 			due = a.answered
 		}
-		held, granted = a.claimAny(a.pollOptions(), due)
+		*held, granted = a.claimAny(a.pollOptions(), due)
 		polled = true
 	}
 	if granted {
 		if polled {
-			a.behave(ctx, &held)
+			a.behave(ctx, held)
 		} else {
-			a.finish(ctx, &held)
+			a.finish(ctx, held)
 		}
 		// Its work was no wait for the target, so the next turn counts from now.
 		next := a.config.Clock.Now()

@@ -85,6 +85,14 @@ func (c *call) text(key, value string) *call {
 	return c
 }
 
+// words adds an argument of two texts with a space between, without making a third. The first must not be empty.
+func (c *call) words(key, first, second string) *call {
+	joint := len(c.text(key, first).arguments) - len(`"`)
+	c.arguments = mcpwire.AppendString(c.arguments[:joint], second)
+	c.arguments[joint] = ' '
+	return c
+}
+
 func (c *call) seconds(seconds int64) *call {
 	c.arguments = strconv.AppendInt(mcpwire.AppendKey(c.arguments, "lease_seconds"), seconds, 10)
 	return c
@@ -151,7 +159,7 @@ func (c *client) Create(ctx context.Context, key fabric.Key, payload string) (fa
 func (c *client) create(ctx context.Context, key fabric.Key, payload string, call *call) (fabric.Answer, error) {
 	// The key is in the body too, or a server that deduplicates by body would keep one task.
 	title := key.String()
-	call.text("title", title).text("body", title+" "+payload).text("domain", c.surface.Domain)
+	call.text("title", title).words("body", title, payload).text("domain", c.surface.Domain)
 	err := c.about(ctx, toolCreate, "", call)
 	if err == nil && call.view.deduplicated && call.view.task().Key != key {
 		err = c.quoting(errDuplicate, call)
@@ -243,6 +251,9 @@ func (c *client) Invalidate(ctx context.Context, task fabric.Task) (fabric.Answe
 	call := newCall().text("id", task.ID).text("reason", invalidationReason)
 	return call.end(c.about(ctx, toolInvalidate, task.ID, call))
 }
+
+// ElapsedAtLastReply tells an agent when its call ended.
+func (c *client) ElapsedAtLastReply() time.Duration { return c.session.ElapsedAtLastReply() }
 
 func (c *client) Close() error {
 	c.session.Close()

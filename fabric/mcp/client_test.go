@@ -126,6 +126,15 @@ func TestAGrantThatShowsALaterChangeKeepsOnlyItsOwnToken(t *testing.T) {
 	}
 }
 
+func TestTwoWordsAreOneArgument(t *testing.T) {
+	for _, second := range []string{"", "plain", `"é\`} {
+		got, want := newCall().words("body", `a"`, second).arguments, newCall().text("body", `a" `+second).arguments
+		if string(got) != string(want) {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}
+
 func TestPrepareNamesWhatIsWrongWithATarget(t *testing.T) {
 	answering := func(status int, body string) fabric.Target {
 		return serve(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { http.Error(w, body, status) }))

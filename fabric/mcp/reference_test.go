@@ -1,6 +1,8 @@
 package mcp
 
 import (
+	"net/http"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -8,6 +10,7 @@ import (
 	"github.com/leasesoak/leasesoak/fabric/fabrictest"
 	"github.com/leasesoak/leasesoak/fabric/reference"
 	"github.com/leasesoak/leasesoak/internal/dev/testenv"
+	"github.com/leasesoak/leasesoak/internal/sys/monotonic"
 )
 
 func serveReference(t *testing.T, options reference.Options) fabric.Target {
@@ -28,6 +31,28 @@ func TestLifecycleAgainstTheReference(t *testing.T) {
 			made := newDriver(t, serveReference(t, reference.Options{Dialect: dialect, Features: dialect == "v2"}), options)
 			fabrictest.Lifecycle(t, made, fabrictest.LifecycleOptions{Lease: time.Second, Parallel: true})
 		})
+	}
+}
+
+func TestAReplyComesAfterTheServerActedAndBeforeTheCallReturns(t *testing.T) {
+	t.Parallel()
+	server, err := reference.New(reference.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer server.Close()
+	var asked atomic.Int64
+	handler := server.Handler()
+	target := serve(t, http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		asked.Store(int64(monotonic.Elapsed()))
+		handler.ServeHTTP(w, request)
+	}))
+	client := prepare(t, target, Options{}, time.Second).open(t, "agent", 0)
+	for number := range uint64(3) {
+		must(t)(client.Create(t.Context(), fabric.Key{Run: "r1", Number: number + 1}, `a "payload"`))
+		if returned, replied := monotonic.Elapsed(), client.ElapsedAtLastReply(); replied < time.Duration(asked.Load()) || replied > returned {
+			t.Errorf("asked at %v, replied at %v, returned at %v", time.Duration(asked.Load()), replied, returned)
+		}
 	}
 }
 

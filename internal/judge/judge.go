@@ -136,6 +136,7 @@ func (j *Judge) serve(ctx context.Context) (err error) {
 	plan := protocol.Plan{Cohorts: j.terms.Cohorts, Scenario: j.config.Scenario.YAML(), Header: j.terms.Header, Profile: j.terms.Profile, TakeOver: j.config.TakeOver}
 	renew := func(source history.Source, ready bool) protocol.Permit {
 		permit, opened := j.roster.renew(source, ready)
+		permit.Clock = j.clock.Home()
 		if opened {
 			protocol.Nudge(j.config.Channel)
 		}

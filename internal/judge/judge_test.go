@@ -74,11 +74,11 @@ func newTestRun(t *testing.T, cohorts int, settings string) *testRun {
 
 // load runs a cohort on each clock, again and again until the load is over, as
 // the workflow would.
-func (c *testRun) load(clocks ...func() time.Duration) {
+func (c *testRun) load(clocks ...func(time.Duration) time.Duration) {
 	var cohorts sync.WaitGroup
 	for i, clock := range clocks {
 		cohorts.Go(func() {
-			host := cohort.Host{Bus: c.bus, Drivers: drivers, Monotonic: clock}
+			host := cohort.Host{Bus: c.bus, Drivers: drivers, Apart: clock}
 			for over := false; !over; _, _, over = c.judge.Elapsed() {
 				err := host.Run(c.Context(), runID, i+1)
 				if _, fatal := errors.AsType[cohort.FatalError](err); err == nil || fatal {
@@ -96,9 +96,8 @@ func (c *testRun) finish() *result.Result {
 	return c.judge.Finish()
 }
 
-func skewed(offset time.Duration, drift float64) func() time.Duration {
-	began := time.Now()
-	return func() time.Duration { return offset + time.Duration(float64(time.Since(began))*(1+drift)) }
+func skewed(offset time.Duration, drift float64) func(time.Duration) time.Duration {
+	return func(elapsed time.Duration) time.Duration { return offset + time.Duration(float64(elapsed)*(1+drift)) }
 }
 
 func TestSkewedAndDriftingClocksRaiseNoAlarm(t *testing.T) {
@@ -116,6 +115,14 @@ func TestSkewedAndDriftingClocksRaiseNoAlarm(t *testing.T) {
 	}
 	if found.Invariants[0].Checked == 0 || found.Run.ClockError <= 0 || len(found.Incidents) == 0 && measured != found.Calls {
 		t.Errorf("%d calls were judged and %d measured; %+v, %+v", found.Calls, measured, found.Invariants, found.Run)
+	}
+}
+
+func TestACohortInTheJudgesProcessHasNoClockError(t *testing.T) {
+	c := newTestRun(t, 1, "duration: 1s")
+	c.load(nil)
+	if found := c.finish(); found.Calls == 0 || found.Run.ClockError != 0 {
+		t.Errorf("%d calls were widened by up to %v ms", found.Calls, found.Run.ClockError)
 	}
 }
 

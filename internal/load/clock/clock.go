@@ -4,42 +4,49 @@
 package clock
 
 import (
+	"math/rand/v2"
 	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/leasesoak/leasesoak/internal/sys/monotonic"
 )
 
 // Clock tells the time since the run's origin.
 type Clock interface {
-	// Bounds returns times between which the run clock now lies.
-	Bounds() (earliest, latest time.Duration)
+	// BoundsAt returns times between which the run clock lay at a recent reading of [monotonic.Elapsed].
+	BoundsAt(elapsed time.Duration) (earliest, latest time.Duration)
 }
 
 // Local is a process's monotonic time. In the judge's process it is the run clock.
-type Local struct {
-	began time.Time
-	from  time.Duration
-}
+type Local struct{ ahead time.Duration }
 
 // StartingAt returns a clock that reads the given time now.
-func StartingAt(from time.Duration) Local { return Local{time.Now(), from} }
+func StartingAt(from time.Duration) Local { return Local{from - monotonic.Elapsed()} }
 
 // Now returns the clock's reading.
-func (l Local) Now() time.Duration { return l.from + time.Since(l.began) }
+func (l Local) Now() time.Duration { return l.At(monotonic.Elapsed()) }
 
-// Asleep returns how far the wall clock has run ahead of this one, which stands
-// still while the machine is suspended. Setting the wall clock changes it too.
-func (l Local) Asleep() time.Duration {
-	now := time.Now()
-	return time.Duration(now.UnixNano()-l.began.UnixNano()) - now.Sub(l.began)
+// At returns what [Local.Now] did at a reading of [monotonic.Elapsed].
+func (l Local) At(elapsed time.Duration) time.Duration { return elapsed + l.ahead }
+
+// BoundsAt has no width, since this clock is the reference.
+func (l Local) BoundsAt(elapsed time.Duration) (earliest, latest time.Duration) {
+	return l.At(elapsed), l.At(elapsed)
 }
 
-// Bounds has no width, since this clock is the reference.
-func (l Local) Bounds() (earliest, latest time.Duration) {
-	now := l.Now()
-	return now, now
+// thisProcess tells this process from any other. It is never zero.
+var thisProcess = rand.Uint64() | 1
+
+// Home says where a [Local] runs. In that process it can be read without any error.
+type Home struct {
+	Process uint64        `json:"process"`
+	Ahead   time.Duration `json:"ahead_ns"`
 }
+
+// Home returns the clock's.
+func (l Local) Home() Home { return Home{thisProcess, l.ahead} }
 
 // driftDivisor allows two clocks to run 250 parts per million apart: each of
 // them off by the 100 of a poor crystal, and a margin.
@@ -48,7 +55,8 @@ const driftDivisor = 4000
 // Follower estimates the run clock from round trips to it. It is safe for
 // concurrent use.
 type Follower struct {
-	local func() time.Duration
+	// apart is nil unless another machine's clock is simulated.
+	apart func(elapsed time.Duration) time.Duration
 
 	// syncing lets one estimate replace another. Reading one takes no lock.
 	syncing sync.Mutex
@@ -58,50 +66,65 @@ type Follower struct {
 // offset says that at the local time taken, the run clock was ahead by between low and high.
 type offset struct {
 	taken, low, high time.Duration
-	synced           bool
+	// shared says that the two are one clock, so that they do not drift.
+	synced, shared bool
 }
 
-// NewFollower follows the run clock with the given local one.
-func NewFollower(local func() time.Duration) *Follower {
-	f := &Follower{local: local}
+// NewFollower follows the run clock with this process's. Apart, if it is not nil,
+// turns the readings of that into those of a simulated machine.
+func NewFollower(apart func(elapsed time.Duration) time.Duration) *Follower {
+	f := &Follower{apart: apart}
 	f.known.Store(new(offset))
 	return f
 }
 
+func (f *Follower) local(elapsed time.Duration) time.Duration {
+	if f.apart != nil {
+		return f.apart(elapsed)
+	}
+	return elapsed
+}
+
 // Sync narrows the estimate by one round trip, in which ask fetches a reading
 // of the run clock.
-func (f *Follower) Sync(ask func() (time.Duration, error)) error {
-	sent := f.local()
-	reading, err := ask()
+func (f *Follower) Sync(ask func() (time.Duration, Home, error)) error {
+	sent := f.local(monotonic.Elapsed())
+	reading, home, err := ask()
 	if err != nil {
 		return err
 	}
-	received := f.local()
+	received := f.local(monotonic.Elapsed())
 	low, high := reading-received, reading-sent+(received-sent)/driftDivisor
 
 	f.syncing.Lock()
 	defer f.syncing.Unlock()
+	if home.Process == thisProcess && f.apart == nil {
+		f.known.Store(&offset{received, home.Ahead, home.Ahead, true, true})
+		return nil
+	}
 	old := f.known.Load()
 	// Estimates that exclude each other mean that a clock stood still, as in a
 	// suspended machine; only the newer one can then be believed.
-	if oldLow, oldHigh := old.at(received); old.synced && oldLow <= high && low <= oldHigh {
+	if oldLow, oldHigh := old.at(received); old.synced && !old.shared && oldLow <= high && low <= oldHigh {
 		low, high = max(low, oldLow), min(high, oldHigh)
 	}
-	f.known.Store(&offset{received, low, high, true})
+	f.known.Store(&offset{received, low, high, true, false})
 	return nil
 }
 
 func (o *offset) at(local time.Duration) (low, high time.Duration) {
-	drift := (local - o.taken) / driftDivisor
+	if o.shared {
+		return o.low, o.high
+	}
+	drift := (local - o.taken).Abs() / driftDivisor
 	return o.low - drift, o.high + drift
 }
 
-// Bounds widen as the estimate ages.
-func (f *Follower) Bounds() (earliest, latest time.Duration) {
-	known := f.known.Load()
-	now := f.local()
-	low, high := known.at(now)
-	return now + low, now + high
+// BoundsAt widens as the estimate ages.
+func (f *Follower) BoundsAt(elapsed time.Duration) (earliest, latest time.Duration) {
+	then := f.local(elapsed)
+	low, high := f.known.Load().at(then)
+	return then + low, then + high
 }
 
 // Since is a clock's best guess at the time since Start, such as the start of the load.
@@ -111,8 +134,11 @@ type Since struct {
 }
 
 // Now returns the middle of the bounds.
-func (s *Since) Now() time.Duration {
-	earliest, latest := s.Clock.Bounds()
+func (s *Since) Now() time.Duration { return s.At(monotonic.Elapsed()) }
+
+// At returns what [Since.Now] did at a recent reading of [monotonic.Elapsed].
+func (s *Since) At(elapsed time.Duration) time.Duration {
+	earliest, latest := s.Clock.BoundsAt(elapsed)
 	return earliest + (latest-earliest)/2 - s.Start
 }
 

@@ -37,8 +37,8 @@ type Host struct {
 	FilesChecked bool
 	// Observe, if set, sees every measurement on its way to the judge.
 	Observe func(*latency.Tally)
-	// Monotonic is the process's own clock. Nil is the real one.
-	Monotonic func() time.Duration
+	// Apart, if set, turns the process's time into that of a simulated machine.
+	Apart func(elapsed time.Duration) time.Duration
 	// Pace, if set, is the least time between a cohort's batches and between its renewals.
 	Pace time.Duration
 }
@@ -151,10 +151,7 @@ func (h Host) join(ctx context.Context, runID string, number int, loaded bool) (
 	if in.listener, err = protocol.Listen(in.channel); err != nil {
 		return nil, err
 	}
-	if h.Monotonic == nil {
-		h.Monotonic = clock.StartingAt(0).Now
-	}
-	in.follower = clock.NewFollower(h.Monotonic)
+	in.follower = clock.NewFollower(h.Apart)
 	in.time = &clock.Since{Clock: in.follower}
 	if err := in.openWorkload(runID, loaded); err != nil {
 		return nil, UnfitError{fmt.Errorf("%s: %w", h.Name, err)}

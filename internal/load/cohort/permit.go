@@ -4,6 +4,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/leasesoak/leasesoak/internal/load/clock"
 	"github.com/leasesoak/leasesoak/internal/load/protocol"
 )
 
@@ -31,12 +32,12 @@ func (in *incarnation) spaced(usual, gap time.Duration) time.Duration {
 // renew makes one round trip, which sets the clock as well as the permit.
 func (in *incarnation) renew(ready bool) (protocol.Permit, error) {
 	var permit protocol.Permit
-	err := in.follower.Sync(func() (now time.Duration, err error) {
+	err := in.follower.Sync(func() (now time.Duration, home clock.Home, err error) {
 		permit, err = protocol.Renew(in.cutOff, in.channel, in.plan.Source, ready)
 		if err == nil && permit.Dismissed {
 			err = errDismissed
 		}
-		return permit.Now, err
+		return permit.Now, permit.Clock, err
 	})
 	return permit, err
 }

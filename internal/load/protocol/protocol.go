@@ -10,6 +10,7 @@ import (
 
 	"github.com/leasesoak/leasesoak/internal/cluster/bus"
 	"github.com/leasesoak/leasesoak/internal/history"
+	"github.com/leasesoak/leasesoak/internal/load/clock"
 	"github.com/leasesoak/leasesoak/internal/target/faults"
 )
 
@@ -30,6 +31,7 @@ type Permit struct {
 	// Dismissed says that the judge has given the cohort up. Nothing else is set.
 	Dismissed bool          `json:"dismissed,omitempty"`
 	Now       time.Duration `json:"now_ns"`
+	Clock     clock.Home    `json:"clock"`
 	// Until is when the cohort must stop sending, unless it renews.
 	Until time.Duration `json:"until_ns"`
 	// Started says that the barrier is open, and the load counts from LoadStart.

@@ -18,14 +18,14 @@ import (
 func (r *Recorder) Execution(entry history.Record) (recorded bool) {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
-	earliest, latest := r.config.Clock.Bounds()
+	earliest, latest := r.now()
 	answers := entry.Op == fabric.OpComplete || entry.Op == fabric.OpFail
 	for answers && (r.revoked || latest >= r.permit || len(r.batch.Records) >= maxPending) {
 		if r.revoked {
 			return false
 		}
 		r.changed.Wait()
-		earliest, latest = r.config.Clock.Bounds()
+		earliest, latest = r.now()
 	}
 	if entry.Outcome != fabric.OK {
 		entry.Answer = phrase.Clip(r.config.Redact(entry.Answer))
@@ -56,7 +56,7 @@ func (r *Recorder) noteError(text string) {
 func (r *Recorder) Hold() {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
-	r.held, _ = r.config.Clock.Bounds()
+	r.held, _ = r.now()
 }
 
 // Release ends a Hold.

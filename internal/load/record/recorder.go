@@ -15,6 +15,7 @@ import (
 	"github.com/leasesoak/leasesoak/internal/history"
 	"github.com/leasesoak/leasesoak/internal/latency"
 	"github.com/leasesoak/leasesoak/internal/load/clock"
+	"github.com/leasesoak/leasesoak/internal/sys/monotonic"
 )
 
 const (
@@ -66,9 +67,9 @@ type Recorder struct {
 	quotes quotes
 	// asked has the latest options of each kind of call, which the next mostly shares.
 	asked [fabric.OpCount]*history.Options
-	// asleep is how long the machine has been suspended, and slept its last reading.
-	asleep func() time.Duration
-	slept  time.Duration
+	// read tells the process's time and how long the machine has been suspended, and slept is its last word on that.
+	read  func() (elapsed, asleep time.Duration)
+	slept time.Duration
 }
 
 type flight struct {
@@ -84,7 +85,8 @@ func New(config Config) *Recorder {
 	if config.Redact == nil {
 		config.Redact = func(text string) string { return text }
 	}
-	r := &Recorder{config: config, permit: -Forever, held: Forever, loadStart: Forever, asleep: clock.StartingAt(0).Asleep}
+	r := &Recorder{config: config, permit: -Forever, held: Forever, loadStart: Forever, read: monotonic.WithSleep}
+	_, r.slept = r.read()
 	r.changed.L = &r.mutex
 	return r
 }
@@ -117,8 +119,7 @@ func (r *Recorder) Begin(who agents.Identity) bool {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	for !r.revoked {
-		r.noticeSleep()
-		if earliest, latest := r.config.Clock.Bounds(); latest < r.permit && len(r.batch.Records) < maxPending {
+		if earliest, latest := r.noticeSleep(); latest < r.permit && len(r.batch.Records) < maxPending {
 			for who.Index >= len(r.flights) {
 				r.flights = append(r.flights, flight{})
 			}
@@ -130,23 +131,32 @@ func (r *Recorder) Begin(who agents.Identity) bool {
 	return false
 }
 
-// noticeSleep makes up for a suspended machine, in which leases ran out while
-// its clock stood still: neither its times nor its permit can be believed.
-func (r *Recorder) noticeSleep() {
-	before := r.slept
-	if r.slept = r.asleep(); r.slept-before < shortestSleep {
-		return
+func (r *Recorder) now() (earliest, latest time.Duration) {
+	return r.config.Clock.BoundsAt(monotonic.Elapsed())
+}
+
+// noticeSleep returns the time, having made up for a suspended machine, in which leases ran
+// out while its clock stood still: neither its times nor its permit can be believed.
+func (r *Recorder) noticeSleep() (earliest, latest time.Duration) {
+	elapsed, asleep := r.read()
+	earliest, latest = r.config.Clock.BoundsAt(elapsed)
+	if asleep-r.slept >= shortestSleep {
+		r.add(history.Record{Event: history.Gap}, r.watermark, latest+r.config.Header.Guarantees.Lifetime())
+		if r.permit != Forever {
+			r.permit = -Forever
+		}
 	}
-	_, now := r.config.Clock.Bounds()
-	r.add(history.Record{Event: history.Gap}, r.watermark, now+r.config.Header.Guarantees.Lifetime())
-	if r.permit != Forever {
-		r.permit = -Forever
-	}
+	r.slept = asleep
+	return earliest, latest
 }
 
 // End implements [agents.Recorder].
 func (r *Recorder) End(who agents.Identity, call *agents.Call) {
-	earliest, latest := r.config.Clock.Bounds()
+	ended := call.Ended
+	if ended == 0 {
+		ended = monotonic.Elapsed()
+	}
+	earliest, latest := r.config.Clock.BoundsAt(ended)
 	entry := r.recordOf(who, call, call.Task, &call.Answer)
 
 	r.mutex.Lock()
@@ -312,7 +322,7 @@ func (r *Recorder) Overworked(who agents.Identity, task fabric.Task, past time.D
 // Event records something that spans from before now until after it. The part
 // before the watermark is cut off.
 func (r *Recorder) Event(event history.Record, before, after time.Duration) {
-	earliest, latest := r.config.Clock.Bounds()
+	earliest, latest := r.now()
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	r.add(event, earliest-before, latest+after)
@@ -320,7 +330,7 @@ func (r *Recorder) Event(event history.Record, before, after time.Duration) {
 
 // Missed implements [agents.Recorder].
 func (r *Recorder) Missed(calls int) {
-	_, now := r.config.Clock.Bounds()
+	_, now := r.now()
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	if tally := r.tallyAt(now); tally != nil {
@@ -341,7 +351,7 @@ func (r *Recorder) TakeWholeSeconds() Batch {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	batch := r.take()
-	_, now := r.config.Clock.Bounds()
+	_, now := r.now()
 	if last := len(batch.Tallies) - 1; last >= 0 && batch.Tallies[last].Second == r.secondAt(now) {
 		r.batch.Tallies, batch.Tallies = []SecondTally{batch.Tallies[last]}, batch.Tallies[:last]
 	}
@@ -349,8 +359,7 @@ func (r *Recorder) TakeWholeSeconds() Batch {
 }
 
 func (r *Recorder) take() Batch {
-	r.noticeSleep()
-	watermark, _ := r.config.Clock.Bounds()
+	watermark, _ := r.noticeSleep()
 	watermark = min(watermark, r.held)
 	for _, flight := range r.flights {
 		if flight.active {

@@ -12,14 +12,15 @@ import (
 	"github.com/leasesoak/leasesoak/agents"
 	"github.com/leasesoak/leasesoak/fabric"
 	"github.com/leasesoak/leasesoak/internal/history"
+	"github.com/leasesoak/leasesoak/internal/sys/monotonic"
 	"github.com/leasesoak/leasesoak/internal/sys/phrase"
 )
 
 // vague is a clock that knows the time to within a millisecond.
 type vague struct{ began time.Time }
 
-func (v vague) Bounds() (earliest, latest time.Duration) {
-	now := time.Since(v.began)
+func (v vague) BoundsAt(elapsed time.Duration) (earliest, latest time.Duration) {
+	now := monotonic.At(elapsed).Sub(v.began)
 	return now - time.Millisecond, now + time.Millisecond
 }
 
@@ -143,7 +144,8 @@ func TestASuspendLeavesAGapAndEndsThePermit(t *testing.T) {
 		r.Permit(time.Hour)
 		time.Sleep(time.Second)
 		before := r.Take().Watermark
-		r.asleep = func() time.Duration { return time.Minute }
+		slept := r.slept + time.Minute
+		r.read = func() (elapsed, asleep time.Duration) { return monotonic.Elapsed(), slept }
 		began := make(chan bool, 1)
 		go func() { began <- r.Begin(first) }()
 		synctest.Wait()

@@ -13,3 +13,11 @@ func Now() time.Time { return At(Elapsed()) }
 
 // At returns what [Now] does when so much has elapsed.
 func At(elapsed time.Duration) time.Time { return origin.Add(elapsed) }
+
+// WithSleep returns [Elapsed], and how far the wall clock has run ahead of it. The monotonic clock
+// stands still while the machine is suspended. Setting the wall clock changes the second figure too.
+func WithSleep() (elapsed, asleep time.Duration) {
+	now := time.Now()
+	elapsed = now.Sub(origin)
+	return elapsed, time.Duration(now.UnixNano()-origin.UnixNano()) - elapsed
+}

@@ -38,6 +38,7 @@ type Client struct {
 	// rejected says that the target turned the credential down.
 	rejected bool
 	cookies  jar
+	replied  time.Duration
 }
 
 // Request is one request. The zero value of a field is its usual one.
@@ -70,6 +71,9 @@ func (p *Pool) Open(ctx context.Context, agent fabric.Agent) (*Client, error) {
 
 // Path returns the path and query of the client's URL.
 func (c *Client) Path() string { return c.endpoint.path }
+
+// ElapsedAtLastReply returns when the latest whole reply came, by [monotonic.Elapsed].
+func (c *Client) ElapsedAtLastReply() time.Duration { return c.replied }
 
 // Credential returns the agent's own secret, if it has one.
 func (c *Client) Credential() string { return c.credential }
@@ -188,7 +192,8 @@ func (c *Client) exchange(ctx context.Context, held *link, request *Request, res
 		held.noteFailure(now, err)
 		return fmt.Errorf("%s: %w", c.endpoint.address, err)
 	}
-	held.noteReply(response.Header("Keep-Alive"))
+	c.replied = monotonic.Elapsed()
+	held.noteReply(monotonic.At(c.replied), response.Header("Keep-Alive"))
 	if !reusable {
 		held.close()
 	}

@@ -241,8 +241,8 @@ func TestAnIdleConnectionThatWasClosedIsReplacedBeforeSending(t *testing.T) {
 
 func TestIdleTimeoutsAreLearned(t *testing.T) {
 	var announced, suffered link
-	announced.noteReply([]byte("timeout=5, max=100"))
-	suffered.noteReply(nil)
+	announced.noteReply(time.Now(), []byte("timeout=5, max=100"))
+	suffered.noteReply(time.Now(), nil)
 	suffered.noteFailure(suffered.lastUsed.Add(100*time.Millisecond), errClosed)
 	if suffered.maxIdle != 0 {
 		t.Errorf("took a busy connection's end for an idle timeout of %s", suffered.maxIdle)

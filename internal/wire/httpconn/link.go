@@ -141,8 +141,8 @@ func (l *link) silent() bool {
 	return errors.Is(err, os.ErrDeadlineExceeded)
 }
 
-func (l *link) noteReply(keepAlive []byte) {
-	l.lastUsed = monotonic.Now()
+func (l *link) noteReply(now time.Time, keepAlive []byte) {
+	l.lastUsed = now
 	if _, rest, found := bytes.Cut(keepAlive, []byte("timeout=")); found {
 		digits, _, _ := bytes.Cut(rest, []byte(","))
 		if seconds, err := strconv.ParseUint(string(digits), 10, 16); err == nil {

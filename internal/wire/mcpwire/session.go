@@ -74,6 +74,14 @@ func (s *Session) Credential() string {
 	return s.http.Credential()
 }
 
+// ElapsedAtLastReply returns a time, by [monotonic.Elapsed], by which the latest reply had come.
+func (s *Session) ElapsedAtLastReply() time.Duration {
+	if s.http == nil {
+		return monotonic.Elapsed()
+	}
+	return s.http.ElapsedAtLastReply()
+}
+
 // KnowsClock reports whether requests to this endpoint carry their send time.
 func (s *Session) KnowsClock() bool { return s.clock.offset.Load() != 0 }
 
@@ -129,7 +137,7 @@ func (s *Session) CallToolInto(ctx context.Context, name string, arguments []byt
 	if err == nil {
 		reply.readTool()
 		if reply.serverTime != 0 {
-			s.clock.observe(reply.serverTime, began, monotonic.Elapsed())
+			s.clock.observe(reply.serverTime, began, s.ElapsedAtLastReply())
 		}
 	}
 	return err
