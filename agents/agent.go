@@ -189,10 +189,14 @@ func (a *agent) invokeBatch(ctx context.Context) {
 	}
 }
 
+func (c *Cohort) newKey() fabric.Key {
+	key := c.config.Keys
+	key.Number += uint64(c.created.Add(1))
+	return key
+}
+
 // create makes a new task, which may still need admitting.
-func (a *agent) create(options fabric.CreateOptions, due time.Duration) (fabric.Task, bool) {
-	key := a.config.Keys
-	key.Number += uint64(a.created.Add(1))
+func (a *agent) create(key fabric.Key, options fabric.CreateOptions, due time.Duration) (fabric.Task, bool) {
 	a.prepare(fabric.OpCreate, fabric.Task{Key: key}).Create = options
 	outcome := a.send(due)
 	return a.call.Task, outcome == fabric.OK
@@ -200,7 +204,11 @@ func (a *agent) create(options fabric.CreateOptions, due time.Duration) (fabric.
 
 // publish creates a task and makes it claimable.
 func (a *agent) publish(options fabric.CreateOptions, due time.Duration) (fabric.Task, bool) {
-	task, ok := a.create(options, due)
+	return a.publishAs(a.newKey(), options, due)
+}
+
+func (a *agent) publishAs(key fabric.Key, options fabric.CreateOptions, due time.Duration) (fabric.Task, bool) {
+	task, ok := a.create(key, options, due)
 	if !ok || !a.needsAdmit() {
 		return task, ok
 	}

@@ -88,14 +88,18 @@ func (a *agent) absence() time.Duration {
 	return time.Duration(float64(a.config.Profile.Lease/2) * math.Pow(1000, -a.random.Float64()))
 }
 
-// haunt returns that long after a lease is surely over. It draws a call, and
-// goes on to the further ones for as long as it is refused.
+// haunt returns that long after a lease is surely over, and tries it.
 func (a *agent) haunt(ctx context.Context, held *lease, absence time.Duration, further []fabric.Op) {
 	due := max(a.surelyLapsed(held)+absence, a.answered)
 	if !a.sleepUntil(ctx, due) {
 		return
 	}
 	a.background.reaper.forget(held.Task)
+	a.tryLost(held, due, further)
+}
+
+// tryLost draws a holder's call, and goes on to the further ones for as long as it is refused.
+func (a *agent) tryLost(held *lease, due time.Duration, further []fabric.Op) {
 	first := a.holderOp()
 	outcome := a.present(first, held, due)
 	for _, op := range further {

@@ -95,7 +95,7 @@ func New(config Config) *Cohort {
 	for number := config.Position; number < config.Load.PeakAgents(); number += config.Cohorts {
 		c.pollers = append(c.pollers, c.newAgent(len(c.pollers), number))
 	}
-	c.lastActs = planLastActs(&c.config.Load.Mix, len(c.pollers))
+	c.lastActs = c.planLastActs()
 	b, blur := &c.background, c.pollGap()
 	b.reaper.blur, b.promoter.blur, b.mover.blur = blur, blur, blur
 	return c

@@ -77,6 +77,40 @@ func justInTime(op fabric.Op) act {
 	}
 }
 
+// claimedByID trades the lease for one that a claim by id grants, by code of its own.
+func claimedByID(next act) act {
+	return func(a *agent, ctx context.Context, held *lease) {
+		a.complete(held, a.answered)
+		if fresh, granted := a.obtain(a.answered); granted {
+			next(a, ctx, &fresh)
+		}
+	}
+}
+
+// invalidateHeld leaves a task that must not come back when its lease lapses.
+func (a *agent) invalidateHeld(_ context.Context, held *lease) {
+	a.invalidate(held.Task)
+	a.tryLost(held, a.answered, holderOps)
+}
+
+// invalidateOthers tries that call on a task that is completed, and on one that is open.
+func (a *agent) invalidateOthers(_ context.Context, held *lease) {
+	a.complete(held, a.answered)
+	a.invalidate(held.Task)
+	if task, published := a.publish(fabric.CreateOptions{}, a.answered); published {
+		a.invalidate(task)
+		if again, granted := a.claimFor(task, a.answered, false); granted {
+			a.complete(&again, a.answered)
+		}
+	}
+}
+
+func (a *agent) invalidate(task fabric.Task) {
+	if a.offers[fabric.OpInvalidate] {
+		a.ask(fabric.OpInvalidate, task, a.answered)
+	}
+}
+
 // actLast spends a lease on an edge if it is among the first that outlast the load, and reports whether it did.
 func (a *agent) actLast(ctx context.Context, held *lease) bool {
 	if held.earliest < a.config.Load.Duration() {
@@ -91,11 +125,21 @@ func (a *agent) actLast(ctx context.Context, held *lease) bool {
 }
 
 // planLastActs leaves half of the agents to their work, unless they are very few. A rival's last poll may spoil the first act, so it comes twice.
-func planLastActs(m *Mix, pollers int) []act {
+func (c *Cohort) planLastActs() []act {
 	const least = 3
+	m := &c.config.Load.Mix
+	var byID, invalidating float64
+	if c.config.Offers(fabric.OpClaim) && len(c.config.Profile.Items) == 0 {
+		byID = m.Reclaim + m.Audit
+	}
+	if c.config.Offers(fabric.OpInvalidate) {
+		invalidating = m.Audit
+	}
 	acts := inMix(
 		weighted{m.Zombie, (*agent).returnLapsed}, weighted{m.Zombie, afterRenewing((*agent).returnAtOnce)}, weighted{m.Zombie, (*agent).returnAtOnce},
 		weighted{m.Abandon, afterRenewing((*agent).goSilent)}, weighted{m.FinishLate, justInTime(fabric.OpHeartbeat)},
-		weighted{m.FinishLate * m.Release, justInTime(fabric.OpRelease)}, weighted{m.FinishLate * float64(m.Fail), justInTime(fabric.OpFail)})
-	return acts[:min(len(acts), max(pollers/2, least))]
+		weighted{m.FinishLate * m.Release, justInTime(fabric.OpRelease)}, weighted{m.FinishLate * float64(m.Fail), justInTime(fabric.OpFail)},
+		weighted{invalidating, (*agent).invalidateHeld}, weighted{invalidating, (*agent).invalidateOthers},
+		weighted{byID * m.Zombie, claimedByID((*agent).returnAtOnce)}, weighted{byID * m.FinishLate, claimedByID(justInTime(fabric.OpComplete))})
+	return acts[:min(len(acts), max(len(c.pollers)/2, least))]
 }

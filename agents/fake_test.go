@@ -73,7 +73,7 @@ func testLoad(mix Mix, phases ...Phase) Load {
 	return Load{Phases: phases, Work: testLease / 2, Heartbeat: testLease / 3, Poll: testLease / 4, Timeout: 5 * time.Second, Mix: mix}
 }
 
-func (b *bench) Now() time.Duration     { return time.Since(b.began) }
+func (b *bench) Now() time.Duration { return time.Since(b.began) }
 func (b *bench) At(elapsed time.Duration) time.Duration {
 	return monotonic.At(elapsed).Sub(b.began)
 }

@@ -115,12 +115,6 @@ func chance(random *rand.Rand, share Amount) bool {
 	return share > 0 && random.Float64() < float64(share)
 }
 
-// isPoisoned goes by the task's key alone, so that every holder agrees.
-func (c *Cohort) isPoisoned(task fabric.Task) bool {
-	share := c.config.Load.Mix.Poison
-	return share > 0 && float64(task.Key.Number*0x9e3779b97f4a7c15>>40)/(1<<24) < float64(share)
-}
-
 // order is a task to be created.
 type order struct {
 	fabric.CreateOptions
@@ -155,13 +149,17 @@ func (c *Cohort) nextOrder(random *rand.Rand) (next order) {
 			next.Unique = c.freshName("t")
 			break
 		}
-		// About half of these values are taken at any time.
-		values := max(int(float64(c.config.Load.PeakAgents())*float64(m.Unique)/2), 1)
-		next.Unique = c.config.Keys.Run + "-u" + strconv.Itoa(random.IntN(values))
+		next.Unique = c.sharedValue(random)
 	case 4:
 		next.Priority = 1 + random.IntN(fabric.MaxPriority)
 	}
 	return next
+}
+
+// sharedValue draws one of the unique values that are used again and again. About half are taken at any time.
+func (c *Cohort) sharedValue(random *rand.Rand) string {
+	values := max(int(float64(c.config.Load.PeakAgents())*float64(c.config.Load.Mix.Unique)/2), 1)
+	return c.config.Keys.Run + "-u" + strconv.Itoa(random.IntN(values))
 }
 
 func (c *Cohort) freshName(kind string) string {
@@ -174,9 +172,17 @@ func (c *Cohort) inSteps(length time.Duration) time.Duration {
 	return (length + step - 1) / step * step
 }
 
+// uniqueOnPoison is how many times likelier than others a poisoned task is to be given a shared value.
+const uniqueOnPoison = 4
+
 // fill carries out an order, and returns the task if it is claimable.
 func (a *agent) fill(next order, due time.Duration) (fabric.Task, bool) {
-	task, published := a.publish(next.CreateOptions, due)
+	key := a.newKey()
+	// Too few tasks would otherwise die with a unique value, which must then be free again.
+	if next == (order{}) && a.isPoisoned(fabric.Task{Key: key}) && chance(a.random, uniqueOnPoison*a.config.Load.Mix.Unique) {
+		next.Unique = a.sharedValue(a.random)
+	}
+	task, published := a.publishAs(key, next.CreateOptions, due)
 	if published && next.Delay > 0 {
 		a.background.promoter.expect(task, a.answered+next.Delay)
 	}

@@ -27,7 +27,7 @@ func (p Puppet) Send(call Call) Call {
 	}
 	if call.Op == fabric.OpCreate {
 		call.Create.Delay = a.inSteps(call.Create.Delay)
-		a.create(call.Create, a.config.Clock.Now())
+		a.create(a.newKey(), call.Create, a.config.Clock.Now())
 		return a.call
 	}
 	call.Claim.Wait = a.inSteps(call.Claim.Wait)

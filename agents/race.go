@@ -107,7 +107,7 @@ func (a *agent) runRace(ctx context.Context, due time.Duration, finder *expiryFi
 // raceAdmit pits two admits against the claims: the slower admit must not
 // reopen a task that has been claimed since the faster one.
 func (a *agent) raceAdmit(ctx context.Context, due time.Duration) {
-	task, created := a.create(fabric.CreateOptions{}, due)
+	task, created := a.create(a.newKey(), fabric.CreateOptions{}, due)
 	if !created {
 		return
 	}

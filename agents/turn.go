@@ -7,13 +7,9 @@ import (
 	"github.com/leasesoak/leasesoak/fabric"
 )
 
-const (
-	// A flooding agent skips one create in this many, so that tasks which come
-	// back after being abandoned do not pile up.
-	floodDrainEvery = 16
-	// A poisoned task fails this many times sooner than others, to spend its attempts within a short run.
-	poisonHaste = 8
-)
+// A flooding agent skips one create in this many, so that tasks which come
+// back after being abandoned do not pile up.
+const floodDrainEvery = 16
 
 // takeTurns is a poller's life: it polls until granted a task, and then behaves
 // as the mix decides.
@@ -88,11 +84,7 @@ func (a *agent) behave(ctx context.Context, held *lease) {
 		return
 	}
 	if a.isPoisoned(held.Task) {
-		if a.stragglesToDeath(held.Task) {
-			a.lapseLastAttempt(ctx, held)
-		} else {
-			a.quit(ctx, a.failingOp(), held, a.config.Load.Work/poisonHaste)
-		}
+		a.holdPoisoned(ctx, held)
 		return
 	}
 	switch pick(a.random, m.Finish, m.FinishLate, m.Release, m.Abandon, m.Disconnect, m.Zombie, float64(m.Fail)) {

@@ -126,3 +126,33 @@ func TestTasksThatAllComeBackLateAreCaught(t *testing.T) {
 		}
 	}
 }
+
+var bothClaims = []fabric.Op{fabric.OpClaimNext, fabric.OpClaim}
+
+func TestAClaimByIDWithAWrongLeaseIsCaught(t *testing.T) {
+	for stretch, invariant := range map[float64]string{0.8: "honoured", 1.1: "expires"} {
+		if found := soakEdges(t, &table{margins: lengths{}, takesOverdue: bothClaims, stretch: stretch}, 30); violations(found, invariant) == 0 {
+			t.Errorf("%v times the lease: %q", stretch, found.Reasons)
+		}
+	}
+}
+
+func TestAWrongInvalidateIsCaught(t *testing.T) {
+	const open, claimed, completed, invalidated = fabric.StatusOpen, fabric.StatusClaimed, fabric.StatusCompleted, fabric.StatusInvalidated
+	for name, c := range map[string]struct {
+		invalidates map[fabric.Status]fabric.Status
+		want        result.Verdict
+	}{
+		"correct":                {map[fabric.Status]fabric.Status{open: invalidated, claimed: invalidated}, result.Pass},
+		"refused to a held task": {map[fabric.Status]fabric.Status{open: invalidated}, result.Pass},
+		"leaves a task open":     {map[fabric.Status]fabric.Status{open: open, claimed: invalidated}, result.Fail},
+		"leaves a task held":     {map[fabric.Status]fabric.Status{open: invalidated, claimed: claimed}, result.Fail},
+		"takes a completed task": {map[fabric.Status]fabric.Status{open: invalidated, claimed: invalidated, completed: invalidated}, result.Fail},
+	} {
+		for _, claims := range [][]fabric.Op{nil, bothClaims} {
+			if found := soakEdges(t, &table{margins: lengths{}, takesOverdue: claims, invalidates: c.invalidates}, 30); found.Verdict != c.want {
+				t.Errorf("%s, with %v: %v, %q", name, claims, found.Verdict, found.Reasons)
+			}
+		}
+	}
+}

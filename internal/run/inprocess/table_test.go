@@ -1,6 +1,7 @@
 package inprocess_test
 
 import (
+	"cmp"
 	"context"
 	"math/rand/v2"
 	"slices"
@@ -32,6 +33,17 @@ type table struct {
 	renewal func(deadline time.Time, lease time.Duration) time.Time
 	// withholds is for how long a task stays away, beyond what is promised, after the call that last changed it.
 	withholds map[fabric.Op]time.Duration
+	// stretch, if set, is what a claim by id multiplies the lease by.
+	stretch float64
+	// invalidates, if set, has the statuses that an invalidate succeeds on, and those that it leaves.
+	invalidates map[fabric.Status]fabric.Status
+	// countsFails has only a fail spend an attempt, and forgives are the calls that give them all back. A claim does so after a lapse.
+	countsFails bool
+	forgives    []fabric.Op
+	// revives has a claim by id take a dead task.
+	revives bool
+	// holdValues, if set, are the statuses in which a task keeps its unique value from others.
+	holdValues []fabric.Status
 	// starved has it stand still half of the time, for tens of milliseconds.
 	starved bool
 
@@ -46,7 +58,9 @@ type table struct {
 type tableRow struct {
 	task   fabric.Task
 	status fabric.Status
-	grants int
+	// spent counts its attempts.
+	grants, spent int
+	value         string
 	// until is the lease's deadline, or when a scheduled task is due.
 	until     time.Time
 	scheduled bool
@@ -69,7 +83,7 @@ type condition func(*table, *tableRow) bool
 func anyRow(*table, *tableRow) bool        { return true }
 func isClaimed(_ *table, r *tableRow) bool { return r.status == fabric.StatusClaimed }
 func isPast(_ *table, r *tableRow) bool    { return r.until.Before(time.Now()) }
-func isSpent(t *table, r *tableRow) bool   { return t.attempts > 0 && r.grants >= t.attempts }
+func isSpent(t *table, r *tableRow) bool   { return t.attempts > 0 && r.spent >= t.attempts }
 func isLapsed(t *table, r *tableRow) bool  { return isClaimed(t, r) && isPast(t, r) && !isSpent(t, r) }
 func isDeadLetter(t *table, r *tableRow) bool {
 	return isClaimed(t, r) && isPast(t, r) && isSpent(t, r)
@@ -78,9 +92,12 @@ func isDue(t *table, r *tableRow) bool { return r.scheduled && isPast(t, r) }
 
 func (t *table) Prepare(context.Context, fabric.Run) (fabric.Profile, error) {
 	profile := fabric.Profile{Tokens: true, Lacks: t.lacks}
+	if t.invalidates == nil {
+		profile.Lacks = append(slices.Clip(t.lacks), fabric.OpInvalidate)
+	}
 	g := &profile.Guarantees
 	g.LateAccepted, g.Tolerance, g.MaxBackoff = t.margins == nil, time.Millisecond, time.Nanosecond
-	if g.Attempts = t.attempts; t.attempts > 0 {
+	if g.Attempts = t.attempts; t.attempts > 0 && !t.countsFails {
 		g.AttemptsCount = fabric.CountGrants
 	}
 	ctx, cancel := context.WithCancel(context.Background())
@@ -92,6 +109,9 @@ func (t *table) Prepare(context.Context, fabric.Run) (fabric.Profile, error) {
 	}
 	if t.delays {
 		profile.Features, g.OfferWithin = fabric.FeatureDelay, g.ExpirySlack
+	}
+	if t.holdValues != nil {
+		profile.Features |= fabric.FeatureUnique
 	}
 	return profile, nil
 }
@@ -159,16 +179,21 @@ func (t *table) Create(ctx context.Context, key fabric.Key, payload string) (fab
 	return t.CreateWith(ctx, key, payload, fabric.CreateOptions{})
 }
 
-func (t *table) CreateWith(_ context.Context, key fabric.Key, _ string, options fabric.CreateOptions) (answer fabric.Answer, _ error) {
+func (t *table) CreateWith(_ context.Context, key fabric.Key, _ string, options fabric.CreateOptions) (answer fabric.Answer, err error) {
 	t.step(func() {
+		holdsValue := func(r *tableRow) bool { return r.value == options.Unique && slices.Contains(t.holdValues, r.status) }
+		if options.Unique != "" && slices.ContainsFunc(t.rows, holdsValue) {
+			err = fabric.ErrRefused
+			return
+		}
 		answer.Task = fabric.Task{ID: strconv.Itoa(len(t.rows)), Key: key}
-		r := &tableRow{task: answer.Task, status: fabric.StatusOpen, until: time.Now().Add(options.Delay), scheduled: options.Delay > 0}
+		r := &tableRow{task: answer.Task, status: fabric.StatusOpen, until: time.Now().Add(options.Delay), scheduled: options.Delay > 0, value: options.Unique}
 		if r.scheduled {
 			r.changed = fabric.OpCreate
 		}
 		t.rows, t.live = append(t.rows, r), append(t.live, r)
 	})
-	return answer, nil
+	return answer, err
 }
 
 func (t *table) row(task fabric.Task) *tableRow {
@@ -181,9 +206,15 @@ func (t *table) grant(op fabric.Op, rows []*tableRow, lease time.Duration, other
 		if wait := t.withholds[r.changed]; wait > 0 && time.Since(r.until) < wait {
 			continue
 		}
-		if r.status == fabric.StatusOpen && !r.scheduled || slices.Contains(t.takesOverdue, op) && (isLapsed(t, r) || isDue(t, r)) {
+		revived := t.revives && op == fabric.OpClaim && r.status == fabric.StatusDead
+		if r.status == fabric.StatusOpen && !r.scheduled || revived || slices.Contains(t.takesOverdue, op) && (isLapsed(t, r) || isDue(t, r)) {
+			if isClaimed(t, r) {
+				t.forgive(fabric.OpClaim, r)
+			}
 			r.status, r.scheduled, r.until, r.changed = fabric.StatusClaimed, false, time.Now().Add(lease), fabric.OpClaim
-			r.grants++
+			if r.grants++; !t.countsFails {
+				r.spent++
+			}
 			return fabric.Answer{Task: r.task, Token: strconv.Itoa(r.grants)}, nil
 		}
 	}
@@ -196,6 +227,7 @@ func (t *table) ClaimNext(_ context.Context, lease time.Duration) (answer fabric
 }
 
 func (t *table) Claim(_ context.Context, task fabric.Task, lease time.Duration) (answer fabric.Answer, err error) {
+	lease = time.Duration(float64(lease) * cmp.Or(t.stretch, 1))
 	t.step(func() { answer, err = t.grant(fabric.OpClaim, []*tableRow{t.row(task)}, lease, fabric.ErrRefused) })
 	return answer, err
 }
@@ -206,6 +238,7 @@ func (t *table) asHolder(op fabric.Op, held fabric.Lease, change func(*tableRow)
 		inTime := t.margins == nil || time.Until(r.until) > t.margins[op]
 		if (isClaimed(t, r) || r.status == t.overlooks[op]) && inTime && (strconv.Itoa(r.grants) == held.Token || slices.Contains(t.ignoresToken, op)) {
 			r.changed = op
+			t.forgive(op, r)
 			change(r)
 		} else {
 			err = fabric.ErrRefused
@@ -233,7 +266,30 @@ func (t *table) Release(_ context.Context, held fabric.Lease) (fabric.Answer, er
 }
 
 func (t *table) Fail(_ context.Context, held fabric.Lease) (fabric.Answer, error) {
-	return t.asHolder(fabric.OpFail, held, t.giveBack)
+	return t.asHolder(fabric.OpFail, held, func(r *tableRow) {
+		if t.countsFails {
+			r.spent++
+		}
+		t.giveBack(r)
+	})
+}
+
+func (t *table) forgive(op fabric.Op, r *tableRow) {
+	if slices.Contains(t.forgives, op) {
+		r.spent = 0
+	}
+}
+
+func (t *table) Invalidate(_ context.Context, task fabric.Task) (_ fabric.Answer, err error) {
+	t.step(func() {
+		r := t.row(task)
+		if left, may := t.invalidates[r.status]; may {
+			r.status, r.scheduled = left, false
+		} else {
+			err = fabric.ErrRefused
+		}
+	})
+	return fabric.Answer{}, err
 }
 
 func (t *table) giveBack(r *tableRow) {
