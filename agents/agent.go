@@ -267,6 +267,12 @@ func (a *agent) claim(due time.Duration) (lease, bool) {
 	for i := range a.call.Rest {
 		rest = append(rest, a.leaseOn(a.call.Rest[i].Task, &a.call.Rest[i]))
 	}
+	// Any task of a batch may be the one that is kept, since a target may time each differently.
+	if len(rest) > 0 && !a.settling {
+		if kept := a.random.IntN(len(rest) + 1); kept < len(rest) {
+			held, rest[kept] = rest[kept], held
+		}
+	}
 	a.workOff(rest)
 	return held, true
 }

@@ -64,15 +64,14 @@ type Cohort struct {
 	samples    samples
 	background background
 	widths     widths
-	// created counts the keys used, added the agents made beside the pollers, and
-	// outlasting the leases that outlast the load.
-	created, added, outlasting atomic.Int64
+	// created counts the keys used, and added the agents made beside the pollers.
+	created, added atomic.Int64
 	// named counts the groups and unique values made up, and drained the tasks that settling finished.
 	named, drained atomic.Int64
 	// followers are the next tasks of the groups that have been begun.
 	followers chan order
-	// lastActs are what the first leases that outlast the load are spent on.
-	lastActs []act
+	// firstActs are what the first leases are spent on, and lastActs the first that outlast the load.
+	firstActs, lastActs programme
 	// settling says that the load is over.
 	settling bool
 	running  sync.WaitGroup
@@ -95,7 +94,7 @@ func New(config Config) *Cohort {
 	for number := config.Position; number < config.Load.PeakAgents(); number += config.Cohorts {
 		c.pollers = append(c.pollers, c.newAgent(len(c.pollers), number))
 	}
-	c.lastActs = c.planLastActs()
+	c.firstActs.acts, c.lastActs.acts = c.planFirstActs(), planLastActs(&c.config.Load.Mix, len(c.pollers))
 	b, blur := &c.background, c.pollGap()
 	b.reaper.blur, b.promoter.blur, b.mover.blur = blur, blur, blur
 	return c

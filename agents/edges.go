@@ -5,6 +5,7 @@ package agents
 
 import (
 	"context"
+	"sync/atomic"
 
 	"github.com/leasesoak/leasesoak/fabric"
 )
@@ -28,6 +29,24 @@ func inMix(acts ...weighted) (kept []act) {
 		}
 	}
 	return kept
+}
+
+// programme is a list of acts, each of which one lease is spent on.
+type programme struct {
+	acts  []act
+	begun atomic.Int64
+}
+
+// perform reports whether there was an act left.
+func (p *programme) perform(ctx context.Context, a *agent, held *lease) bool {
+	if int(p.begun.Load()) >= len(p.acts) {
+		return false
+	}
+	turn := int(p.begun.Add(1)) - 1
+	if turn < len(p.acts) {
+		p.acts[turn](a, ctx, held)
+	}
+	return turn < len(p.acts)
 }
 
 func (a *agent) goSilent(_ context.Context, held *lease) { a.abandon(held) }
@@ -77,69 +96,17 @@ func justInTime(op fabric.Op) act {
 	}
 }
 
-// claimedByID trades the lease for one that a claim by id grants, by code of its own.
-func claimedByID(next act) act {
-	return func(a *agent, ctx context.Context, held *lease) {
-		a.complete(held, a.answered)
-		if fresh, granted := a.obtain(a.answered); granted {
-			next(a, ctx, &fresh)
-		}
-	}
-}
-
-// invalidateHeld leaves a task that must not come back when its lease lapses.
-func (a *agent) invalidateHeld(_ context.Context, held *lease) {
-	a.invalidate(held.Task)
-	a.tryLost(held, a.answered, holderOps)
-}
-
-// invalidateOthers tries that call on a task that is completed, and on one that is open.
-func (a *agent) invalidateOthers(_ context.Context, held *lease) {
-	a.complete(held, a.answered)
-	a.invalidate(held.Task)
-	if task, published := a.publish(fabric.CreateOptions{}, a.answered); published {
-		a.invalidate(task)
-		if again, granted := a.claimFor(task, a.answered, false); granted {
-			a.complete(&again, a.answered)
-		}
-	}
-}
-
-func (a *agent) invalidate(task fabric.Task) {
-	if a.offers[fabric.OpInvalidate] {
-		a.ask(fabric.OpInvalidate, task, a.answered)
-	}
-}
-
 // actLast spends a lease on an edge if it is among the first that outlast the load, and reports whether it did.
 func (a *agent) actLast(ctx context.Context, held *lease) bool {
-	if held.earliest < a.config.Load.Duration() {
-		return false
-	}
-	turn := int(a.outlasting.Add(1)) - 1
-	if turn >= len(a.lastActs) {
-		return false
-	}
-	a.lastActs[turn](a, ctx, held)
-	return true
+	return held.earliest >= a.config.Load.Duration() && a.lastActs.perform(ctx, a, held)
 }
 
 // planLastActs leaves half of the agents to their work, unless they are very few. A rival's last poll may spoil the first act, so it comes twice.
-func (c *Cohort) planLastActs() []act {
+func planLastActs(m *Mix, pollers int) []act {
 	const least = 3
-	m := &c.config.Load.Mix
-	var byID, invalidating float64
-	if c.config.Offers(fabric.OpClaim) && len(c.config.Profile.Items) == 0 {
-		byID = m.Reclaim + m.Audit
-	}
-	if c.config.Offers(fabric.OpInvalidate) {
-		invalidating = m.Audit
-	}
 	acts := inMix(
 		weighted{m.Zombie, (*agent).returnLapsed}, weighted{m.Zombie, afterRenewing((*agent).returnAtOnce)}, weighted{m.Zombie, (*agent).returnAtOnce},
 		weighted{m.Abandon, afterRenewing((*agent).goSilent)}, weighted{m.FinishLate, justInTime(fabric.OpHeartbeat)},
-		weighted{m.FinishLate * m.Release, justInTime(fabric.OpRelease)}, weighted{m.FinishLate * float64(m.Fail), justInTime(fabric.OpFail)},
-		weighted{invalidating, (*agent).invalidateHeld}, weighted{invalidating, (*agent).invalidateOthers},
-		weighted{byID * m.Zombie, claimedByID((*agent).returnAtOnce)}, weighted{byID * m.FinishLate, claimedByID(justInTime(fabric.OpComplete))})
-	return acts[:min(len(acts), max(len(c.pollers)/2, least))]
+		weighted{m.FinishLate * m.Release, justInTime(fabric.OpRelease)}, weighted{m.FinishLate * float64(m.Fail), justInTime(fabric.OpFail)})
+	return acts[:min(len(acts), max(pollers/2, least))]
 }

@@ -218,7 +218,7 @@ func (a *agent) pollOptions() (options fabric.ClaimOptions) {
 	return options
 }
 
-// workOff deals at once with the tasks of a batch beyond its first, as a consumer
+// workOff deals at once with all but one of the tasks of a batch, as a consumer
 // that takes them in turn would.
 func (a *agent) workOff(rest []lease) {
 	m := &a.config.Load.Mix

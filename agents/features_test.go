@@ -139,6 +139,25 @@ func TestEveryTaskOfABatchIsWorkedOn(t *testing.T) {
 	}
 }
 
+func TestAnyTaskOfABatchMayBeKept(t *testing.T) {
+	b := onQueue(t, allFeatures, testLoad(Mix{Finish: 1, Batch: 1}, Phase{Duration: 30 * time.Second, Agents: 4, Rate: 20}))
+	renewed := map[fabric.Key]bool{}
+	for _, call := range b.matching(fabric.OpHeartbeat, fabric.OK) {
+		renewed[call.Task.Key] = true
+	}
+	keptAt := map[int]bool{}
+	for _, call := range b.matching(fabric.OpClaimNext, fabric.OK) {
+		if len(call.Rest) > 0 {
+			keptAt[slices.IndexFunc(append([]fabric.Answer{call.Answer}, call.Rest...), func(grant fabric.Answer) bool { return renewed[grant.Task.Key] })] = true
+		}
+	}
+	for place := range fabric.MaxBatch {
+		if !keptAt[place] {
+			t.Errorf("no task was worked on from place %d of a batch", place)
+		}
+	}
+}
+
 func TestAWaitIsShortAndMakesNoCallLate(t *testing.T) {
 	for poll, want := range map[time.Duration]time.Duration{time.Second / 4: time.Second / 4, 3 * time.Second: time.Second} {
 		load := testLoad(Mix{Finish: 1, Wait: 1}, steady)

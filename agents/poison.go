@@ -33,16 +33,8 @@ func (a *agent) holdPoisoned(ctx context.Context, held *lease) {
 		a.abandon(held)
 	default:
 		a.quit(ctx, a.failingOp(), held, a.config.Load.Work/poisonHaste)
-		a.auditFailed(held.Task)
-	}
-}
-
-// auditFailed claims by id a task that has just failed, and so may be dead. Other audits seldom draw a dead task.
-func (a *agent) auditFailed(task fabric.Task) {
-	failed := a.call.Op == a.failingOp() && a.call.Err == nil
-	if failed && a.config.Load.Mix.Audit > 0 && a.offers[fabric.OpClaim] && a.random.IntN(2) == 0 {
-		if again, granted := a.claimFor(task, a.answered, false); granted {
-			a.giveBack(a.failingOp(), &again, a.answered)
-		}
+		// It may now be dead, and no other sample would lead an audit or a reclaim to it.
+		backoff := min(a.config.Profile.Guarantees.LongestBackoff(), a.config.Profile.Lease)
+		a.samples.note(sampleOverdue, held.Task, a.answered+backoff+a.apart())
 	}
 }

@@ -48,7 +48,7 @@ func (a *agent) takeTurn(ctx context.Context, due time.Duration, flood bool, tur
 		polled = true
 	}
 	if granted {
-		if polled {
+		if polled || a.isPoisoned(held.Task) {
 			a.behave(ctx, held)
 		} else {
 			a.finish(ctx, held)
@@ -85,6 +85,9 @@ func (a *agent) behave(ctx context.Context, held *lease) {
 	}
 	if a.isPoisoned(held.Task) {
 		a.holdPoisoned(ctx, held)
+		return
+	}
+	if a.firstActs.perform(ctx, a, held) {
 		return
 	}
 	switch pick(a.random, m.Finish, m.FinishLate, m.Release, m.Abandon, m.Disconnect, m.Zombie, float64(m.Fail)) {

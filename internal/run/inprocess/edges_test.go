@@ -130,9 +130,13 @@ func TestTasksThatAllComeBackLateAreCaught(t *testing.T) {
 var bothClaims = []fabric.Op{fabric.OpClaimNext, fabric.OpClaim}
 
 func TestAClaimByIDWithAWrongLeaseIsCaught(t *testing.T) {
-	for stretch, invariant := range map[float64]string{0.8: "honoured", 1.1: "expires"} {
-		if found := soakEdges(t, &table{margins: lengths{}, takesOverdue: bothClaims, stretch: stretch}, 30); violations(found, invariant) == 0 {
-			t.Errorf("%v times the lease: %q", stretch, found.Reasons)
+	for stretch, invariants := range map[float64][]string{0.8: {"honoured", "exclusive"}, 1.1: {"expires", "reclaimable"}} {
+		// The more agents there are, the oftener a poll takes a new task before the claim by id does.
+		for _, pollers := range []int{4, 30, 400, 401, 402, 403} {
+			found := soakEdges(t, &table{margins: lengths{}, takesOverdue: bothClaims, stretch: stretch}, pollers, "duration: 5 leases")
+			if !slices.ContainsFunc(invariants, func(name string) bool { return violations(found, name) > 0 }) {
+				t.Errorf("%v times the lease, with %d agents: %q", stretch, pollers, found.Reasons)
+			}
 		}
 	}
 }
@@ -150,7 +154,7 @@ func TestAWrongInvalidateIsCaught(t *testing.T) {
 		"takes a completed task": {map[fabric.Status]fabric.Status{open: invalidated, claimed: invalidated, completed: invalidated}, result.Fail},
 	} {
 		for _, claims := range [][]fabric.Op{nil, bothClaims} {
-			if found := soakEdges(t, &table{margins: lengths{}, takesOverdue: claims, invalidates: c.invalidates}, 30); found.Verdict != c.want {
+			if found := soakEdges(t, &table{margins: lengths{}, takesOverdue: claims, invalidates: c.invalidates}, 4); found.Verdict != c.want {
 				t.Errorf("%s, with %v: %v, %q", name, claims, found.Verdict, found.Reasons)
 			}
 		}

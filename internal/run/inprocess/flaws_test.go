@@ -80,10 +80,12 @@ var broken = map[string][]string{
 	"early-delay":       {"punctual"},
 	"ignored-backoff":   {"punctual"},
 	"attempt-too-many":  {"bounded", "unique", "ordered"},
-	"attempt-too-few":   {"bounded", "unique", "ordered"},
-	"oversized-batch":   {"bounded"},
+	// A task that died too soon is refused to a claim by id while it must be free.
+	"attempt-too-few": {"bounded", "unique", "ordered", "reclaimable"},
+	"oversized-batch": {"bounded"},
 	// In virtual time the holder's next call starts as the claim ends, so the second copy may count as a grant after that call.
-	"batch-duplicate":   {"exclusive", "monotonic", "punctual", "bounded", "final"},
+	// The holder is then refused under that grant.
+	"batch-duplicate":   {"exclusive", "honoured", "monotonic", "punctual", "bounded", "final"},
 	"group-skip":        {"ordered"},
 	"racy-unique":       {"unique"},
 	"stuck-unique":      {"unique"},

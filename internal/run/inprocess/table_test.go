@@ -40,7 +40,7 @@ type table struct {
 	// countsFails has only a fail spend an attempt, and forgives are the calls that give them all back. A claim does so after a lapse.
 	countsFails bool
 	forgives    []fabric.Op
-	// revives has a claim by id take a dead task.
+	// revives has a claim by id take a task that has been dead for a moment.
 	revives bool
 	// holdValues, if set, are the statuses in which a task keeps its unique value from others.
 	holdValues []fabric.Status
@@ -206,7 +206,7 @@ func (t *table) grant(op fabric.Op, rows []*tableRow, lease time.Duration, other
 		if wait := t.withholds[r.changed]; wait > 0 && time.Since(r.until) < wait {
 			continue
 		}
-		revived := t.revives && op == fabric.OpClaim && r.status == fabric.StatusDead
+		revived := t.revives && op == fabric.OpClaim && r.status == fabric.StatusDead && time.Since(r.until) > 20*ms
 		if r.status == fabric.StatusOpen && !r.scheduled || revived || slices.Contains(t.takesOverdue, op) && (isLapsed(t, r) || isDue(t, r)) {
 			if isClaimed(t, r) {
 				t.forgive(fabric.OpClaim, r)
