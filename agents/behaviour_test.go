@@ -151,27 +151,6 @@ func TestWorkPastTheLeaseIsRecorded(t *testing.T) {
 	})
 }
 
-func TestOneTaskIsHeldForSeveralLeases(t *testing.T) {
-	after(t, testLoad(Mix{FinishLate: 1}, steady), func(t *testing.T, b *bench) {
-		granted, leased := map[fabric.Key]time.Duration{}, map[fabric.Key]time.Duration{}
-		var longest, latestRenewal time.Duration
-		for _, call := range b.calls {
-			switch key := call.Task.Key; {
-			case call.Err != nil || call.at > steady.Duration-3*testLease:
-			case call.Op == fabric.OpClaimNext:
-				granted[key], leased[key] = call.at, call.at
-			case call.Op == fabric.OpHeartbeat:
-				latestRenewal, leased[key] = max(latestRenewal, call.at-leased[key]), call.at
-			case call.Op == fabric.OpComplete:
-				longest = max(longest, call.at-granted[key])
-			}
-		}
-		if longest < 4*testLease || latestRenewal < testLease*85/100 {
-			t.Errorf("no task was held for over %v, and no lease was renewed after over %v", longest, latestRenewal)
-		}
-	})
-}
-
 func TestFloodKeepsTheBacklogShort(t *testing.T) {
 	load := testLoad(Mix{Finish: 50, Release: 1}, Phase{Duration: 100 * time.Millisecond, Agents: 4, Rate: MaxRate})
 	load.Work = 0

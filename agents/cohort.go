@@ -72,6 +72,8 @@ type Cohort struct {
 	followers chan order
 	// firstActs are what the first leases are spent on, and lastActs the first that outlast the load.
 	firstActs, lastActs programme
+	// actingFirst counts the agents that are at one of the first acts.
+	actingFirst atomic.Int64
 	// settling says that the load is over.
 	settling bool
 	running  sync.WaitGroup

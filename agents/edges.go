@@ -37,11 +37,10 @@ type programme struct {
 	begun atomic.Int64
 }
 
+func (p *programme) over() bool { return int(p.begun.Load()) >= len(p.acts) }
+
 // perform reports whether there was an act left.
 func (p *programme) perform(ctx context.Context, a *agent, held *lease) bool {
-	if int(p.begun.Load()) >= len(p.acts) {
-		return false
-	}
 	turn := int(p.begun.Add(1)) - 1
 	if turn < len(p.acts) {
 		p.acts[turn](a, ctx, held)

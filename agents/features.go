@@ -172,14 +172,14 @@ func (c *Cohort) inSteps(length time.Duration) time.Duration {
 	return (length + step - 1) / step * step
 }
 
-// uniqueOnPoison is how many times likelier than others a poisoned task is to be given a shared value.
-const uniqueOnPoison = 4
+// uniqueOnPoison is the share of poisoned tasks that are given a shared value. It is small, since those that are refused are lost.
+const uniqueOnPoison = 0.25
 
 // fill carries out an order, and returns the task if it is claimable.
 func (a *agent) fill(next order, due time.Duration) (fabric.Task, bool) {
 	key := a.newKey()
 	// Too few tasks would otherwise die with a unique value, which must then be free again.
-	if next == (order{}) && a.isPoisoned(fabric.Task{Key: key}) && chance(a.random, uniqueOnPoison*a.config.Load.Mix.Unique) {
+	if next == (order{}) && a.config.Load.Mix.Unique > 0 && a.isPoisoned(fabric.Task{Key: key}) && chance(a.random, uniqueOnPoison) {
 		next.Unique = a.sharedValue(a.random)
 	}
 	task, published := a.publishAs(key, next.CreateOptions, due)

@@ -19,8 +19,7 @@ func (s *settler) shouldHandOver(ctx context.Context, left Leftovers) bool {
 		// No successor could be told from the past holder, or there may be none.
 		return false
 	}
-	quick := s.config.Offers(fabric.OpRelease) && len(profile.Items) == 0 && len(left.Tasks) == 0
-	return quick && s.config.Clock.Now()+s.offerWait() < s.plan.Deadline || s.plan.extent("fenced") != Enough
+	return s.config.Offers(fabric.OpRelease) && s.isQuiet(ctx, left) || s.plan.extent("fenced") != Enough
 }
 
 // handOver has a past holder try each of its calls while its successor holds the task. It reports whether it surely left no task behind.

@@ -8,12 +8,21 @@ import (
 	"github.com/leasesoak/leasesoak/fabric"
 )
 
-// planFirstActs has none for a cohort that is too small to spare an agent.
-func (c *Cohort) planFirstActs() []act {
-	const fewestPollers = 4
-	if len(c.pollers) < fewestPollers {
-		return nil
+// agentsPerFirstAct leaves most of the agents at work while the first acts go on.
+const agentsPerFirstAct = 4
+
+// actFirst spends a lease on the next of the first acts if an agent can be spared, and reports whether it did.
+func (a *agent) actFirst(ctx context.Context, held *lease) bool {
+	if a.firstActs.over() {
+		return false
 	}
+	defer a.actingFirst.Add(-1)
+	phase, _ := a.config.Load.At(a.answered)
+	return int(a.actingFirst.Add(1))*agentsPerFirstAct*a.config.Cohorts <= phase.Agents && a.firstActs.perform(ctx, a, held)
+}
+
+// planFirstActs puts the shortest first, since they may have to take turns.
+func (c *Cohort) planFirstActs() []act {
 	m := &c.config.Load.Mix
 	with := func(op fabric.Op, weight float64) float64 {
 		if !c.config.Offers(op) {
@@ -27,9 +36,14 @@ func (c *Cohort) planFirstActs() []act {
 		return inMix(weighted{renewing, justInTime(fabric.OpHeartbeat)})
 	}
 	invalidating, byID := with(fabric.OpInvalidate, m.Audit), with(fabric.OpClaim, m.Reclaim+m.Audit)
+	if c.config.Position > 0 {
+		// More of them, all at the start, could make one bad moment look like a call that mostly fails.
+		invalidating = 0
+	}
 	return inMix(
-		weighted{renewing, (*agent).holdLong}, weighted{invalidating, (*agent).invalidateHeld}, weighted{invalidating, (*agent).invalidateOthers},
-		weighted{byID * m.FinishLate, claimedByID(justInTime(fabric.OpComplete))}, weighted{byID * m.Zombie, claimedByID((*agent).returnAtOnce)})
+		weighted{invalidating, (*agent).invalidateHeld},
+		weighted{byID * m.FinishLate, claimedByID(justInTime(fabric.OpComplete))}, weighted{byID * m.Zombie, claimedByID((*agent).returnAtOnce)},
+		weighted{renewing, (*agent).holdLong})
 }
 
 // holdLong keeps a task for several leases, as a long job would. Each renewal comes just in time.
@@ -38,6 +52,9 @@ func (a *agent) holdLong(ctx context.Context, held *lease) {
 	for renewed := 0; renewed < renewals && onTime && a.offers[fabric.OpHeartbeat]; renewed++ {
 		if a.present(fabric.OpHeartbeat, held, due) == fabric.Refused {
 			return
+		}
+		if a.config.Load.Mix.Audit > 0 {
+			a.askIfOffered(fabric.OpGet, held.Task)
 		}
 		due, onTime = a.pause(ctx, max(a.nearEnd(held), a.answered))
 	}
@@ -62,26 +79,16 @@ func claimedByID(next act) act {
 	}
 }
 
-// invalidateHeld leaves a task that must not come back when its lease lapses.
+// invalidateHeld leaves a task that must not come back when its lease lapses. A finished
+// one is left to the races, since many a target harmlessly says ok to that.
 func (a *agent) invalidateHeld(_ context.Context, held *lease) {
-	a.invalidate(held.Task)
+	a.askIfOffered(fabric.OpInvalidate, held.Task)
 	a.tryLost(held, a.answered, holderOps)
+	a.askIfOffered(fabric.OpGet, held.Task)
 }
 
-// invalidateOthers tries that call on a task that is completed, and on one that is open.
-func (a *agent) invalidateOthers(_ context.Context, held *lease) {
-	a.complete(held, a.answered)
-	a.invalidate(held.Task)
-	if task, published := a.publish(fabric.CreateOptions{}, a.answered); published {
-		a.invalidate(task)
-		if again, granted := a.claimFor(task, a.answered, false); granted {
-			a.complete(&again, a.answered)
-		}
-	}
-}
-
-func (a *agent) invalidate(task fabric.Task) {
-	if a.offers[fabric.OpInvalidate] {
-		a.ask(fabric.OpInvalidate, task, a.answered)
+func (a *agent) askIfOffered(op fabric.Op, task fabric.Task) {
+	if a.offers[op] {
+		a.ask(op, task, a.answered)
 	}
 }

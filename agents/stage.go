@@ -14,7 +14,10 @@ import (
 // stage takes what the drain left, and returns what is left after it.
 func (s *settler) stage(ctx context.Context, left Leftovers) (_ Leftovers, err error) {
 	m := &s.config.Load.Mix
-	if m.Zombie > 0 && s.wants(ctx, "expires") {
+	if m.Audit > 0 && s.config.Offers(fabric.OpInvalidate) && s.isQuiet(ctx, left) && !s.invalidateOpen() {
+		left, err = s.drainAgain(ctx, left)
+	}
+	if err == nil && m.Zombie > 0 && s.wants(ctx, "expires") {
 		s.perform(ctx, []act{(*agent).returnAtOnce, afterRenewing((*agent).returnAtOnce)})
 		s.hangUp()
 		left, err = s.drainAgain(ctx, left)
@@ -39,6 +42,28 @@ func (s *settler) wants(ctx context.Context, invariant string) bool {
 	}
 	extent := s.plan.extent(invariant)
 	return extent == NotAtAll || extent == InPart && s.canOutwait(ctx, s.lapseWait())
+}
+
+// isQuiet reports whether the queue is empty, with time left for a case that waits for no lease.
+func (s *settler) isQuiet(ctx context.Context, left Leftovers) bool {
+	return !s.cut && !s.expired(ctx) && len(s.config.Profile.Items) == 0 && len(left.Tasks) == 0 && s.config.Clock.Now()+s.offerWait() < s.plan.Deadline
+}
+
+// invalidateOpen asks for a new task once that is invalidated. It reports whether it surely left no task behind.
+func (s *settler) invalidateOpen() (tidy bool) {
+	a := s.team[0]
+	task, published := a.publish(fabric.CreateOptions{}, s.config.Clock.Now())
+	if !published || !a.offers[fabric.OpInvalidate] || a.ask(fabric.OpInvalidate, task, a.answered) != fabric.OK {
+		return false
+	}
+	held, granted := a.claimAny(fabric.ClaimOptions{}, a.answered)
+	if !granted && a.offers[fabric.OpClaim] {
+		held, granted = a.claimFor(task, a.answered, false)
+	}
+	if granted {
+		a.finishOff(&held)
+	}
+	return !granted
 }
 
 // lapses is the weight of the behaviours that let a lease lapse.

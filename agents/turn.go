@@ -87,7 +87,7 @@ func (a *agent) behave(ctx context.Context, held *lease) {
 		a.holdPoisoned(ctx, held)
 		return
 	}
-	if a.firstActs.perform(ctx, a, held) {
+	if a.actFirst(ctx, held) {
 		return
 	}
 	switch pick(a.random, m.Finish, m.FinishLate, m.Release, m.Abandon, m.Disconnect, m.Zombie, float64(m.Fail)) {

@@ -151,7 +151,7 @@ func TestAWrongInvalidateIsCaught(t *testing.T) {
 		"refused to a held task": {map[fabric.Status]fabric.Status{open: invalidated}, result.Pass},
 		"leaves a task open":     {map[fabric.Status]fabric.Status{open: open, claimed: invalidated}, result.Fail},
 		"leaves a task held":     {map[fabric.Status]fabric.Status{open: invalidated, claimed: claimed}, result.Fail},
-		"takes a completed task": {map[fabric.Status]fabric.Status{open: invalidated, claimed: invalidated, completed: invalidated}, result.Fail},
+		"always says ok":         {map[fabric.Status]fabric.Status{open: invalidated, claimed: invalidated, completed: completed, invalidated: invalidated}, result.Pass},
 	} {
 		for _, claims := range [][]fabric.Op{nil, bothClaims} {
 			if found := soakEdges(t, &table{margins: lengths{}, takesOverdue: claims, invalidates: c.invalidates}, 4); found.Verdict != c.want {

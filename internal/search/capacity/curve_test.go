@@ -67,3 +67,12 @@ func TestTheSafeLeaseFollowsTheSlowestHeartbeat(t *testing.T) {
 		t.Errorf("from a handful of heartbeats: %+v", safe)
 	}
 }
+
+func TestAStepsLatencyLeavesOutACallThatWasHardlyMade(t *testing.T) {
+	found := &result.Result{Latency: map[string]result.CallLatency{
+		"complete": {Summary: result.Summary{Count: 500, P99: 4}}, "invalidate": {Summary: result.Summary{Count: 1, P99: 90}},
+	}}
+	if worst := worstP99(found); worst != 4 {
+		t.Errorf("the worst p99 is %v ms", worst)
+	}
+}

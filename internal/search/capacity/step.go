@@ -120,9 +120,13 @@ func (s *step) ending() (points []result.Point, seconds float64) {
 	return s.points[from:], seconds
 }
 
+// worstP99 passes over a kind of call that was made only a few times, as the trial began.
 func worstP99(found *result.Result) (worst float64) {
+	const fewestCalls = 10
 	for _, calls := range found.Latency {
-		worst = max(worst, calls.P99)
+		if calls.Count >= fewestCalls {
+			worst = max(worst, calls.P99)
+		}
 	}
 	return worst
 }
