@@ -82,7 +82,7 @@ func probeTarget(command *cobra.Command, s *scenario.Scenario, drivers *driverSe
 		Progress: func(subject string) { log.Info("probing " + subject) },
 	}
 	if started.Fleet != nil {
-		config.Restart = started.Fleet.Restart
+		config.Prepare, config.Restart = started.PrepareDriver, started.Fleet.Restart
 	}
 	found, err := probe.Run(ctx, config)
 	if ctx.Err() != nil {

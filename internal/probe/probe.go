@@ -33,6 +33,8 @@ const (
 type Config struct {
 	// NewDriver is called once, and again after a restart.
 	NewDriver func() (fabric.Driver, error)
+	// Prepare, if set, calls the driver's Prepare, with patience for a target that has just started.
+	Prepare func(context.Context, fabric.Driver, fabric.Run) (fabric.Profile, error)
 	// Lease, Timeout and Guarantees are the scenario's.
 	Lease, Timeout time.Duration
 	Guarantees     map[string]string
@@ -119,7 +121,12 @@ func (s *study) prepare(ctx context.Context, lease time.Duration) (_ *bench, err
 	}
 	preparing, cancel := context.WithDeadline(ctx, s.end)
 	defer cancel()
-	if b.profile, err = b.driver.Prepare(preparing, b.run); err != nil {
+	if s.config.Prepare != nil {
+		b.profile, err = s.config.Prepare(preparing, b.driver, b.run)
+	} else {
+		b.profile, err = b.driver.Prepare(preparing, b.run)
+	}
+	if err != nil {
 		return nil, errors.Join(err, b.driver.Close())
 	}
 	b.lease = cmp.Or(b.profile.Lease, lease)

@@ -32,6 +32,8 @@ type Target struct {
 	// Fleet is nil if the scenario starts no process.
 	Fleet  *faults.Fleet
 	driver fabric.Driver
+	// warm is when the started processes have had their time to warm up. It is zero if there are none.
+	warm time.Time
 	// temporary is the folder of a borrowed target.
 	temporary string
 }
@@ -54,6 +56,7 @@ func StartTarget(ctx context.Context, s *scenario.Scenario, dir string, drivers 
 	t := &Target{Scenario: live}
 	if len(live.Target.Start) > 0 {
 		t.Fleet, err = faults.StartFleet(ctx, dir, live.Target.Start, live.Faults...)
+		t.warm = time.Now().Add(warmUp)
 	}
 	if err == nil {
 		t.driver, err = live.Target.NewDriver(drivers, nil)
@@ -72,7 +75,7 @@ type Dialer = func(context.Context, fabric.Agent, string) (net.Conn, error)
 // directly if dial is nil. Closing it leaves the processes running.
 func (t *Target) WithNewDriver(drivers []scenario.Driver, dial Dialer) (*Target, error) {
 	driver, err := t.Scenario.Target.NewDriver(drivers, dial)
-	return &Target{Scenario: t.Scenario, driver: driver}, err
+	return &Target{Scenario: t.Scenario, driver: driver, warm: t.warm}, err
 }
 
 // Open gives an agent a client of what Prepare made.
@@ -181,7 +184,7 @@ func (t *Target) Prepare(ctx context.Context, id string) (judge.Terms, error) {
 	timeout := time.Duration(s.Timeout)
 	run, ctx, cancel := t.preparing(ctx, id)
 	defer cancel()
-	profile, err := driver.Prepare(ctx, run)
+	profile, err := t.PrepareDriver(ctx, driver, run)
 	if err != nil {
 		return judge.Terms{}, err
 	}
