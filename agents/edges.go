@@ -6,6 +6,7 @@ package agents
 import (
 	"context"
 	"sync/atomic"
+	"time"
 
 	"github.com/leasesoak/leasesoak/fabric"
 )
@@ -83,10 +84,15 @@ func afterRenewing(next act) act {
 	}
 }
 
+// awaitNearEnd is [agent.pause] until a lease is nearly over.
+func (a *agent) awaitNearEnd(ctx context.Context, held *lease) (due time.Duration, onTime bool) {
+	return a.pause(ctx, max(a.nearEnd(held), a.answered))
+}
+
 // justInTime makes a holder's call when the lease is nearly over.
 func justInTime(op fabric.Op) act {
 	return func(a *agent, ctx context.Context, held *lease) {
-		due, _ := a.pause(ctx, max(a.nearEnd(held), a.answered))
+		due, _ := a.awaitNearEnd(ctx, held)
 		if !a.offers[op] {
 			a.complete(held, due)
 		} else if a.present(op, held, due) == fabric.OK && op == fabric.OpHeartbeat {

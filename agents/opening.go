@@ -48,7 +48,7 @@ func (c *Cohort) planFirstActs() []act {
 
 // holdLong keeps a task for several leases, as a long job would. Each renewal comes just in time.
 func (a *agent) holdLong(ctx context.Context, held *lease) {
-	due, onTime := a.pause(ctx, max(a.nearEnd(held), a.answered))
+	due, onTime := a.awaitNearEnd(ctx, held)
 	for renewed := 0; renewed < renewals && onTime && a.offers[fabric.OpHeartbeat]; renewed++ {
 		if a.present(fabric.OpHeartbeat, held, due) == fabric.Refused {
 			return
@@ -56,7 +56,7 @@ func (a *agent) holdLong(ctx context.Context, held *lease) {
 		if a.config.Load.Mix.Audit > 0 {
 			a.askIfOffered(fabric.OpGet, held.Task)
 		}
-		due, onTime = a.pause(ctx, max(a.nearEnd(held), a.answered))
+		due, onTime = a.awaitNearEnd(ctx, held)
 	}
 	a.complete(held, due)
 }
@@ -67,12 +67,12 @@ func claimedByID(next act) act {
 		a.complete(held, a.answered)
 		const tries = 8
 		for range tries {
-			fresh, granted := a.obtain(a.answered)
-			if granted {
+			if fresh, granted := a.obtain(a.answered); granted {
 				next(a, ctx, &fresh)
+				return
 			}
 			// A refusal means that a poll got to the new task first.
-			if granted || fabric.OutcomeOf(a.call.Err) != fabric.Refused || ctx.Err() != nil {
+			if fabric.OutcomeOf(a.call.Err) != fabric.Refused || ctx.Err() != nil {
 				return
 			}
 		}

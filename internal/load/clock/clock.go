@@ -66,7 +66,7 @@ type Follower struct {
 // offset says that at the local time taken, the run clock was ahead by between low and high.
 type offset struct {
 	taken, low, high time.Duration
-	// shared says that the two are one clock, so that they do not drift.
+	// synced says that round trips gave it, and shared that the two are one clock, which does not drift.
 	synced, shared bool
 }
 
@@ -99,16 +99,16 @@ func (f *Follower) Sync(ask func() (time.Duration, Home, error)) error {
 	f.syncing.Lock()
 	defer f.syncing.Unlock()
 	if home.Process == thisProcess && f.apart == nil {
-		f.known.Store(&offset{received, home.Ahead, home.Ahead, true, true})
+		f.known.Store(&offset{low: home.Ahead, high: home.Ahead, shared: true})
 		return nil
 	}
 	old := f.known.Load()
 	// Estimates that exclude each other mean that a clock stood still, as in a
 	// suspended machine; only the newer one can then be believed.
-	if oldLow, oldHigh := old.at(received); old.synced && !old.shared && oldLow <= high && low <= oldHigh {
+	if oldLow, oldHigh := old.at(received); old.synced && oldLow <= high && low <= oldHigh {
 		low, high = max(low, oldLow), min(high, oldHigh)
 	}
-	f.known.Store(&offset{received, low, high, true, false})
+	f.known.Store(&offset{taken: received, low: low, high: high, synced: true})
 	return nil
 }
 
