@@ -11,6 +11,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"gonum.org/v1/gonum/stat"
+
 	"github.com/leasesoak/leasesoak/agents"
 	"github.com/leasesoak/leasesoak/configs"
 	"github.com/leasesoak/leasesoak/fabric"
@@ -82,19 +84,43 @@ func (sh shape) fullUse(t *testing.T, base *scenario.Scenario) float64 {
 	return load * float64(sh.Slots) * float64(length) / float64(roomy.Busy)
 }
 
-// truthByThresholds bisects roughly, and then interpolates between trials of ten minutes on
-// either side. The pass or failure of any one trial near the limit would be a percent off.
-func (sh shape) truthByThresholds(t *testing.T, base *scenario.Scenario) float64 {
-	p, seed := newPlan(base), uint64(1000)
-	used := func(load float64, length time.Duration) float64 {
+// thresholdUser returns a function that runs a load, with a new seed each time, and says how much of the thresholds it used.
+func (sh shape) thresholdUser(t *testing.T, p *plan) func(load float64, length time.Duration) float64 {
+	seed := uint64(1000)
+	return func(load float64, length time.Duration) float64 {
 		seed++
 		tried := p.step(p.round(load), int(seed), length)
 		tried.Thresholds = p.thresholds
 		found, _ := soak(t, testqueue.New(testqueue.Shape(sh), seed), tried)
-		return p.thresholdShare(&step{trial: series.Trial{Scenario: tried, Result: found}})
+		return p.thresholdUse(&step{trial: series.Trial{Scenario: tried, Result: found}}).share
 	}
-	to := sh.fullUse(t, base)
-	from := to / 2
+}
+
+// leastScatter is the standard deviation, as a share of the load, of one trial that takes a search's whole
+// time beside the truth, and is read with the true slope. It is the peer of a search, which knows neither.
+func (sh shape) leastScatter(t *testing.T, p *plan, truth float64) float64 {
+	const trials = 20
+	used := sh.thresholdUser(t, p)
+	var loads, shares []float64
+	for number := range trials {
+		load := p.round(truth * []float64{0.975, 1.025}[number%2])
+		loads, shares = append(loads, math.Log(load)), append(shares, math.Log(used(load, usualTime)))
+	}
+	start, slope := stat.LinearRegression(loads, shares, nil, false)
+	var squares float64
+	for i, load := range loads {
+		squares += math.Pow(shares[i]-start-slope*load, 2)
+	}
+	return math.Sqrt(squares/(trials-2)) / slope
+}
+
+// truthByThresholds bisects roughly, and then interpolates between trials of half an hour on
+// either side. The pass or failure of a trial of ten minutes near the limit would be a percent off.
+func (sh shape) truthByThresholds(t *testing.T, base *scenario.Scenario) float64 {
+	p := newPlan(base)
+	used := sh.thresholdUser(t, p)
+	most := sh.fullUse(t, base)
+	from, to := most/2, most
 	for to > 1.025*from {
 		if load := math.Sqrt(from * to); used(load, time.Minute) < 1 {
 			from = load
@@ -102,9 +128,13 @@ func (sh shape) truthByThresholds(t *testing.T, base *scenario.Scenario) float64
 			to = load
 		}
 	}
-	from, to = p.round(from/1.015), p.round(to*1.015)
-	under, over := math.Log(used(from, 10*time.Minute)), math.Log(used(to, 10*time.Minute))
-	return from * math.Pow(to/from, under/(under-over))
+	truth := math.Sqrt(from * to)
+	for _, length := range []time.Duration{5 * time.Minute, 30 * time.Minute} {
+		from, to = p.round(truth/1.02), p.round(truth*1.02)
+		under, over := math.Log(used(from, length)), math.Log(used(to, length))
+		truth = from * math.Pow(to/from, under/(under-over))
+	}
+	return min(truth, most)
 }
 
 // betweenTrials is about what a real run takes to end one trial and start the next.
@@ -301,21 +331,28 @@ func TestADrawnTargetIsAnsweredJustUnderTheTruthOrCalledUnsure(t *testing.T) {
 func TestASearchUnderAThresholdIsSeldomFarFromTheTruth(t *testing.T) {
 	testenv.OnlyInFull(t, "it takes minutes")
 	var shares []float64
-	for _, number := range []uint64{2, 5, 8, 11} {
+	for number := uint64(2); number < 24; number += 3 {
 		c := drawTarget(number)
 		base := parse(t, []byte(c.scenario))
 		truth := c.truth(t, base)
-		for seed := range uint64(10) {
+		least := c.leastScatter(t, newPlan(base), truth)
+		var answers, estimates, seconds []float64
+		for seed := range uint64(20) {
 			base.Seed = 100*seed + 1
 			found := c.search(t, base, nil)
-			shares = append(shares, found.answer()/truth)
-			t.Logf("target %d: %.3f in %.0f s", number, found.answer()/truth, found.took.Seconds())
+			answers, seconds = append(answers, found.answer()/truth), append(seconds, found.took.Seconds())
+			estimates = append(estimates, found.plan.replay(found.rounds).lowest/truth)
 		}
+		slices.Sort(answers)
+		mean, scatter := stat.MeanStdDev(estimates, nil)
+		t.Logf("%v: the estimate is %.3f and scatters by %.1f%%, and a whole trial by %.1f%%; the answers are %.3f, in %.0f s",
+			base.Thresholds, mean, 100*scatter, 100*least, answers, seconds)
+		shares = append(shares, answers...)
 	}
-	if slices.Sort(shares); shares[len(shares)*9/10-1] > 1 || slices.Max(shares) > 1+defaultPrecision {
+	if slices.Sort(shares); shares[len(shares)*97/100-1] > 1 || slices.Max(shares) > 1+defaultPrecision/2 {
 		t.Errorf("too high: %.3f", shares)
 	}
-	if shares[len(shares)*2/5] < 1-defaultPrecision || shares[len(shares)/10] < 1-2*defaultPrecision {
+	if shares[len(shares)/4] < 1-defaultPrecision || shares[len(shares)/20] < 1-2*defaultPrecision {
 		t.Errorf("too low: %.3f", shares)
 	}
 }

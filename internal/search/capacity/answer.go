@@ -17,7 +17,9 @@ func (l *loadSearch) aimAt(margin float64) float64 {
 		return l.most
 	case l.limit.load > 0:
 		load = min(l.round(l.limit.load*(1-margin)), l.roundDown(l.limit.load))
-		if l.high != nil && l.high.load <= load*(1+l.precision/4) {
+		if l.high != nil && l.failedOnlyByChance(l.high.load) {
+			load = min(load, l.roundDown(l.high.load*(1-l.precision/10)))
+		} else if l.high != nil && l.high.load <= load*(1+l.precision/4) {
 			load = min(l.round(l.high.load*(1-l.precision/2)), l.below(l.high.load))
 		}
 	case l.low == nil:
@@ -37,8 +39,8 @@ func (l *loadSearch) aimAt(margin float64) float64 {
 // margin is the share by which the answer is to lie under the estimate.
 func (l *loadSearch) margin() float64 {
 	if l.limit.isCrossing() {
-		// It starts out vague, and a trial far under it would tell little more.
-		return max(l.leastMargin(), l.limit.spread)
+		// A few readings say little of their own error, so more of its margin is fixed.
+		return max(l.leastMargin()+l.precision/10, 1.5*l.limit.spread)
 	}
 	return max(l.leastMargin(), sureErrors*l.limit.spread)
 }
@@ -55,10 +57,15 @@ func (l *loadSearch) answer() *level {
 	if !safe || l.isOnAim(confirmed) || l.hasTimeFor(l.fully(aim)) {
 		return confirmed
 	}
-	if i := slices.IndexFunc(l.keptRules, func(s step) bool { return s.Load > aim }); i >= 0 {
-		return &level{load: aim, held: l.keptRules[i : i+1]}
+	return cmp.Or(l.voucher(aim), confirmed)
+}
+
+// voucher returns a load with the lightest full trial at or above it that kept the rules, or nil.
+func (l *loadSearch) voucher(load float64) *level {
+	if i := slices.IndexFunc(l.keptRules, func(s step) bool { return s.Load >= load }); i >= 0 {
+		return &level{load: load, held: l.keptRules[i : i+1]}
 	}
-	return confirmed
+	return nil
 }
 
 // confirmed returns the load nearest the aim of those that have held in full, and under which none counts as too much.
@@ -87,6 +94,10 @@ func (l *loadSearch) isOnAim(answer *level) bool {
 		return false
 	}
 	aim, slack := l.aim(), l.precision/5
+	if l.limit.isCrossing() {
+		// Its error leaves less of the precision to spare.
+		slack /= 2
+	}
 	switch {
 	case answer.load == aim:
 		return true

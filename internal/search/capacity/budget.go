@@ -13,7 +13,7 @@ const (
 	usualTime                   = 3 * time.Minute
 	usualLeases, usualDurations = 90, 6
 	// openAndClose is set aside for starting the servers and writing the report.
-	openAndClose = 5 * time.Second
+	openAndClose = 3 * time.Second
 	// longestGap is the most that a search is taken to spend between two trials.
 	longestGap = 20 * time.Second
 	// mostTrials bounds the trials of a search, beside those that confirm its answer.
@@ -80,8 +80,8 @@ func (l *loadSearch) hasTimeFor(lengths ...time.Duration) bool {
 	return needed <= l.allowed() && len(l.steps)+len(lengths) <= mostTrials+4*l.confirm
 }
 
-// longestInTime is the most of a full trial, in whole seconds, that there is time left to measure.
-func (l *loadSearch) longestInTime() time.Duration {
+// longestInTime is the most of a length, in whole seconds, that there is time left to measure.
+func (l *loadSearch) longestInTime(length time.Duration) time.Duration {
 	spent, _ := l.spent()
-	return min(l.inFull(), (l.allowed() - spent - l.cost(0)).Truncate(time.Second))
+	return min(length, (l.allowed() - spent - l.cost(0)).Truncate(time.Second))
 }

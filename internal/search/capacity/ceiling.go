@@ -81,10 +81,13 @@ func withoutOutdoneRamps(stretches []stretch, mostPrompt float64) []stretch {
 		if !isRamp(latest) {
 			continue
 		}
-		mean, deviation := stat.MeanStdDev(latest.counts, nil)
+		mean, variance := stat.MeanVariance(latest.counts, nil)
 		// A lead of over 1 is more than chance explains.
 		lead := func(s stretch) float64 {
-			byChance := deviation * math.Sqrt(1/float64(len(s.counts))+1/float64(len(latest.counts)))
+			// The few seconds of one ramp may agree by luck, so both say how much a second varies.
+			own, other := float64(len(latest.counts)), float64(len(s.counts))
+			pooled := ((own-1)*variance + (other-1)*stat.Variance(s.counts, nil)) / (own + other - 2)
+			byChance := math.Sqrt(pooled * (1/own + 1/other))
 			return (stat.Mean(s.counts, nil) - mean) / (3*byChance + countError*mean)
 		}
 		if mostPrompt > mean*(1+countError) && slices.ContainsFunc(stretches, func(s stretch) bool { return lead(s) > 1 }) {

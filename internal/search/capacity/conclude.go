@@ -148,7 +148,7 @@ func (l *loadSearch) decide(found *result.Result, stopped bool) {
 	}
 	found.Reasons = append(found.Reasons, l.findings(c)...)
 	if shown := l.shown(); held > 0 && shown.Load != held {
-		found.Reasons = append(found.Reasons, fmt.Sprintf("there was no time to run %s in full: the figures are scaled down from %s, which kept the thresholds but lies too near the limit",
+		found.Reasons = append(found.Reasons, fmt.Sprintf("there was no time to run %s in full: the figures are scaled down from %s, which kept the thresholds but may be too much",
 			l.words(held), humanize.Commaf(shown.Load)))
 	}
 	if untested := found.Untested(); len(untested) > 0 {
@@ -159,7 +159,9 @@ func (l *loadSearch) decide(found *result.Result, stopped bool) {
 // refutesGoal reports whether the trials show that the goal is too much.
 func (l *loadSearch) refutesGoal() bool {
 	goal := l.within(l.goal)
-	return goal >= l.high.load && l.failuresAgree(max(goal, l.upperEnd(l.high.load)))
+	// Where trials fail by chance, one that held in full speaks for the goal.
+	disputed := l.limit.isCrossing() && l.voucher(goal) != nil
+	return goal >= l.high.load && !disputed && l.failuresAgree(max(goal, l.upperEnd(l.high.load)))
 }
 
 // unsure says how much wider than was asked the bracket is, and why, or is empty.
@@ -183,7 +185,7 @@ func (l *loadSearch) unsure() string {
 	case l.lowest > 0 && l.lowest == l.calls.estimate().load && l.calls.mostPrompt > l.calls.ceiling*(1+l.precision):
 		why = fmt.Sprintf("the target answered %s calls a second at best, but %s once they queued, so a heavier load may hold only until it stalls",
 			figure(l.calls.mostPrompt), figure(l.calls.ceiling))
-	case l.margin() > l.leastMargin():
+	case sureErrors*l.limit.spread > l.leastMargin():
 		why = l.limit.basis + " varied too much"
 	default:
 		why = "there was no time for more trials"

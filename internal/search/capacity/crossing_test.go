@@ -9,11 +9,11 @@ import (
 	"github.com/leasesoak/leasesoak/internal/run/series"
 )
 
-// using returns a step of 30 s whose p99 came to a share of 50 ms.
+// using returns a step of 30 s whose percentile came to a share of 50 ms.
 func (p *plan) using(load, share float64) step {
-	threshold, outcome := result.Threshold{Observed: time.Duration(share * float64(50*ms)).String()}, result.StepHeld
+	threshold, outcome := result.Threshold{Observed: time.Duration(share * float64(50*ms)).String(), Samples: 60_000, Verdict: result.Pass}, result.StepHeld
 	if share >= 1 {
-		outcome = result.StepThreshold
+		threshold.Verdict, outcome = result.Fail, result.StepThreshold
 	}
 	found := &result.Result{Run: &result.RunInfo{Lease: 2}, Thresholds: []result.Threshold{threshold}, Timeline: []result.Point{{At: 29, Seconds: 1}}}
 	return step{Step: result.Step{Load: load, Outcome: outcome}, trial: series.Trial{Scenario: p.step(load, 0, 30*time.Second), Result: found}}
@@ -49,7 +49,9 @@ func TestACrossingIsAsVagueAsItsStepsDisagree(t *testing.T) {
 	if steady, unsteady := spread(0), spread(0.3); steady == 0 || unsteady < 2*steady {
 		t.Errorf("the spreads are %v and %v", steady, unsteady)
 	}
-	for _, steps := range [][]step{{p.using(900, 0.6), p.using(1000, 0.9)}, {p.using(1000, 0.9), p.using(1000, 1.1)}, {p.using(900, 0.1), p.using(1000, 2)}, {p.using(950, 1.3), p.using(1030, 0.4)}} {
+	brief := p.using(1000, 0.8)
+	brief.trial.Scenario = p.step(1000, 0, shortestStep)
+	for _, steps := range [][]step{{p.using(900, 0.4), p.using(1000, 0.6)}, {p.using(50, 0.72), p.using(100, 0.74)}, {brief, p.using(1000, 1.1)}, {p.using(1000, 0.9), p.using(1000, 1.1)}, {p.using(900, 0.1), p.using(1000, 2)}, {p.using(950, 1.3), p.using(1030, 0.4)}} {
 		if found := p.estimateByCrossing(steps); found.load != 0 {
 			t.Errorf("from %v and %v: %v", steps[0].Step, steps[1].Step, found.load)
 		}
@@ -74,5 +76,36 @@ func TestAVagueCrossingComesFirstOnlyWhereAThresholdBinds(t *testing.T) {
 		if l.choose([]estimate{ceiling, crossing}, steps); l.limit.load != c.want || l.heaviestHeld() > ceiling.load {
 			t.Errorf("%+v: the limit is %v, and %v held", c, l.limit.load, l.heaviestHeld())
 		}
+	}
+}
+
+func TestACrossingIsForetoldBeforeAStepHasFailed(t *testing.T) {
+	p := newPlan(parse(t, []byte(tightly)))
+	if found := p.estimateByCrossing([]step{p.using(860, 0.6), p.using(925, 0.72), p.using(1000, 0.9)}); found.load < 1000 || found.load > 1050 {
+		t.Errorf("it is %.0f", found.load)
+	}
+}
+
+// An error rate is next to nothing until just under its crossing.
+func TestAStepFarUnderTheThresholdBoundsTheCrossing(t *testing.T) {
+	p := newPlan(parse(t, []byte(tightly)))
+	if found := p.estimateByCrossing([]step{p.using(1020, 1.6), p.using(1060, 2.8), p.using(970, 0.1)}); found.load < 985 || found.load > 1010 {
+		t.Errorf("it is %.0f", found.load)
+	}
+}
+
+func TestARarerTailPutsTheCrossingLowerAndFewerCallsLeaveItVaguer(t *testing.T) {
+	estimated := func(percentile string, samples uint64) estimate {
+		p := newPlan(parse(t, []byte(starter+"thresholds: ["+percentile+" < 50ms]\n")))
+		var steps []step
+		for _, load := range []float64{940, 970, 1000, 1030, 1060} {
+			s := p.using(load, math.Pow(load/1000, 5))
+			s.trial.Result.Thresholds[0].Samples, steps = samples, append(steps, s)
+		}
+		return p.estimateByCrossing(steps)
+	}
+	common, rare, thin := estimated("p90", 60_000), estimated("p99.9", 60_000), estimated("p90", 3000)
+	if !near(common.load, 1000, 0.005) || rare.load > 985 || thin.spread < 2*common.spread {
+		t.Errorf("p90 gives %+v, p99.9 %+v, and a twentieth of the calls %+v", common, rare, thin)
 	}
 }

@@ -11,6 +11,8 @@ import (
 type estimate struct {
 	// spread is the standard error, as a share of the load.
 	load, spread float64
+	// leeway is the share by which a brief trial may be heavier than a crossing, and hold as a rule.
+	leeway float64
 	// basis names the measure.
 	basis string
 	// saturation is set for a ceiling. It says what queued in a step, or is empty if nothing did.
@@ -20,7 +22,7 @@ type estimate struct {
 func (e estimate) isCrossing() bool { return e.load > 0 && e.saturation == nil }
 
 const (
-	// sureErrors is how many standard errors an answer keeps below an estimate, at the least.
+	// sureErrors is how many standard errors an answer keeps below a ceiling, at the least.
 	sureErrors = 2
 	// enoughErrors is how many must fit into that margin for more trials to be of no use.
 	enoughErrors = 3.5
@@ -38,10 +40,31 @@ func (l *loadSearch) weigh(steps []step) {
 		// No arithmetic can put the limit far above every load that was tried.
 		return e.load == 0 || e.spread > vaguest || !slices.ContainsFunc(steps, func(s step) bool { return e.load < s.Load*guessError })
 	})
+	if !slices.ContainsFunc(steps, func(s step) bool { return s.Outcome == result.StepThreshold }) {
+		estimates = withoutDoubtfulCrossing(estimates)
+	}
 	steps = review(steps, estimate{saturation: l.calls.starvation})
 	l.sort(steps)
-	l.keptRules = l.heldInFull()
+	kept, low := l.heldInFull(), l.low
 	l.choose(estimates, steps)
+	l.keptRules = slices.DeleteFunc(kept, func(s step) bool { return (low == nil || s.Load > low.load) && !l.failedOnlyByChance(s.Load) })
+}
+
+// withoutDoubtfulCrossing drops a crossing that no failure bears out, unless it is surely under every ceiling.
+func withoutDoubtfulCrossing(estimates []estimate) []estimate {
+	return slices.DeleteFunc(slices.Clone(estimates), func(e estimate) bool {
+		return e.isCrossing() && slices.ContainsFunc(estimates, func(ceiling estimate) bool {
+			return !ceiling.isCrossing() && ceiling.load*(1-sureErrors*ceiling.spread) < e.load
+		})
+	})
+}
+
+// failedOnlyByChance reports whether the limit is a crossing that has weighed every failure up to a load as a near miss.
+func (l *loadSearch) failedOnlyByChance(upTo float64) bool {
+	return l.limit.isCrossing() && !slices.ContainsFunc(l.steps, func(s step) bool {
+		share := l.thresholdUse(&s).share
+		return s.overloaded() && s.Load <= upTo && (!isNear(&s, share) || share >= nearFactor)
+	})
 }
 
 // choose takes the lowest of the estimates that the steps do not refute.
@@ -75,7 +98,7 @@ func (l *loadSearch) choose(estimates []estimate, steps []step) {
 // thresholdBindsUnder reports whether a threshold gave way under a ceiling or just above it, or was half used by a light load.
 func (p *plan) thresholdBindsUnder(ceiling float64, steps []step) bool {
 	return slices.ContainsFunc(steps, func(s step) bool {
-		return s.Outcome == result.StepThreshold && s.Load <= ceiling*(1+p.precision/2) || s.Outcome == result.StepHeld && s.Load < lightShare*ceiling && p.thresholdShare(&s) > 0.5
+		return s.Outcome == result.StepThreshold && s.Load <= ceiling*(1+p.precision/2) || s.Outcome == result.StepHeld && s.Load < lightShare*ceiling && p.thresholdUse(&s).share > 0.5
 	})
 }
 
@@ -104,7 +127,7 @@ func (l *loadSearch) byChance(e estimate) (two, one float64) {
 // heldAbove reports whether the trials show an estimate to be too low.
 func (l *loadSearch) heldAbove(e estimate) bool {
 	two, one := l.byChance(e)
-	return l.low != nil && (l.low.load > e.load*(1+one) || l.count(e.load*(1+two), l.low.load, held) > 1)
+	return l.low != nil && (l.low.load > e.load*(1+one+e.leeway) || l.count(e.load*(1+two+e.leeway), l.low.load, held) > 1)
 }
 
 // failedBelow reports whether they show it to be too high.

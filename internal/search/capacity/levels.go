@@ -90,12 +90,10 @@ func (l *loadSearch) tried(from, to float64) int {
 // A length in leases may be a nanosecond short.
 func (l *loadSearch) isFull(s step) bool { return s.planned()+time.Microsecond >= l.inFull() }
 
-// heldInFull returns the full steps that held, up to the low end.
+// heldInFull returns the full steps that held, in order of load.
 func (l *loadSearch) heldInFull() (steps []step) {
 	for _, r := range l.levels {
-		if l.low != nil && r.load <= l.low.load {
-			steps = append(steps, r.held...)
-		}
+		steps = append(steps, r.held...)
 	}
 	return slices.DeleteFunc(steps, func(s step) bool { return !l.isFull(s) })
 }

@@ -15,7 +15,10 @@ func (l *loadSearch) probe() (float64, time.Duration) {
 		// One stall would send the whole search the wrong way.
 		return l.high.load, l.briefly(l.high.load, longestStep)
 	}
-	if sample > 0 {
+	if sample > 0 && l.isTight() {
+		// The crossing needs the time more.
+		return sample, l.briefly(sample, longestStep)
+	} else if sample > 0 {
 		length := l.briefly(sample/sampleLengths, longestSample)
 		if l.inFull() <= length*3/2 {
 			// For a few seconds more, it is also an answer to fall back on.
@@ -26,7 +29,7 @@ func (l *loadSearch) probe() (float64, time.Duration) {
 	load := l.loadToBracket()
 	if l.limit.load > 0 {
 		// An estimate that so many trials of one load have left vague gains little from another.
-		if load = cmp.Or(l.loadBesideEstimate(), l.loadAtCrossing()); l.tried(load, load) > 2*max(l.confirm, defaultConfirm) {
+		if load = l.loadByEstimate(); l.tried(load, load) > 2*max(l.confirm, defaultConfirm) {
 			load = 0
 		}
 	}
@@ -47,7 +50,7 @@ func (l *loadSearch) probe() (float64, time.Duration) {
 // under where the limit was expected and with no near miss to explain it.
 func (l *loadSearch) surprises() bool {
 	s := &l.high.failed[0]
-	switch share := l.thresholdShare(s); {
+	switch share := l.thresholdUse(s).share; {
 	case share >= 1 && share < nearFactor:
 		return false
 	case l.heaviestHeld() >= s.Load:
@@ -89,15 +92,19 @@ func (l *loadSearch) answerOrAim() float64 {
 	return l.aim()
 }
 
-// loadBesideEstimate returns one end of the bracket that the estimate promises, until a
+func (l *loadSearch) loadByEstimate() float64 {
+	if l.limit.isCrossing() {
+		return l.loadAtCrossing()
+	}
+	return l.loadBesideEstimate()
+}
+
+// loadBesideEstimate returns one end of the bracket that a ceiling promises, until a
 // trial has failed at the upper end and the estimate is sharp.
 func (l *loadSearch) loadBesideEstimate() float64 {
 	lower := l.answerOrAim()
 	upper := l.within(max(min(l.upperEnd(lower), l.round(l.limit.load*(1+l.margin()))), l.above(lower)))
-	if l.limit.isCrossing() && !l.isOnAim(l.answer()) {
-		lower = l.aimAt(l.precision / 2)
-		upper = l.within(l.upperEnd(lower))
-	} else if !l.limit.isCrossing() && l.margin() > l.leastMargin() && (!l.isOnAim(l.answer()) || upper <= l.limit.load) {
+	if l.margin() > l.leastMargin() && (!l.isOnAim(l.answer()) || upper <= l.limit.load) {
 		upper = l.within(max(upper, l.round(l.limit.load*(1+0.8*l.margin()))))
 	}
 	// Until a step has failed, there is room above what held, as far as where a ramp gave way.
@@ -113,9 +120,6 @@ func (l *loadSearch) loadBesideEstimate() float64 {
 		return upper
 	case l.isSharp():
 		return 0
-	case l.limit.isCrossing() && l.last().Load > l.limit.load:
-		// A crossing needs steps on both sides, and a ceiling only those above it.
-		return lower
 	}
 	// A vague estimate gains most from a load between it and the one that failed.
 	from := l.limit.load
@@ -128,16 +132,6 @@ func (l *loadSearch) loadBesideEstimate() float64 {
 		return 0
 	}
 	return load
-}
-
-// loadAtCrossing returns a crossing that is still vague, since brief trials may have closed its bracket by chance.
-func (l *loadSearch) loadAtCrossing() float64 {
-	const enough = 8
-	from, to := l.limit.load*(1-l.precision/2), l.limit.load*(1+l.precision/2)
-	if !l.limit.isCrossing() || l.isSharp() || l.high == nil || l.tried(from, to) >= enough {
-		return 0
-	}
-	return l.within(l.round(l.limit.load))
 }
 
 // loadToBracket steps up, steps down or bisects, where there is no estimate to go by.

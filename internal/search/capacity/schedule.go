@@ -23,6 +23,11 @@ func (l *loadSearch) nextLoad() (float64, time.Duration) {
 	if l.failsInTime() {
 		length = max(length, l.inFull())
 	}
+	if l.limit.isCrossing() && probe > 0 && probe != l.loadToSample() {
+		if load, length := l.fitAtCrossing(probe, length); load > 0 {
+			return load, length
+		}
+	}
 	// Time is kept for a full trial of the answer. Until there is one, and for a ceiling that needs
 	// few probes, it is also kept for a second.
 	onAim, reserved := l.isOnAim(answer), []time.Duration{full}
@@ -54,7 +59,7 @@ func (l *loadSearch) nextLoad() (float64, time.Duration) {
 		return probe, full
 	case probe > answer.load && l.heaviestHeld() > answer.load && l.hasTimeFor(length):
 		// The target takes more for a short time than it was thought to take for long.
-		return probe, max(length, l.longestInTime())
+		return probe, max(length, l.longestInTime(l.inFull()))
 	case probe >= answer.load && l.hasTimeFor(length):
 		return probe, length
 	}
@@ -62,7 +67,7 @@ func (l *loadSearch) nextLoad() (float64, time.Duration) {
 }
 
 // lastChance returns the load to confirm when there may be no time to try another. After a
-// surprise it is under the worst that the target has done, and well under if nothing is confirmed.
+// surprise it is under the worst that the target has done, and further under if nothing is confirmed.
 func (l *loadSearch) lastChance(aim, confirmed float64) float64 {
 	if l.high == nil || l.hasTimeFor(l.inFull(), l.inFull()) {
 		return aim
@@ -77,7 +82,7 @@ func (l *loadSearch) lastChance(aim, confirmed float64) float64 {
 		return min(aim, max(l.round(worst*(1-l.precision)), l.round(math.Sqrt(confirmed*aim)), l.above(confirmed)))
 	case l.limit.load > 0 && !surprised && l.hasTimeFor(0):
 		return aim
-	case l.limit.load > 0 && l.hasTimeFor(0):
+	case l.limit.isCrossing(), l.limit.load > 0 && l.hasTimeFor(0):
 		return l.within(l.round(min(aim, l.lowest/firstStride, l.high.load/firstStride)))
 	}
 	return l.within(l.round(min(aim, retreat*l.high.load, cmp.Or(l.lowest/firstStride, aim))))

@@ -29,7 +29,8 @@ type loadSearch struct {
 	// high is the lowest load that counts as too much, and low the highest under it that
 	// held. Either may be nil.
 	low, high *level
-	// keptRules are the full steps that count as held before any estimate is weighed, in order of load.
+	// keptRules are the full steps that held by their own rules, in order of load. One above a
+	// load that counts as too much is left out, unless that failed by chance.
 	keptRules []step
 	calls     callFlow
 	// limit is the estimate to go by. Expected is the same, or one that a failure has refuted.
@@ -186,7 +187,7 @@ func (l *loadSearch) needsGentleRamp() bool {
 			// A target that sheds calls begins to do so under its ceiling.
 			return slices.ContainsFunc(s.failedRules(), func(rule scenario.Rule) bool { return rule.Measure == scenario.MeasureErrorRate })
 		}
-		return s.Outcome != result.StepHeld || l.thresholdShare(&s) > 1.0/nearFactor
+		return s.Outcome != result.StepHeld || l.thresholdUse(&s).share > 1.0/nearFactor
 	}
 	return !slices.ContainsFunc(l.steps, nearThreshold) && l.heaviestHeld() < gentleStart*l.limit.load &&
 		l.hasTimeFor(2*gentle.steps*l.briefly(l.limit.load, 0), l.inFull())

@@ -138,3 +138,13 @@ func TestTheLastChanceIsUnderTheWorstThatTheTargetHasDone(t *testing.T) {
 		t.Errorf("it is %v agents, where the target took %.0f at its worst and the aim is %v", load, worst, l.aim())
 	}
 }
+
+// These are two ramps on a server that answers 2,000 calls a second, each in an uneven time.
+func TestAFewSecondsThatAgreeByLuckDoNotDiscreditAnEarlierRamp(t *testing.T) {
+	ramp := func(load float64, counts ...float64) stretch {
+		return stretch{step: &step{Step: result.Step{Outcome: result.StepRamp, Load: load}}, counts: counts}
+	}
+	if got, _ := ceilingOf([]stretch{ramp(1539, 1981, 2004, 1935, 2085), ramp(816, 1888, 1895, 1912)}, 0); got < 1950 {
+		t.Errorf("the ceiling is %v", got)
+	}
+}
