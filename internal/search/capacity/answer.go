@@ -38,11 +38,12 @@ func (l *loadSearch) aimAt(margin float64) float64 {
 
 // margin is the share by which the answer is to lie under the estimate.
 func (l *loadSearch) margin() float64 {
+	least := l.leastMargin()
 	if l.limit.isCrossing() {
-		// A few readings say little of their own error, so more of its margin is fixed.
-		return max(l.leastMargin()+l.precision/10, 1.5*l.limit.spread)
+		// A few readings say little of their own error.
+		least += l.precision / 10
 	}
-	return max(l.leastMargin(), sureErrors*l.limit.spread)
+	return max(least, sureErrors*l.limit.spread)
 }
 
 // leastMargin is over half the precision, since it is worse to answer too much than too little.

@@ -109,3 +109,25 @@ func TestARarerTailPutsTheCrossingLowerAndFewerCallsLeaveItVaguer(t *testing.T) 
 		t.Errorf("p90 gives %+v, p99.9 %+v, and a twentieth of the calls %+v", common, rare, thin)
 	}
 }
+
+func TestAStepWithTooFewSamplesSaysNothingOfTheCrossing(t *testing.T) {
+	p := newPlan(parse(t, []byte(tightly)))
+	steps, thin := []step{p.using(950, 0.8), p.using(1050, 1.3)}, p.using(1040, 0)
+	thin.trial.Result.Thresholds[0] = result.Threshold{Verdict: result.Inconclusive, Observed: "too few samples: 90 of the 100 needed"}
+	if without, with := p.estimateByCrossing(steps), p.estimateByCrossing(append(steps, thin)); with.load != without.load {
+		t.Errorf("it moved from %.0f to %.0f", without.load, with.load)
+	}
+}
+
+func TestBriefHoldsThatARareTailExplainsDoNotRefuteItsCrossing(t *testing.T) {
+	l := &loadSearch{plan: newPlan(parse(t, []byte(starter+"thresholds: [p99.9 < 50ms]\n")))}
+	var steps []step
+	for _, load := range []float64{900, 950, 985, 990, 1050} {
+		s := l.using(load, math.Pow(load/1000, 5))
+		s.trial.Scenario = l.step(load, 0, shortestStep)
+		steps = append(steps, s)
+	}
+	if l.weigh(steps); !l.limit.isCrossing() || l.limit.load > 960 {
+		t.Errorf("the limit is %+v", l.limit)
+	}
+}

@@ -22,7 +22,7 @@ type estimate struct {
 func (e estimate) isCrossing() bool { return e.load > 0 && e.saturation == nil }
 
 const (
-	// sureErrors is how many standard errors an answer keeps below a ceiling, at the least.
+	// sureErrors is how many standard errors an answer keeps below an estimate, at the least.
 	sureErrors = 2
 	// enoughErrors is how many must fit into that margin for more trials to be of no use.
 	enoughErrors = 3.5

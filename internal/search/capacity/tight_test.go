@@ -3,6 +3,7 @@ package capacity
 import (
 	"math"
 	"math/rand/v2"
+	"slices"
 	"testing"
 	"time"
 
@@ -109,5 +110,20 @@ func TestTheSampleIsBriefOnlyUnderATightThreshold(t *testing.T) {
 		if load, length := l.nextLoad(); load != l.loadToSample() || length != want {
 			t.Errorf("under %s it tries %v for %v", limit, load, length)
 		}
+	}
+}
+
+func TestACrossingIsNotProbedPastTheMostTrials(t *testing.T) {
+	shares := slices.Repeat([][2]float64{{985, 0.92}}, mostTrials+4*defaultConfirm-2)
+	if l := after(t, time.Hour, append(shares, [2]float64{900, 0.6}, [2]float64{1100, 1.6})...); l.obstacle() != "" || l.answer() == nil {
+		t.Errorf("%q, with the answer %+v", l.obstacle(), l.answer())
+	}
+}
+
+func TestALoadJustAboveAVagueCrossingIsNotTriedAgainOnceItHasFailed(t *testing.T) {
+	l := &loadSearch{plan: newPlan(parse(t, []byte(tightly))), limit: estimate{load: 1000, spread: 0.04}}
+	l.sort([]step{l.using(900, 0.7), l.using(1010, 1.1)})
+	if load := l.loadAtCrossing(); load != 1000 {
+		t.Errorf("it tries %v", load)
 	}
 }
