@@ -109,7 +109,8 @@ func (sh shape) leastScatter(t *testing.T, p *plan, truth float64) float64 {
 	start, slope := stat.LinearRegression(loads, shares, nil, false)
 	var squares float64
 	for i, load := range loads {
-		squares += math.Pow(shares[i]-start-slope*load, 2)
+		miss := shares[i] - start - slope*load
+		squares += miss * miss
 	}
 	return math.Sqrt(squares/(trials-2)) / slope
 }
