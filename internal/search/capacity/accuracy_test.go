@@ -97,7 +97,7 @@ func (sh shape) thresholdUser(t *testing.T, p *plan) func(load float64, length t
 }
 
 // leastScatter is the standard deviation, as a share of the load, of one trial that takes a search's whole
-// time beside the truth, and is read with the true slope. It is the peer of a search, which knows neither.
+// time beside the truth, and is read with the slope of many. It is the peer of a search, which knows neither.
 func (sh shape) leastScatter(t *testing.T, p *plan, truth float64) float64 {
 	const trials = 20
 	used := sh.thresholdUser(t, p)
@@ -106,13 +106,8 @@ func (sh shape) leastScatter(t *testing.T, p *plan, truth float64) float64 {
 		load := p.round(truth * []float64{0.975, 1.025}[number%2])
 		loads, shares = append(loads, math.Log(load)), append(shares, math.Log(used(load, usualTime)))
 	}
-	start, slope := stat.LinearRegression(loads, shares, nil, false)
-	var squares float64
-	for i, load := range loads {
-		miss := shares[i] - start - slope*load
-		squares += miss * miss
-	}
-	return math.Sqrt(squares/(trials-2)) / slope
+	slope, variance := fitLine(loads, shares)
+	return math.Sqrt(variance) / slope
 }
 
 // truthByThresholds bisects roughly, and then interpolates between trials of half an hour on

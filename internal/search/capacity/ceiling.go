@@ -52,8 +52,7 @@ func ceilingOf(stretches []stretch, mostPrompt float64) (ceiling, spread float64
 			changes = append(changes, math.Abs(count-s.counts[i]))
 		}
 	}
-	slices.Sort(changes)
-	deviation := changes[len(changes)/2]
+	deviation := median(changes)
 	bound := func(s stretch, errors float64) float64 {
 		return stat.Mean(s.counts, nil) + errors*deviation/math.Sqrt(float64(len(s.counts)))
 	}
@@ -129,4 +128,12 @@ func meanOf(points []result.Point, read func(result.Point) float64) float64 {
 		sum, seconds = sum+read(point)*point.Seconds, seconds+point.Seconds
 	}
 	return sum / max(seconds, 1)
+}
+
+// median sorts the values. Of an even number it returns the upper one, and of none zero.
+func median(values []float64) float64 {
+	if slices.Sort(values); len(values) == 0 {
+		return 0
+	}
+	return values[len(values)/2]
 }

@@ -223,14 +223,20 @@ func (s *step) backlogGrowth() (growth, byChance float64) {
 	for _, point := range s.points {
 		times, backlogs = append(times, point.At), append(backlogs, point.Backlog)
 	}
-	start, slope := stat.LinearRegression(times, backlogs, nil, false)
-	count, squares := float64(len(times)), 0.0
-	for i, at := range times {
-		miss := backlogs[i] - start - slope*at
+	slope, variance := fitLine(times, backlogs)
+	slopeError := math.Sqrt(variance / (stat.Variance(times, nil) * float64(len(times)-1)))
+	return slope * s.seconds, 3 * slopeError * s.seconds
+}
+
+// fitLine returns the slope of the line through three points or more, and their variance about it.
+func fitLine(xs, ys []float64) (slope, variance float64) {
+	start, slope := stat.LinearRegression(xs, ys, nil, false)
+	var squares float64
+	for i, x := range xs {
+		miss := ys[i] - start - slope*x
 		squares += miss * miss
 	}
-	slopeError := math.Sqrt(squares / (count - 2) / (stat.Variance(times, nil) * (count - 1)))
-	return slope * s.seconds, 3 * slopeError * s.seconds
+	return slope, squares / float64(len(xs)-2)
 }
 
 // first returns the first threshold with the verdict.
@@ -287,7 +293,7 @@ func (s *step) failedOnLag() bool {
 func (s *step) lagThatMatters() float64 {
 	floor := s.lease() / 10
 	for _, rule := range s.failedRules() {
-		if rule.Measure == scenario.MeasureLatency || rule.Measure == scenario.MeasureService {
+		if timesCalls(rule) {
 			floor = min(floor, rule.Time.Of(s.lease())/3)
 		}
 	}

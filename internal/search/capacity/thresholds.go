@@ -95,6 +95,11 @@ func (p *plan) rampThresholds(topRate float64) []scenario.Threshold {
 	return signs
 }
 
+// timesCalls reports whether a rule limits how long calls take.
+func timesCalls(rule scenario.Rule) bool {
+	return rule.Measure == scenario.MeasureLatency || rule.Measure == scenario.MeasureService
+}
+
 // isFinal reports whether a threshold has failed for good as soon as it fails.
 func isFinal(threshold scenario.Threshold) bool {
 	// A scenario that has been loaded has no rule that does not parse.

@@ -20,8 +20,7 @@ func (l *loadSearch) isTight() bool {
 	}
 	return l.ramps > 0 && slices.ContainsFunc(l.thresholds, func(threshold scenario.Threshold) bool {
 		rule, _ := threshold.Parse()
-		onCalls := rule.Measure == scenario.MeasureLatency || rule.Measure == scenario.MeasureService
-		return onCalls && !isFinal(threshold) && light > much*result.Millis(rule.Time.Of(l.lease()))
+		return timesCalls(rule) && !isFinal(threshold) && light > much*result.Millis(rule.Time.Of(l.lease()))
 	})
 }
 
@@ -33,10 +32,7 @@ func (s *step) lightP99() float64 {
 			each = append(each, point.P99)
 		}
 	}
-	if slices.Sort(each); len(each) == 0 {
-		return 0
-	}
-	return each[len(each)/2]
+	return median(each)
 }
 
 // loadAtCrossing returns a load just above a crossing until one has failed there, and then
@@ -70,6 +66,7 @@ func (l *loadSearch) fitAtCrossing(probe float64, length time.Duration) (float64
 	case l.hasTimeFor(length, full, full, full), unplaced && l.hasTimeFor(length, full, full):
 		return probe, length
 	case l.voucher(hoped) != nil:
+		// Even an empty step counts against the most trials.
 		if longest := l.longestInTime(full); longest >= l.briefly(probe, 0) && l.hasTimeFor(0) {
 			return probe, longest
 		}

@@ -139,7 +139,7 @@ func TestTheLastChanceIsUnderTheWorstThatTheTargetHasDone(t *testing.T) {
 	}
 }
 
-// These are two ramps on a server that answers 2,000 calls a second, each in an uneven time.
+// The server answers 2,000 calls a second on average, and the later ramp met three slow seconds.
 func TestAFewSecondsThatAgreeByLuckDoNotDiscreditAnEarlierRamp(t *testing.T) {
 	ramp := func(load float64, counts ...float64) stretch {
 		return stretch{step: &step{Step: result.Step{Outcome: result.StepRamp, Load: load}}, counts: counts}
